@@ -1,0 +1,80 @@
+//! The commands of `cargo xtask`, each as a list of steps.
+
+use std::ffi::OsString;
+use std::{env, fs};
+
+use crate::environment::Environment;
+use crate::process::{Steps, at, run};
+use crate::project::Project;
+use crate::{Result, egl, python, vulkan};
+
+/// Installs everything that the tests need, and returns the variables they run with.
+pub fn setup(project: &Project) -> Result<Environment> {
+    let environment = tools_and_vulkan(project, "debug");
+    let egl = if cfg!(target_os = "linux") { egl::set_up() } else { Ok(()) };
+    match (environment, egl) {
+        (Err(first), Err(second)) => Err(format!("{first}\nerror: {second}")),
+        (environment, egl) => egl.and(environment),
+    }
+}
+
+pub fn lint(project: &Project) -> Result {
+    let mut steps = Steps::default();
+    steps.time("setup", || python::set_up(project))?;
+    linters(project, &mut steps)
+}
+
+pub fn test(project: &Project, pytest_args: &[OsString]) -> Result {
+    let mut steps = Steps::default();
+    let environment = steps.time("setup", || setup(project))?;
+    linters(project, &mut steps)?;
+
+    // `--all-targets` brings in the features of dev-dependencies, as `cargo test` does. Without
+    // it the two commands could each compile a wgpu of their own.
+    let mut build = project.cargo(&["build", "--workspace", "--all-targets"]);
+    steps.run("cargo build", environment.apply(&mut build))?;
+    let mut rust = project.cargo(&["test", "--workspace", "--no-fail-fast"]);
+    let rust = steps.run("cargo test", environment.apply(&mut rust));
+    let mut pytest = python::module(project, &["pytest", "--quiet"]);
+    let pytest = steps.run("pytest", environment.apply(pytest.args(pytest_args)));
+    rust.and(pytest)
+}
+
+pub fn bench(project: &Project, args: &[OsString]) -> Result {
+    let environment = tools_and_vulkan(project, "release")?;
+    if !args.iter().any(|arg| arg == "--help" || arg == "-h") {
+        python::add_bench_packages(project)?;
+        run(&mut project.cargo(&["build", "--release", "--workspace"]))?;
+    }
+    // Relative paths among the arguments are the caller's, so the working directory stays.
+    let here = env::current_dir().map_err(|error| format!("no working directory: {error}"))?;
+    let mut bench = python::module(project, &["bench"]);
+    run(environment.apply(bench.args(args).current_dir(here).env("PYTHONPATH", &project.root)))
+}
+
+fn tools_and_vulkan(project: &Project, profile: &str) -> Result<Environment> {
+    let mut environment = Environment::default();
+    python::set_up(project)?;
+    environment.set("HALVIK_TOOLS", python::bin(project));
+    environment.set("HALVIK_BIN", project.program(profile));
+    environment.set("HALVIK_CACHE", project.target.join("modules"));
+    if cfg!(target_os = "linux") {
+        vulkan::set_up(project, &mut environment)?;
+        // Without one, Mesa prints an error in every process, headless or not.
+        if env::var_os("XDG_RUNTIME_DIR").is_none() {
+            let folder = project.tool("runtime");
+            fs::create_dir_all(&folder).map_err(at(&folder))?;
+            environment.set("XDG_RUNTIME_DIR", folder);
+        }
+    }
+    Ok(environment)
+}
+
+fn linters(project: &Project, steps: &mut Steps) -> Result {
+    let clippy = ["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"];
+    steps.run("rustfmt", &mut project.cargo(&["fmt", "--all", "--check"]))?;
+    steps.run("clippy", &mut project.cargo(&clippy))?;
+    steps.run("ruff check", &mut python::module(project, &["ruff", "check"]))?;
+    steps.run("ruff format", &mut python::module(project, &["ruff", "format", "--check"]))?;
+    steps.run("mypy", &mut python::module(project, &["mypy"]))
+}

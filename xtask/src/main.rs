@@ -1,0 +1,63 @@
+//! `cargo xtask`: the one entry point for the project's chores.
+//!
+//! It has no dependencies, so it starts in seconds on a fresh clone and a workspace build never
+//! replaces it while it runs.
+
+mod chores;
+mod egl;
+mod environment;
+mod process;
+mod project;
+mod python;
+mod stamp;
+mod vulkan;
+
+use std::process::ExitCode;
+
+use project::Project;
+
+/// Every failure here ends the program with a message, so a message is all an error holds.
+type Result<T = ()> = std::result::Result<T, String>;
+
+const USAGE: &str = "\
+usage: cargo xtask COMMAND
+
+  setup           Install what the tests need, under the target folder
+  lint            Run rustfmt, clippy, ruff and mypy
+  test [ARG...]   Set up, lint, build and run every test; pytest gets the arguments
+  bench [ARG...]  Check and time real models beside IREE's runtime; see `bench --help`
+  env             Set up, and print the exports that tests need: eval \"$(cargo xtask env)\"
+
+environment:
+  CARGO_TARGET_DIR    The target folder
+  HALVIK_PYTHON       The Python, 3.11 or later, that the tools' environment is made from
+  HALVIK_TEST_VULKAN  `lavapipe` or `system`; by default `system` where a GPU is found
+  CI                  When `true` and run as root, setup installs system packages with apt-get";
+
+fn main() -> ExitCode {
+    let args: Vec<_> = std::env::args_os().skip(1).collect();
+    let (command, rest) = match args.split_first() {
+        Some((command, rest)) => (command.to_string_lossy(), rest),
+        None => ("help".into(), &[][..]),
+    };
+    let result = Project::locate().and_then(|project| match (&*command, rest) {
+        ("setup", []) => chores::setup(&project).map(drop),
+        ("lint", []) => chores::lint(&project),
+        ("test", _) => chores::test(&project, rest),
+        ("bench", _) => chores::bench(&project, rest),
+        ("env", []) => chores::setup(&project).map(|found| print!("{}", found.shell_exports())),
+        ("help" | "--help" | "-h", _) => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        ("setup" | "lint" | "env", _) => Err(format!("`{command}` takes no arguments")),
+        _ => Err(format!("unknown command `{command}`\n\n{USAGE}")),
+    });
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(message) => {
+            eprintln!("error: {message}");
+            ExitCode::FAILURE
+        }
+    }
+}
