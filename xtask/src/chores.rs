@@ -44,7 +44,8 @@ pub fn bench(project: &Project, args: &[OsString]) -> Result {
     let environment = tools_and_vulkan(project, "release")?;
     if !args.iter().any(|arg| arg == "--help" || arg == "-h") {
         python::add_bench_packages(project)?;
-        run(&mut project.cargo(&["build", "--release", "--workspace"]))?;
+        let packages = ["-p", "halvik-cli", "-p", "halvik-driver-cpu", "-p", "halvik-driver-wgpu"];
+        run(project.cargo(&["build", "--release"]).args(packages))?;
     }
     // Relative paths among the arguments are the caller's, so the working directory stays.
     let here = env::current_dir().map_err(|error| format!("no working directory: {error}"))?;

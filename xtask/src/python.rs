@@ -50,8 +50,7 @@ fn pins(requirements: &Path) -> Result<String> {
 }
 
 fn pip_install(project: &Project, requirements: &Path) -> Result {
-    // Compiling every installed module takes longer than all the rest, and few are ever imported.
-    let args = ["pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile", "-r"];
+    let args = ["pip", "install", "--quiet", "--disable-pip-version-check", "-r"];
     install(module(project, &args).arg(requirements))
 }
 

@@ -1,0 +1,1 @@
+"""The benchmark behind `cargo xtask bench`: real models, on Halvik and on IREE's runtime."""

@@ -1,0 +1,1 @@
+"""What the end-to-end tests are made with: cases, their inputs, and the compiler."""

@@ -1,0 +1,75 @@
+"""Compiles the test programs with `iree-compile`, and keeps the modules for the next run."""
+
+import functools
+import hashlib
+import os
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+TARGETS = {
+    "cpu": (
+        "--iree-hal-target-device=local",
+        "--iree-hal-local-target-device-backends=llvm-cpu",
+        "--iree-llvmcpu-target-cpu=host",
+    ),
+    "vulkan": ("--iree-hal-target-device=vulkan",),
+}
+
+
+class HarnessError(Exception):
+    """A tool is missing or refused a program: no fault of the runtime under test."""
+
+
+def path_from(variable):
+    """The path in one of the environment variables that `cargo xtask test` sets."""
+    if not os.environ.get(variable):
+        raise HarnessError(
+            f"{variable} is not set. Run `cargo xtask test`, "
+            'or `eval "$(cargo xtask env)"` before running tests by hand.'
+        )
+    return Path(os.environ[variable])
+
+
+def tool(name):
+    return path_from("HALVIK_TOOLS") / name
+
+
+@functools.cache
+def _toolchain():
+    """The compiler's version and this CPU's features, on which code for `host` depends."""
+    version = subprocess.check_output([tool("iree-compile"), "--version"])
+    return version + subprocess.check_output([tool("iree-cpuinfo")])
+
+
+def compile_program(program, target):
+    """The path of the program's module for a target, compiled now unless it is in the cache."""
+    flags = [*TARGETS[target], *program.targets[target]]
+    key = hashlib.sha256(repr((program.source.read_bytes(), flags, _toolchain())).encode())
+    folder = path_from("HALVIK_CACHE") / "programs" / target
+    module = folder / f"{program.name.replace('/', '-')}-{key.hexdigest()[:16]}.vmfb"
+    if module.exists():
+        return module
+    folder.mkdir(parents=True, exist_ok=True)
+    # Renamed only when whole, so that an interrupted run leaves no broken module behind.
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        partial = Path(scratch) / module.name
+        command = [tool("iree-compile"), program.source, *flags, "-o", partial]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+        if done.returncode != 0:
+            raise HarnessError(f"{program.name} does not compile for {target}:\n{done.stderr}")
+        partial.replace(module)
+    return module
+
+
+def compile_all(jobs):
+    """Compiles (program, target) pairs, one on each core; a finished future for each pair."""
+    _toolchain()
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        futures = {job: pool.submit(compile_program, *job) for job in dict.fromkeys(jobs)}
+        pool.shutdown()
+        return futures
+    finally:
+        pool.shutdown(cancel_futures=True)
