@@ -1,0 +1,69 @@
+//! The way in: a source of any format becomes kernels.
+
+use halvik_status::{Result, bail, ensure};
+
+use crate::{Kernel, container, spirv};
+
+/// The formats that [`load`] takes: the container that `iree-compile` emits for Vulkan, WGSL text,
+/// and one bare SPIR-V module.
+pub const FORMATS: &[&str] = &["vulkan-spirv-fb", "wgsl", "spirv"];
+
+/// The most bytes in an executable. The largest in the models that were measured has 21 KiB.
+pub(crate) const MAX_BYTES: usize = 64 << 20;
+/// The most kernels in an executable.
+pub(crate) const MAX_KERNELS: usize = 16384;
+/// The most bindings of a kernel.
+pub(crate) const MAX_BINDINGS: usize = 256;
+/// The most 32-bit constants of a kernel.
+pub(crate) const MAX_CONSTANTS: u32 = 1024;
+
+/// An executable to load.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Source<'a> {
+    /// One of [`FORMATS`].
+    pub format: &'a str,
+    /// The contents, at any alignment.
+    pub data: &'a [u8],
+    /// SPIR-V only: `constants[n]` is the value of the specialisation constant with id `n`.
+    pub constants: &'a [u32],
+    /// What to call it in errors, such as a file name. May be empty.
+    pub label: &'a str,
+    /// WGSL only: values of `override` declarations, as text, each under its name or its `@id`.
+    pub overrides: &'a [(String, String)],
+}
+
+impl<'a> Source<'a> {
+    /// A source with no constants, label or overrides.
+    pub fn new(format: &'a str, data: &'a [u8]) -> Self {
+        Self { format, data, constants: &[], label: "", overrides: &[] }
+    }
+}
+
+/// Reads and checks a source, and describes its kernels.
+pub fn load(source: &Source<'_>) -> Result<Vec<Kernel>> {
+    ensure!(
+        source.data.len() <= MAX_BYTES,
+        ResourceExhausted,
+        "the executable has {} bytes, over the limit of {MAX_BYTES}",
+        source.data.len()
+    );
+    let kernels = match source.format {
+        "vulkan-spirv-fb" => container::load(source),
+        "spirv" => spirv::load(source),
+        other => bail!(
+            Unimplemented,
+            "unknown kernel format `{}`; expected one of {}",
+            other.escape_debug(),
+            FORMATS.join(", ")
+        ),
+    };
+    if let Some((name, _)) = source.overrides.first() {
+        let name = name.escape_debug();
+        bail!(InvalidArgument, "the override `{name}` was given, but only WGSL has overrides");
+    }
+    kernels.map_err(|error| match source.label {
+        "" => error,
+        label => error.context(label.escape_debug()),
+    })
+}

@@ -1,0 +1,82 @@
+//! Gives each buffer variable a binding of its own, and the access that its slot declares.
+//!
+//! IREE puts several variables on one binding to see it as several types, which naga refuses.
+
+use std::collections::HashSet;
+
+use halvik_status::Result;
+use rspirv::dr::{Instruction, Operand};
+use rspirv::spirv::{Decoration, Op, StorageClass};
+
+use crate::spirv::module::{Id, Module, Parts};
+use crate::{BufferKind, Slot};
+
+/// `variables[n]` becomes binding `n` of set 0, declared as `slots[n]` says.
+pub(in crate::spirv) fn slots(m: &mut Module, variables: &[Id], slots: &[Slot]) -> Result<()> {
+    m.raw.annotations.retain(|inst| {
+        use Decoration::{Binding, DescriptorSet, NonReadable, NonWritable, Restrict};
+        !inst.operands.iter().any(|operand| {
+            matches!(
+                operand,
+                Operand::Decoration(Binding | DescriptorSet | NonWritable | NonReadable | Restrict)
+            )
+        })
+    });
+    m.reindex();
+    let mut to_storage = HashSet::new();
+    for (number, (&variable, slot)) in (0..).zip(variables.iter().zip(slots)) {
+        m.decorate(variable, None, Decoration::DescriptorSet, Some(0));
+        m.decorate(variable, None, Decoration::Binding, Some(number));
+        if slot.kind == BufferKind::Storage {
+            if !slot.writable {
+                m.decorate(variable, None, Decoration::NonWritable, None);
+            }
+            to_storage.insert(variable);
+        }
+    }
+    for (variable, class) in m.variables() {
+        if class != StorageClass::Uniform {
+            to_storage.remove(&variable);
+        }
+    }
+    if to_storage.is_empty() { Ok(()) } else { move_to_storage(m, to_storage) }
+}
+
+/// Moves variables of the `Uniform` class, and the pointers into them, to `StorageBuffer`.
+fn move_to_storage(m: &mut Module, mut pointers: HashSet<Id>) -> Result<()> {
+    let class = StorageClass::StorageBuffer;
+    for (variable, _) in m.variables().into_iter().filter(|(id, _)| pointers.contains(id)) {
+        let ty = m.pointer(class, m.pointee(variable)?);
+        // Declared again at the end, after its new type.
+        m.raw.types_global_values.retain(|inst| inst.result_id != Some(variable));
+        let operands = vec![Operand::StorageClass(class)];
+        m.raw.types_global_values.push(Instruction::new(
+            Op::Variable,
+            Some(ty),
+            Some(variable),
+            operands,
+        ));
+        m.reindex();
+    }
+    for operand in m.raw.annotations.iter_mut().flat_map(|inst| &mut inst.operands) {
+        if *operand == Operand::Decoration(Decoration::BufferBlock) {
+            *operand = Operand::Decoration(Decoration::Block);
+        }
+    }
+    let extension = vec![Operand::LiteralString("SPV_KHR_storage_buffer_storage_class".into())];
+    if !m.raw.extensions.iter().any(|inst| inst.operands == extension) {
+        m.raw.extensions.push(Instruction::new(Op::Extension, None, None, extension));
+    }
+    m.rewrite(|m, inst| {
+        let derives =
+            matches!(inst.op(), Op::AccessChain | Op::InBoundsAccessChain | Op::CopyObject);
+        if !derives || !pointers.contains(&inst.id(0)?) {
+            return Ok(false);
+        }
+        let id = inst.result()?.1;
+        inst.result_type = Some(m.pointer(class, m.pointee(id)?));
+        pointers.insert(id);
+        m.push(inst.clone());
+        Ok(true)
+    })
+}
