@@ -1,0 +1,57 @@
+//! Immutable bytes that keep their owner alive, and the mapping of a file into them.
+
+use std::fs::File;
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+use std::{fmt, io};
+
+/// A range of immutable bytes, with a share of whatever owns them: a mapped file, a `Vec`, a
+/// static. Cloning copies no bytes, and their address holds for as long as any clone lives.
+///
+/// The bytes have whatever alignment their owner gives them.
+#[derive(Clone)]
+pub struct SharedBytes {
+    owner: Arc<dyn AsRef<[u8]> + Send + Sync>,
+    range: Range<usize>,
+}
+
+impl SharedBytes {
+    /// Takes over `owner`, which must give the same bytes each time it is asked.
+    pub fn new(owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
+        Self { range: 0..owner.as_ref().len(), owner: Arc::new(owner) }
+    }
+
+    #[allow(unsafe_code)]
+    pub(crate) fn map(file: &File) -> io::Result<Self> {
+        // SAFETY: the mapping is read-only. No program can keep another from changing a mapped
+        // file, so `Module::open` asks that of its caller.
+        Ok(Self::new(unsafe { memmap2::Mmap::map(file) }?))
+    }
+
+    /// `length` bytes from `offset` on, or `None` if they aren't all there.
+    pub fn slice(&self, offset: u64, length: u64) -> Option<Self> {
+        let start = self.range.start.checked_add(offset.try_into().ok()?)?;
+        let end = start.checked_add(length.try_into().ok()?)?;
+        (end <= self.range.end).then(|| Self { owner: self.owner.clone(), range: start..end })
+    }
+}
+
+impl Deref for SharedBytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &(*self.owner).as_ref()[self.range.clone()]
+    }
+}
+
+impl AsRef<[u8]> for SharedBytes {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl fmt::Debug for SharedBytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "SharedBytes({} bytes)", self.range.len())
+    }
+}

@@ -1,0 +1,55 @@
+//! Stops a call from outside: on request, or at a deadline.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use halvik_status::{Result, ensure};
+
+/// Stops a [`Context`](crate::Context)'s calls from another thread, or from a signal handler.
+#[derive(Clone, Debug)]
+pub struct Canceller(Arc<AtomicBool>);
+
+impl Canceller {
+    /// Makes the running call fail with `CANCELLED` at its next loop or call. If none gets that
+    /// far, the next call fails instead. Calls after that run as usual.
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    /// Withdraws a request that no call has met yet.
+    pub fn reset(&self) {
+        self.0.store(false, Ordering::Relaxed);
+    }
+}
+
+/// The reasons a context may have to stop.
+#[derive(Default)]
+pub(crate) struct Interrupts {
+    cancelled: Arc<AtomicBool>,
+    pub deadline: Option<Instant>,
+}
+
+impl Interrupts {
+    pub fn canceller(&self) -> Canceller {
+        Canceller(self.cancelled.clone())
+    }
+
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        if self.cancelled.load(Ordering::Relaxed) || self.deadline.is_some() {
+            return self.check_closely();
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn check_closely(&self) -> Result<()> {
+        let cancelled =
+            self.cancelled.load(Ordering::Relaxed) && self.cancelled.swap(false, Ordering::Relaxed);
+        ensure!(!cancelled, Cancelled, "the call was cancelled");
+        let in_time = self.deadline.is_none_or(|deadline| Instant::now() < deadline);
+        ensure!(in_time, DeadlineExceeded, "the call ran past its deadline");
+        Ok(())
+    }
+}

@@ -1,0 +1,12 @@
+//! The instruction set: one [`table`] of opcodes, and the passes that it drives.
+
+mod code;
+mod decode;
+mod disassemble;
+mod table;
+mod verify;
+
+pub(crate) use code::{Body, CallSite, Callee, Edge, FrameSize, Instruction, Slot, SlotKind};
+pub(crate) use disassemble::disassemble;
+pub(crate) use table::Op;
+pub(crate) use verify::verify;

@@ -1,0 +1,70 @@
+//! Reads, verifies and interprets the bytecode of IREE's `.vmfb` modules. It knows nothing of
+//! devices: those reach a program through a [`NativeModule`].
+//!
+//! - A [`Module`] is a loaded file. Loading verifies every function and decodes it into a compact
+//!   form; it leaves the constants untouched. A module is immutable and shared between threads.
+//! - A [`Context`] links modules in order, holds their globals, and calls their functions.
+//! - A [`Value`] is a number or a [`Ref`] to an [`Object`]. [`Buffer`] and [`List`] are the VM's
+//!   own objects; other crates define theirs.
+//!
+//! ```
+//! use halvik_vm::{Context, NativeModule, Value};
+//!
+//! let counter = NativeModule::<i64>::builder("counter", 0)
+//!     .function("add", "0I_I", |total, call| {
+//!         *total += call.i64();
+//!         call.push(*total);
+//!         Ok(())
+//!     })
+//!     .build()?;
+//!
+//! let mut context = Context::new();
+//! context.add_native(&counter, 40);
+//! // A compiled program would follow: context.add_module(&Module::open("model.vmfb")?)?;
+//! let add = context.function("counter.add")?;
+//! assert_eq!(context.call(&add, &[Value::I64(2)])?, [Value::I64(42)]);
+//! # Ok::<(), halvik_status::Error>(())
+//! ```
+//!
+//! # Trust
+//!
+//! Bytecode is not trusted. Whatever a file holds, loading and running it gives a result or an
+//! error: the only `unsafe` in this crate maps the file. A loop that never ends stops at a
+//! [`Canceller`] or a [deadline](Context::set_deadline). [`limits`] bounds the size of each thing
+//! that a program makes, though not how many it makes.
+//!
+//! # Yields
+//!
+//! A native function that has to wait blocks its thread, so a call always runs to its end and
+//! `vm.yield` is an ordinary branch.
+
+#![deny(unsafe_code)]
+
+mod buffer;
+mod bytes;
+mod call;
+mod context;
+mod interpreter;
+mod interrupt;
+mod isa;
+pub mod limits;
+mod link;
+mod list;
+mod module;
+mod native;
+mod object;
+mod signature;
+mod text;
+mod value;
+
+pub use buffer::Buffer;
+pub use bytes::SharedBytes;
+pub use call::Call;
+pub use context::{Context, Function};
+pub use interrupt::Canceller;
+pub use list::List;
+pub use module::{Attributes, Dependency, Export, Import, Module};
+pub use native::{NativeModule, NativeModuleBuilder};
+pub use object::{Object, Ref};
+pub use signature::{Parameter, Signature};
+pub use value::{Value, ValueType};
