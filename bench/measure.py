@@ -15,6 +15,7 @@ from bench.models import TOOLS, Model
 from bench.rows import Row
 
 TOLERANCE = 2e-3
+PATIENCE_S = 120
 PLUGINS = {"cpu": "halvik_driver_cpu", "vulkan": "halvik_driver_wgpu"}
 PEER = [sys.executable, "-m", "bench.peer"]
 
@@ -135,7 +136,10 @@ def _call(row: Row, model: Model) -> list[str]:
 
 
 def _output(command: list[str]) -> str:
-    done = subprocess.run(command, capture_output=True, text=True)
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
+    except subprocess.TimeoutExpired:
+        raise BenchError(f"`{shlex.join(command)}` did not end in {PATIENCE_S} s") from None
     if done.returncode != 0:
         raise BenchError(f"`{shlex.join(command)}` failed ({done.returncode}):\n{done.stderr}")
     return done.stdout

@@ -111,7 +111,9 @@ fn expose_layer(prefix: &Path, folder: &Path) -> Result {
     let escaped = library.to_string_lossy().replace('\\', r"\\").replace('"', "\\\"");
     let manifest = manifest.replace(&format!("\"{LAYER_LIBRARY}\""), &format!("\"{escaped}\""));
     fs::create_dir_all(folder).map_err(at(folder))?;
-    fs::write(folder.join("validation.json"), manifest).map_err(at(folder))
+    fs::write(folder.join("validation.json"), manifest).map_err(at(folder))?;
+    // conda-forge's loader also searches its own prefix, and would warn of a duplicate.
+    fs::remove_file(&source).map_err(at(&source))
 }
 
 /// Copies the loader to a folder of its own: with the whole prefix on the library path, its
