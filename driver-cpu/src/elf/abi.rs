@@ -1,0 +1,119 @@
+//! The layouts of IREE's kernel library ABI, version 6, on 64-bit machines.
+//!
+//! What the library gives us holds its pointers as plain addresses, which are checked before use.
+
+use super::image::Plain;
+
+pub(super) const VERSION: u32 = 6;
+/// The library's one export, a [`QueryFn`].
+pub(super) const QUERY: &str = "iree_hal_executable_library_query";
+/// The unit of [`Attributes::local_memory_pages`].
+pub(super) const LOCAL_MEMORY_PAGE: u32 = 4096;
+
+macro_rules! functions {
+    ($abi:literal) => {
+        pub(super) type InitializerFn = unsafe extern $abi fn();
+        /// Returns the address of the [`Tables`], or 0 if the library has none of that version.
+        pub(super) type QueryFn = unsafe extern $abi fn(u32, *const Environment) -> usize;
+        /// Runs one workgroup, and returns 0 unless it failed.
+        pub(super) type KernelFn =
+            unsafe extern $abi fn(*const Environment, *const Dispatch, *const Workgroup) -> i32;
+        type ThunkFn = extern $abi fn(usize, usize, usize, usize) -> i32;
+
+        /// Kernels call imports through this. We offer none, so such a call fails.
+        pub(super) extern $abi fn missing_import(_: usize, _: usize, _: usize, _: usize) -> i32 {
+            1
+        }
+    };
+}
+
+// Kernels follow the System V convention even on Windows.
+#[cfg(target_arch = "x86_64")]
+functions!("sysv64");
+#[cfg(not(target_arch = "x86_64"))]
+functions!("C");
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(super) struct Tables {
+    /// Points to a [`Header`]. The only field that all versions share.
+    pub header: usize,
+    pub import_count: u32,
+    /// Names; one that begins with `?` is optional.
+    pub import_names: usize,
+    pub kernel_count: u32,
+    pub kernel_functions: usize,
+    pub kernel_attributes: usize,
+    _parameters_and_occupancy: [usize; 2],
+    pub kernel_names: usize,
+    _debugging: [usize; 4],
+    pub constant_count: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(super) struct Header {
+    pub version: u32,
+    _name: usize,
+    _features: u32,
+    pub sanitizer: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(super) struct Attributes {
+    _flags: u64,
+    pub local_memory_pages: u16,
+    pub constant_count: u8,
+    pub binding_count: u8,
+    pub size_x: u32,
+    pub size_y: u32,
+    pub size_z: u16,
+    _parameter_count: u16,
+    _reserved: [u64; 5],
+}
+
+// SAFETY: it holds only integers.
+unsafe impl Plain for Tables {}
+// SAFETY: as above.
+unsafe impl Plain for Header {}
+// SAFETY: as above.
+unsafe impl Plain for Attributes {}
+
+/// What all kernels of a library are given.
+#[repr(C)]
+pub(super) struct Environment {
+    pub constants: *const u32,
+    pub import_thunk: ThunkFn,
+    pub import_functions: *const usize,
+    pub import_contexts: *const usize,
+    pub processor: [u64; 8],
+}
+
+/// What all workgroups of a dispatch are given.
+#[repr(C)]
+pub(super) struct Dispatch {
+    pub size_x: u32,
+    pub size_y: u32,
+    pub size_z: u16,
+    pub constant_count: u16,
+    pub count_x: u32,
+    pub count_y: u32,
+    pub count_z: u16,
+    pub max_concurrency: u8,
+    pub binding_count: u8,
+    pub constants: *const u32,
+    pub addresses: *const *mut u8,
+    pub lengths: *const usize,
+}
+
+#[repr(C)]
+pub(super) struct Workgroup {
+    pub x: u32,
+    pub y: u32,
+    pub z: u16,
+    pub reserved: u16,
+    pub processor_id: u32,
+    pub local_memory: *mut u8,
+    pub local_memory_size: u32,
+}

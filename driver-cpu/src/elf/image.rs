@@ -1,0 +1,125 @@
+//! An ELF file in memory: its segments copied, linked and protected, and checked reads from it.
+
+use std::ffi::CStr;
+use std::ops::Range;
+
+use halvik_driver_api::{Result, ensure, error};
+use memmap2::{MmapMut, MmapRaw};
+use region::Protection;
+
+use super::damaged;
+use super::dynamic::{self, Entries};
+use super::file::File;
+use super::machine::{self, Machine};
+
+/// Every page stays readable, and none is ever writable and executable at once.
+pub(super) struct Image {
+    pages: MmapRaw,
+    /// The places of the executable segments.
+    code: Vec<Range<usize>>,
+}
+
+impl Image {
+    /// Loads `data` and finds the function `export`. It runs none of the file's code.
+    pub(super) fn load(data: &[u8], machine: &Machine, export: &str) -> Result<(Self, Entries)> {
+        let file = File::parse(data, machine)?;
+        let page = region::page::size();
+        let protections = page_protections(&file, page)?;
+        let mut pages = MmapMut::map_anon(protections.len() * page).map_err(|cause| {
+            error!(ResourceExhausted, "the host has no memory for the executable: {cause}")
+        })?;
+        for segment in &file.segments {
+            pages[segment.place.start..][..segment.contents.len()]
+                .copy_from_slice(segment.contents);
+        }
+        let entries = dynamic::link(&mut pages, file.dynamic.clone(), machine, export)?;
+
+        let mut start = pages.as_ptr();
+        for run in protections.chunk_by(|a, b| a == b) {
+            // SAFETY: these are pages of our own mapping, which Rust code only reads from here on.
+            unsafe { region::protect(start, run.len() * page, run[0]) }.map_err(|cause| {
+                error!(PermissionDenied, "the system won't let kernels be executed: {cause}")
+            })?;
+            start = start.wrapping_add(run.len() * page);
+        }
+        let code = file.segments.iter().filter(|segment| segment.executable);
+        let code: Vec<_> = code.map(|segment| segment.place.clone()).collect();
+        for place in &code {
+            machine::flush_instruction_cache(&pages[place.clone()]);
+        }
+        Ok((Self { pages: pages.into(), code }, entries))
+    }
+
+    /// The address as a pointer, if it is in the image's code.
+    pub(super) fn function(&self, address: usize, what: &str) -> Result<*const u8> {
+        let offset = address.wrapping_sub(self.pages.as_ptr().addr());
+        match self.code.iter().any(|place| place.contains(&offset)) {
+            true => Ok(self.pages.as_ptr().wrapping_add(offset)),
+            false => Err(damaged(format!("{what} lies outside its code"))),
+        }
+    }
+
+    /// The image from `address` to its end.
+    fn tail(&self, address: usize) -> Option<&[u8]> {
+        // SAFETY: every page is readable, and this is only used while loading, when none of the
+        // image's code is running.
+        let all = unsafe { std::slice::from_raw_parts(self.pages.as_ptr(), self.pages.len()) };
+        all.get(address.wrapping_sub(all.as_ptr().addr())..)
+    }
+
+    /// Element `index` of the array at `address`.
+    pub(super) fn read<T: Plain>(&self, address: usize, index: usize, what: &str) -> Result<T> {
+        let bytes =
+            self.tail(address).and_then(|tail| tail.chunks_exact(size_of::<T>()).nth(index));
+        let bytes = bytes.ok_or_else(|| damaged(format!("{what} lies outside it")))?;
+        // SAFETY: there are enough bytes, and any are a valid `T`.
+        Ok(unsafe { bytes.as_ptr().cast::<T>().read_unaligned() })
+    }
+
+    /// The text that element `index` of the array of pointers at `address` points to.
+    pub(super) fn text(&self, address: usize, index: usize, what: &str) -> Result<String> {
+        let tail = self.tail(self.read(address, index, what)?);
+        let text = tail.and_then(|tail| CStr::from_bytes_until_nul(tail).ok());
+        let text = text.ok_or_else(|| damaged(format!("{what} lies outside it")))?;
+        Ok(text.to_string_lossy().into_owned())
+    }
+}
+
+/// A type that can be read from an image.
+///
+/// # Safety
+/// Any bytes are a valid value of it.
+pub(super) unsafe trait Plain: Copy {}
+
+// SAFETY: it is an integer.
+unsafe impl Plain for usize {}
+
+/// What each page may be used for once the image is linked. The host's pages can be larger than
+/// the linker assumed, so one may serve several segments.
+fn page_protections(file: &File<'_>, page: usize) -> Result<Vec<Protection>> {
+    let end = file.segments.last().map_or(0, |segment| segment.place.end);
+    let mut protections = vec![Protection::READ; end.div_ceil(page)];
+    let mut allow = |place: Range<usize>, protection| {
+        if !place.is_empty() {
+            let pages = &mut protections[place.start / page..place.end.div_ceil(page)];
+            pages.iter_mut().for_each(|page| *page |= protection);
+        }
+    };
+    for segment in &file.segments {
+        let Range { start, end } = segment.place;
+        if segment.executable {
+            allow(start..end, Protection::EXECUTE);
+        }
+        if segment.writable {
+            allow(start..end.min(file.relro.start), Protection::WRITE);
+            allow(start.max(file.relro.end)..end, Protection::WRITE);
+        }
+    }
+    ensure!(
+        !protections.contains(&Protection::READ_WRITE_EXECUTE),
+        PermissionDenied,
+        "the ELF executable needs a page that is both writable and executable, which is never \
+         allowed (pages here have {page} bytes)"
+    );
+    Ok(protections)
+}

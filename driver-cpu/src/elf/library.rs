@@ -1,0 +1,217 @@
+//! A loaded kernel library: what it says about its kernels, and calls to them.
+
+use std::mem::transmute;
+use std::ops::Range;
+use std::ptr;
+
+use halvik_driver_api::{
+    BindingAccess, BindingInfo, ExecutableSource, KernelInfo, Result, bail, ensure, error,
+};
+
+use super::abi::{self, InitializerFn, KernelFn, QueryFn};
+use super::dynamic::Entries;
+use super::image::Image;
+use super::machine;
+use crate::executable::Call;
+use crate::scratch::Scratch;
+use crate::{buffer, processor};
+
+pub(crate) struct Library {
+    kernels: Vec<Kernel>,
+    environment: Box<abi::Environment>,
+    max_concurrency: u8,
+    /// What `kernels` and `environment` point into.
+    _storage: (Image, Vec<u32>, Vec<usize>),
+}
+
+// SAFETY: its pointers are into its own storage, which nothing changes after loading.
+unsafe impl Send for Library {}
+// SAFETY: as above.
+unsafe impl Sync for Library {}
+
+struct Kernel {
+    name: String,
+    function: KernelFn,
+    attributes: abi::Attributes,
+}
+
+impl Library {
+    pub(crate) fn load(
+        source: &ExecutableSource<'_>,
+        threads: usize,
+    ) -> Result<(Self, Vec<KernelInfo>)> {
+        if let Some((name, _)) = source.overrides.first() {
+            let name = name.escape_debug();
+            bail!(
+                InvalidArgument,
+                "can't override `{name}`: an ELF executable has no named constants"
+            );
+        }
+        let machine = machine::HOST
+            .ok_or_else(|| error!(Unimplemented, "this processor has no ELF executable format"))?;
+        let (image, entries) = Image::load(source.data, machine, abi::QUERY)?;
+        let constants = source.constants.to_vec();
+        let mut environment = Box::new(abi::Environment {
+            constants: constants.as_ptr(),
+            import_thunk: abi::missing_import,
+            import_functions: ptr::null(),
+            import_contexts: ptr::null(),
+            processor: processor::kernel_data(),
+        });
+        let tables = read_tables(&image, start(&image, &entries, &environment)?)?;
+        let imports = resolve_imports(&image, &tables)?;
+        environment.import_functions = imports.as_ptr();
+        environment.import_contexts = imports.as_ptr();
+        ensure!(
+            tables.constant_count as usize == constants.len(),
+            InvalidArgument,
+            "the executable takes {} constants, but was given {}",
+            tables.constant_count,
+            constants.len()
+        );
+        let kernels = (0..tables.kernel_count as usize).map(|i| Kernel::read(&image, &tables, i));
+        let kernels = kernels.collect::<Result<Vec<_>>>()?;
+        let infos = kernels.iter().map(Kernel::info).collect();
+        let max_concurrency = u8::try_from(threads).unwrap_or(u8::MAX);
+        let _storage = (image, constants, imports);
+        Ok((Self { kernels, environment, max_concurrency, _storage }, infos))
+    }
+
+    /// # Safety
+    /// As for [`Executable::run`](crate::executable::Executable::run).
+    pub(crate) unsafe fn run(
+        &self,
+        call: &Call<'_>,
+        workgroups: Range<u64>,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        let Kernel { name, function, attributes } = &self.kernels[call.kernel];
+        let [count_x, count_y, count_z] = call.grid;
+        let Ok(count_z) = u16::try_from(count_z) else {
+            let name = name.escape_debug();
+            bail!(OutOfRange, "kernel `{name}` takes at most 65535 workgroups in z, not {count_z}");
+        };
+        let dispatch = abi::Dispatch {
+            size_x: attributes.size_x.max(1),
+            size_y: attributes.size_y.max(1),
+            size_z: attributes.size_z.max(1),
+            constant_count: attributes.constant_count.into(),
+            count_x,
+            count_y,
+            count_z,
+            max_concurrency: self.max_concurrency,
+            binding_count: attributes.binding_count,
+            constants: call.constants.as_ptr(),
+            addresses: call.addresses.as_ptr(),
+            lengths: call.lengths.as_ptr(),
+        };
+        let local_memory_size = u32::from(attributes.local_memory_pages) * abi::LOCAL_MEMORY_PAGE;
+        let row = workgroups.start / u64::from(count_x);
+        let mut at = abi::Workgroup {
+            x: (workgroups.start % u64::from(count_x)) as u32,
+            y: (row % u64::from(count_y)) as u32,
+            z: (row / u64::from(count_y)) as u16,
+            reserved: 0,
+            processor_id: 0,
+            local_memory: scratch.memory(local_memory_size as usize)?,
+            local_memory_size,
+        };
+        for _ in workgroups {
+            // SAFETY: the kernel is trusted, and the caller vouches for its arguments.
+            let status = unsafe { function(&*self.environment, &dispatch, &at) };
+            if status != 0 {
+                let (name, id) = (name.escape_debug(), (at.x, at.y, at.z));
+                bail!(Internal, "kernel `{name}` failed with status {status} in workgroup {id:?}");
+            }
+            at.x += 1;
+            if at.x == count_x {
+                (at.x, at.y) = (0, at.y + 1);
+                if at.y == count_y {
+                    (at.y, at.z) = (0, at.z + 1);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Runs the library's initializers, and asks it for the address of its tables.
+fn start(image: &Image, entries: &Entries, environment: &abi::Environment) -> Result<usize> {
+    let query = image.function(entries.export, "its entry point")?;
+    for &address in &entries.initializers {
+        let initializer = image.function(address, "an initializer")?;
+        // SAFETY: the library's code is trusted, and ELF gives initializers this signature.
+        unsafe { transmute::<*const u8, InitializerFn>(initializer)() };
+    }
+    // SAFETY: the library's code is trusted, and the ABI gives its export this signature.
+    Ok(unsafe { transmute::<*const u8, QueryFn>(query)(abi::VERSION, environment) })
+}
+
+fn read_tables(image: &Image, address: usize) -> Result<abi::Tables> {
+    let other_version = |found: &str| {
+        error!(
+            FailedPrecondition,
+            "the executable has {found} of the kernel library ABI, but this driver needs version \
+             {}; compile it with iree-compile 3.14",
+            abi::VERSION
+        )
+    };
+    if address == 0 {
+        return Err(other_version("another version"));
+    }
+    let header: abi::Header = image.read(image.read(address, 0, "its table")?, 0, "its header")?;
+    if header.version != abi::VERSION {
+        return Err(other_version(&format!("version {}", header.version)));
+    }
+    let sanitizer = match header.sanitizer {
+        0 => return image.read(address, 0, "its table"),
+        1 => "the address",
+        2 => "the memory",
+        3 => "the thread",
+        _ => "a",
+    };
+    bail!(
+        FailedPrecondition,
+        "the executable needs {sanitizer} sanitizer, which this driver can't host; compile it \
+         without --iree-llvmcpu-sanitize"
+    )
+}
+
+/// A null for each optional import. We have no functions to offer, so a required one is an error.
+fn resolve_imports(image: &Image, tables: &abi::Tables) -> Result<Vec<usize>> {
+    let resolve = |index| {
+        let name = image.text(tables.import_names, index, "an import's name")?;
+        ensure!(
+            name.starts_with('?'),
+            NotFound,
+            "the executable imports the function `{}`, and this driver provides no imports; link \
+             it into the executable when compiling",
+            name.escape_debug()
+        );
+        Ok(0)
+    };
+    (0..tables.import_count as usize).map(resolve).collect()
+}
+
+impl Kernel {
+    fn read(image: &Image, tables: &abi::Tables, index: usize) -> Result<Self> {
+        let address = image.read(tables.kernel_functions, index, "a kernel's address")?;
+        let function = image.function(address, "a kernel")?;
+        Ok(Self {
+            name: image.text(tables.kernel_names, index, "a kernel's name")?,
+            // SAFETY: it is in the library's code, and the ABI gives kernels this signature.
+            function: unsafe { transmute::<*const u8, KernelFn>(function) },
+            attributes: image.read(tables.kernel_attributes, index, "a kernel's description")?,
+        })
+    }
+
+    fn info(&self) -> KernelInfo {
+        let attributes = &self.attributes;
+        let binding = BindingInfo::new(buffer::ALIGNMENT as u32, BindingAccess::Unknown);
+        let bindings = vec![binding; attributes.binding_count.into()];
+        let mut info = KernelInfo::new(&self.name, attributes.constant_count.into(), bindings);
+        let size = [attributes.size_x, attributes.size_y, attributes.size_z.into()];
+        info.workgroup_size = size.map(|count| count.max(1));
+        info
+    }
+}

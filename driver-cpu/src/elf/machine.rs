@@ -1,0 +1,84 @@
+//! What differs between processors: their ELF number, relocation types and instruction cache.
+
+use object::elf;
+
+pub(super) struct Machine {
+    pub(super) format: &'static str,
+    pub(super) number: elf::Machine,
+    /// The relocation that stores the load address plus an addend.
+    pub(super) relative: elf::RelocationType,
+    /// The relocations that store a symbol's address plus an addend.
+    pub(super) symbolic: &'static [elf::RelocationType],
+}
+
+pub(super) const HOST: Option<&Machine> = if cfg!(target_endian = "big") || usize::BITS != 64 {
+    None
+} else if cfg!(target_arch = "x86_64") {
+    Some(&Machine {
+        format: "embedded-elf-x86_64",
+        number: elf::EM_X86_64,
+        relative: elf::R_X86_64_RELATIVE,
+        symbolic: &[elf::R_X86_64_64, elf::R_X86_64_GLOB_DAT, elf::R_X86_64_JUMP_SLOT],
+    })
+} else if cfg!(target_arch = "aarch64") {
+    Some(&Machine {
+        format: "embedded-elf-arm_64",
+        number: elf::EM_AARCH64,
+        relative: elf::R_AARCH64_RELATIVE,
+        symbolic: &[elf::R_AARCH64_ABS64, elf::R_AARCH64_GLOB_DAT, elf::R_AARCH64_JUMP_SLOT],
+    })
+} else if cfg!(target_arch = "riscv64") {
+    Some(&Machine {
+        format: "embedded-elf-riscv_64",
+        number: elf::EM_RISCV,
+        relative: elf::R_RISCV_RELATIVE,
+        symbolic: &[elf::R_RISCV_64, elf::R_RISCV_JUMP_SLOT],
+    })
+} else {
+    None
+};
+
+/// A machine's name, for errors.
+pub(super) fn name(number: elf::Machine, is_64_bit: bool) -> String {
+    match number {
+        elf::EM_X86_64 if is_64_bit => "x86_64".into(),
+        elf::EM_X86_64 | elf::EM_386 => "x86_32".into(),
+        elf::EM_AARCH64 if is_64_bit => "arm_64".into(),
+        elf::EM_AARCH64 | elf::EM_ARM => "arm_32".into(),
+        elf::EM_RISCV if is_64_bit => "riscv_64".into(),
+        elf::EM_RISCV => "riscv_32".into(),
+        _ => format!("ELF machine {}", number.0),
+    }
+}
+
+/// Makes freshly written code visible to instruction fetch. x86 does so by itself.
+pub(super) fn flush_instruction_cache(code: &[u8]) {
+    std::cfg_select! {
+        not(any(target_arch = "aarch64", target_arch = "riscv64")) => {
+            let _ = code;
+        }
+        target_vendor = "apple" => {
+            unsafe extern "C" {
+                fn sys_icache_invalidate(start: *const u8, size: usize);
+            }
+            // SAFETY: the range is mapped and readable.
+            unsafe { sys_icache_invalidate(code.as_ptr(), code.len()) };
+        }
+        windows => {
+            #[link(name = "kernel32")]
+            unsafe extern "system" {
+                fn GetCurrentProcess() -> isize;
+                fn FlushInstructionCache(process: isize, start: *const u8, size: usize) -> i32;
+            }
+            // SAFETY: the range is mapped and readable.
+            unsafe { FlushInstructionCache(GetCurrentProcess(), code.as_ptr(), code.len()) };
+        }
+        _ => {
+            unsafe extern "C" {
+                fn __clear_cache(start: *const u8, end: *const u8);
+            }
+            // SAFETY: the range is mapped and readable.
+            unsafe { __clear_cache(code.as_ptr(), code.as_ptr_range().end) };
+        }
+    }
+}

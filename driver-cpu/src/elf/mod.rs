@@ -1,0 +1,23 @@
+//! The `embedded-elf-*` executables of `iree-compile`: shared objects that need no system loader.
+//!
+//! Every offset in the file is checked, so damaged headers are an error. The machine code can't
+//! be checked, and is trusted.
+
+mod abi;
+mod dynamic;
+mod file;
+mod image;
+mod library;
+mod machine;
+
+pub(crate) use library::Library;
+
+/// The format of the executables for this processor, if the compiler has one that we load.
+pub(crate) fn native_format() -> Option<&'static str> {
+    machine::HOST.map(|machine| machine.format)
+}
+
+/// The error for a file that contradicts itself.
+fn damaged(what: impl std::fmt::Display) -> halvik_driver_api::Error {
+    halvik_driver_api::error!(InvalidArgument, "the ELF executable is cut off or damaged: {what}")
+}

@@ -1,0 +1,78 @@
+//! The seam between scheduling and executable formats: load one, and run a range of workgroups.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use halvik_driver_api::{ExecutableSource, KernelInfo, Result, bail};
+
+use crate::elf;
+use crate::scratch::Scratch;
+
+/// The formats that [`Executable::load`] takes, the native one first.
+pub(crate) fn formats() -> Vec<String> {
+    elf::native_format().map(str::to_owned).into_iter().collect()
+}
+
+pub(crate) struct Executable {
+    /// Never reused, unlike its address, so measurements can be filed under it.
+    pub(crate) id: u64,
+    code: Code,
+}
+
+enum Code {
+    Elf(elf::Library),
+}
+
+/// What all workgroups of one dispatch are given.
+pub(crate) struct Call<'a> {
+    pub(crate) kernel: usize,
+    /// The workgroup counts, none of which is 0.
+    pub(crate) grid: [u32; 3],
+    pub(crate) constants: &'a [u32],
+    /// Each binding's address, which is valid even for an empty one.
+    pub(crate) addresses: &'a [*mut u8],
+    /// Each binding's length in bytes.
+    pub(crate) lengths: &'a [usize],
+}
+
+impl Executable {
+    /// `threads` is how many workgroups may run at once.
+    pub(crate) fn load(
+        source: &ExecutableSource<'_>,
+        threads: usize,
+    ) -> Result<(Self, Vec<KernelInfo>)> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        if Some(source.format) != elf::native_format() {
+            bail!(
+                Unimplemented,
+                "this processor can't run `{}` executables; it takes: {}",
+                source.format.escape_debug(),
+                formats().join(", ")
+            );
+        }
+        let (library, kernels) =
+            elf::Library::load(source, threads).map_err(|error| match source.label {
+                "" => error,
+                label => error.context(label.escape_debug()),
+            })?;
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        Ok((Self { id, code: Code::Elf(library) }, kernels))
+    }
+
+    /// Runs some of a dispatch's workgroups, which are numbered with x changing fastest.
+    ///
+    /// # Safety
+    /// `call` meets the kernel's [`KernelInfo`], its bindings are valid, and `workgroups` lies
+    /// inside its grid.
+    pub(crate) unsafe fn run(
+        &self,
+        call: &Call<'_>,
+        workgroups: Range<u64>,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        match &self.code {
+            // SAFETY: the caller's promise.
+            Code::Elf(library) => unsafe { library.run(call, workgroups, scratch) },
+        }
+    }
+}

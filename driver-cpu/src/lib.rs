@@ -1,0 +1,23 @@
+//! The drivers for the host's own processor.
+//!
+//! | Driver | Where a submission runs | Options |
+//! |---|---|---|
+//! | `local-task` | On a pool of threads, and on any thread that waits for it | `workers=N`: how many threads run at once; by default, the cores that the process may use |
+//! | `local-sync` | Inside the call that submits it | none |
+//!
+//! Both keep buffers in host memory, and run the `embedded-elf-*` executables that `iree-compile`
+//! emits. Such a kernel is native code, as trusted as a shared library. It runs on a 16 MiB stack
+//! of the driver's own, with denormal numbers flushed to zero, as it does under IREE's runtime.
+
+mod buffer;
+mod device;
+mod elf;
+mod executable;
+mod float_state;
+mod plan;
+mod pool;
+mod processor;
+mod scratch;
+mod transfer;
+
+halvik_driver_api::export_plugin!(device::CpuDriver::Task, device::CpuDriver::Sync);
