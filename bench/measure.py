@@ -15,13 +15,17 @@ from bench.models import TOOLS, Model
 from bench.rows import Row
 
 TOLERANCE = 2e-3
-PATIENCE_S = 120
+PATIENCE_S = 60
 PLUGINS = {"cpu": "halvik_driver_cpu", "vulkan": "halvik_driver_wgpu"}
 PEER = [sys.executable, "-m", "bench.peer"]
 
 
 class BenchError(Exception):
     """A runtime failed, or gave a wrong answer."""
+
+
+class HangError(BenchError):
+    """A runtime did not end."""
 
 
 @dataclass
@@ -34,7 +38,14 @@ class Timing:
 
     def add_round(self, command: list[str], iterations: int) -> "Timing":
         counts = [f"--iterations={iterations}", f"--warmup={max(1, iterations // 5)}"]
-        report = json.loads(_output([*command, *counts]))
+        try:
+            report = json.loads(_output([*command, *counts]))
+        except HangError as error:
+            if command[: len(PEER)] != PEER:
+                raise
+            # The peer is not under test: one hang of its own should not cost the whole run.
+            print(f"warning: {error}; trying once more", file=sys.stderr)
+            report = json.loads(_output([*command, *counts]))
         self.device = report["device"]
         self.samples_ns += report["samples_ns"]
         self.cpu_ns += report["cpu_ns"]
@@ -139,7 +150,7 @@ def _output(command: list[str]) -> str:
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
     except subprocess.TimeoutExpired:
-        raise BenchError(f"`{shlex.join(command)}` did not end in {PATIENCE_S} s") from None
+        raise HangError(f"`{shlex.join(command)}` did not end in {PATIENCE_S} s") from None
     if done.returncode != 0:
         raise BenchError(f"`{shlex.join(command)}` failed ({done.returncode}):\n{done.stderr}")
     return done.stdout
