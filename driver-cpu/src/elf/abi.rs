@@ -1,6 +1,7 @@
 //! The layouts of IREE's kernel library ABI, version 6, on 64-bit machines.
 //!
 //! What the library gives us holds its pointers as plain addresses, which are checked before use.
+//! The compiler assumes that the three structs which a kernel is given are 16-byte aligned.
 
 use super::image::Plain;
 
@@ -81,7 +82,7 @@ unsafe impl Plain for Header {}
 unsafe impl Plain for Attributes {}
 
 /// What all kernels of a library are given.
-#[repr(C)]
+#[repr(C, align(16))]
 pub(super) struct Environment {
     pub constants: *const u32,
     pub import_thunk: ThunkFn,
@@ -91,7 +92,7 @@ pub(super) struct Environment {
 }
 
 /// What all workgroups of a dispatch are given.
-#[repr(C)]
+#[repr(C, align(16))]
 pub(super) struct Dispatch {
     pub size_x: u32,
     pub size_y: u32,
@@ -107,7 +108,7 @@ pub(super) struct Dispatch {
     pub lengths: *const usize,
 }
 
-#[repr(C)]
+#[repr(C, align(16))]
 pub(super) struct Workgroup {
     pub x: u32,
     pub y: u32,

@@ -16,6 +16,9 @@ use crate::executable::Call;
 use crate::scratch::Scratch;
 use crate::{buffer, processor};
 
+/// Constants are padded to this many, so that a kernel that was given too few reads zeros.
+const LEAST_CONSTANTS: usize = 64;
+
 pub(crate) struct Library {
     kernels: Vec<Kernel>,
     environment: Box<abi::Environment>,
@@ -50,7 +53,8 @@ impl Library {
         let machine = machine::HOST
             .ok_or_else(|| error!(Unimplemented, "this processor has no ELF executable format"))?;
         let (image, entries) = Image::load(source.data, machine, abi::QUERY)?;
-        let constants = source.constants.to_vec();
+        let mut constants = source.constants.to_vec();
+        constants.resize(constants.len().max(LEAST_CONSTANTS), 0);
         let mut environment = Box::new(abi::Environment {
             constants: constants.as_ptr(),
             import_thunk: abi::missing_import,
@@ -62,12 +66,13 @@ impl Library {
         let imports = resolve_imports(&image, &tables)?;
         environment.import_functions = imports.as_ptr();
         environment.import_contexts = imports.as_ptr();
+        // The compiler leaves the count at 0 even when kernels read constants.
         ensure!(
-            tables.constant_count as usize == constants.len(),
+            [0, source.constants.len()].contains(&(tables.constant_count as usize)),
             InvalidArgument,
             "the executable takes {} constants, but was given {}",
             tables.constant_count,
-            constants.len()
+            source.constants.len()
         );
         let kernels = (0..tables.kernel_count as usize).map(|i| Kernel::read(&image, &tables, i));
         let kernels = kernels.collect::<Result<Vec<_>>>()?;
