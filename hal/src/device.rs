@@ -1,0 +1,165 @@
+//! An open device, and the state that its buffers and work share.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use halvik_driver_api::{DeviceInfo, ExecutableSource, Features};
+use halvik_status::{Result, ensure};
+
+use crate::memory::Pool;
+use crate::profile::Profiler;
+use crate::queue::{HostThreads, Ledger, worklist};
+use crate::table::RawDevice;
+use crate::{Allocator, Driver, Executable, Profile, ProfileMode, Queue, QueueAffinity};
+
+/// What buffers, executables and work keep alive. The driver's device closes when it is dropped.
+pub(crate) struct Core {
+    pub(crate) uri: String,
+    pub(crate) info: DeviceInfo,
+    pub(crate) pool: Pool,
+    pub(crate) profiler: Profiler,
+    pub(crate) host_threads: HostThreads,
+    pub(crate) raw: RawDevice,
+}
+
+impl Core {
+    pub(crate) fn ledger(&self) -> &Arc<Ledger> {
+        self.raw.ledger()
+    }
+
+    pub(crate) fn has(&self, feature: Features) -> bool {
+        self.info.features.contains(feature)
+    }
+
+    /// Refuses `what`, which `owner` made, unless that is this device.
+    pub(crate) fn check_owns(&self, owner: &Self, what: impl fmt::Display) -> Result<()> {
+        ensure!(
+            std::ptr::eq(self, owner),
+            InvalidArgument,
+            "{what} belongs to another device ({}) than the one that is to use it ({})",
+            owner.uri,
+            self.uri
+        );
+        Ok(())
+    }
+}
+
+impl Drop for Core {
+    fn drop(&mut self) {
+        self.pool.trim(&self.raw);
+    }
+}
+
+/// What the user's handles share. While it lives, blocked work stays queued.
+struct Owner {
+    driver: Driver,
+    core: Arc<Core>,
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        let core = self.core.clone();
+        worklist::outside(move || {
+            core.raw.flush();
+            core.ledger().drain();
+        });
+    }
+}
+
+/// An open device. Cheap to clone, and usable from any thread.
+///
+/// Dropping the last handle (a [`Queue`] is one) waits for running work, and fails work that is
+/// still blocked with [`Cancelled`](crate::Code::Cancelled). Its buffers stay usable.
+#[derive(Clone)]
+pub struct Device(Arc<Owner>);
+
+impl Device {
+    pub(crate) fn new(driver: Driver, uri: String, raw: RawDevice, info: DeviceInfo) -> Self {
+        let (pool, profiler, host_threads) = Default::default();
+        let core = Arc::new(Core { uri, info, pool, profiler, host_threads, raw });
+        Self(Arc::new(Owner { driver, core }))
+    }
+
+    pub(crate) fn core(&self) -> &Arc<Core> {
+        &self.0.core
+    }
+
+    /// The driver that opened it.
+    pub fn driver(&self) -> &Driver {
+        &self.0.driver
+    }
+
+    /// The URI that opens it, such as `vulkan://0`.
+    pub fn uri(&self) -> &str {
+        &self.core().uri
+    }
+
+    /// What it can do.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.core().info
+    }
+
+    /// Asks the driver a question, such as `("hal.cpu", "avx2")`. `None` if it doesn't know it.
+    pub fn query(&self, category: &str, key: &str) -> Option<i64> {
+        self.core().raw.query(category, key)
+    }
+
+    /// The cause, if the device has been lost. A lost device fails all work; open a new one.
+    pub fn check_alive(&self) -> Result<()> {
+        self.core().ledger().check_alive()
+    }
+
+    /// Its allocator.
+    pub fn allocator(&self) -> Allocator {
+        Allocator::new(self.core().clone())
+    }
+
+    /// A queue that may run work anywhere on the device.
+    pub fn queue(&self) -> Queue {
+        Queue::new(self.clone(), QueueAffinity::ANY)
+    }
+
+    /// A queue that runs work on the logical queues in `affinity`.
+    pub fn queue_with_affinity(&self, affinity: QueueAffinity) -> Queue {
+        Queue::new(self.clone(), affinity)
+    }
+
+    /// Loads an executable in one of the device's [`formats`](DeviceInfo::formats).
+    ///
+    /// Native code, such as an ELF kernel, is as trusted as a shared library.
+    pub fn load_executable(&self, source: &ExecutableSource<'_>) -> Result<Executable> {
+        Executable::load(self.core(), source)
+    }
+
+    /// Starts to record the device's work. With a `path`, the trace is written there, in the JSON
+    /// format that Perfetto opens.
+    pub fn begin_profiling(&self, mode: ProfileMode, path: Option<&Path>) -> Result<()> {
+        self.core().profiler.begin(mode, path, &format!("{} ({})", self.uri(), self.info().name))
+    }
+
+    /// Writes the trace of the work that has finished so far, and goes on recording.
+    pub fn flush_profiling(&self) -> Result<()> {
+        self.core().profiler.flush()
+    }
+
+    /// Stops recording, writes the trace, and returns it. Work that hasn't finished is left out.
+    pub fn end_profiling(&self) -> Result<Profile> {
+        self.core().profiler.end()
+    }
+}
+
+impl PartialEq for Device {
+    /// Whether both are handles to the same open device.
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Device").field(&self.uri()).field(&self.info().name).finish()
+    }
+}

@@ -1,0 +1,89 @@
+//! A driver's buffer while something uses it.
+
+use std::ffi::c_void;
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use halvik_driver_api::{Features, HostMemory};
+use halvik_status::Result;
+
+use super::HostBytes;
+use super::pool::Lease;
+use crate::device::Core;
+use crate::table::RawBuffer;
+
+/// Memory on a device. Buffers, mappings and running work each hold it, and the last of them gives
+/// it back. So even work that a semaphore wrongly leaves unordered never sees freed memory.
+pub(crate) struct Block {
+    pub(crate) core: Arc<Core>,
+    raw: ManuallyDrop<RawBuffer>,
+    size: u64,
+    origin: Origin,
+}
+
+enum Origin {
+    Pool(Lease),
+    Import(HostBytes),
+}
+
+impl Block {
+    /// `size` is within the device's limit.
+    pub(crate) fn allocate(core: &Arc<Core>, size: u64, host_local: bool) -> Result<Arc<Self>> {
+        core.ledger().check_alive()?;
+        let lease = Lease::new(size, host_local, core.info.max_buffer_size);
+        let raw = core.pool.take(&core.raw, lease).map_err(|error| {
+            error.context(format_args!("can't allocate {size} bytes on {}", core.uri))
+        })?;
+        Ok(Self::new(core, raw, size, Origin::Pool(lease)))
+    }
+
+    /// `bytes` isn't empty.
+    pub(crate) fn import(core: &Arc<Core>, bytes: HostBytes) -> Result<Arc<Self>> {
+        core.ledger().check_alive()?;
+        // SAFETY: the block holds `bytes` until after it has freed the buffer.
+        let raw = unsafe { core.raw.import(bytes.memory()) }?;
+        Ok(Self::new(core, raw, bytes.len() as u64, Origin::Import(bytes)))
+    }
+
+    fn new(core: &Arc<Core>, raw: RawBuffer, size: u64, origin: Origin) -> Arc<Self> {
+        Arc::new(Self { core: core.clone(), raw: ManuallyDrop::new(raw), size, origin })
+    }
+
+    /// The driver's buffer, and where this block begins in it.
+    pub(crate) fn location(&self) -> (*mut c_void, u64) {
+        (self.raw.handle, self.raw.offset)
+    }
+
+    /// What a binding's alignment is measured from.
+    pub(crate) fn base(&self) -> u64 {
+        match self.raw.address {
+            Some(address) if self.core.has(Features::HOST_MEMORY) => address.addr().get() as u64,
+            _ => self.raw.offset,
+        }
+    }
+
+    /// The block's own bytes, if the host can reach them.
+    pub(crate) fn host_bytes(self: &Arc<Self>) -> Option<HostBytes> {
+        let writable = match &self.origin {
+            Origin::Pool(_) => true,
+            Origin::Import(bytes) => bytes.is_writable(),
+        };
+        // SAFETY: the address covers at least `size` bytes for as long as the block lives.
+        unsafe {
+            let memory = HostMemory::new(self.raw.address?, self.size as usize, writable);
+            Some(HostBytes::from_memory(memory, self.clone()))
+        }
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        // SAFETY: the field isn't used again.
+        let raw = unsafe { ManuallyDrop::take(&mut self.raw) };
+        match self.origin {
+            Origin::Pool(lease) => self.core.pool.give_back(&self.core.raw, lease, raw),
+            // SAFETY: it is this device's, and work that uses it holds the block.
+            Origin::Import(_) => unsafe { self.core.raw.free_buffer(&raw) },
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Host memory together with whatever keeps it alive.
+
+use std::fmt;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use halvik_driver_api::HostMemory;
+use halvik_status::{Result, ensure, error};
+
+use super::subrange;
+
+/// A run of host memory that devices and files can share. Clones refer to the same bytes, and the
+/// last of them, which may be held by queued work, drops the owner.
+#[derive(Clone)]
+pub struct HostBytes {
+    memory: HostMemory,
+    _owner: Arc<dyn Send + Sync>,
+}
+
+impl HostBytes {
+    /// The bytes of `owner`, which can't be written.
+    pub fn read_only(owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
+        let owner = Arc::new(owner);
+        let bytes = NonNull::from((*owner).as_ref());
+        // SAFETY: the owner is never moved or borrowed again until it is dropped.
+        Self { memory: unsafe { HostMemory::new(bytes.cast(), bytes.len(), false) }, _owner: owner }
+    }
+
+    /// The bytes of `owner`, which can be written.
+    pub fn writable(owner: impl AsMut<[u8]> + Send + Sync + 'static) -> Self {
+        let mut owner = Arc::new(owner);
+        let bytes = NonNull::from(Arc::get_mut(&mut owner).expect("not shared yet").as_mut());
+        // SAFETY: the owner is never moved or borrowed again until it is dropped.
+        Self { memory: unsafe { HostMemory::new(bytes.cast(), bytes.len(), true) }, _owner: owner }
+    }
+
+    /// New writable memory, zeroed, at an address that 64 divides.
+    pub fn zeroed(length: usize) -> Result<Self> {
+        let padded = length.checked_add(63).and_then(|it| bytemuck::try_zeroed_vec::<u8>(it).ok());
+        let bytes = Self::writable(padded.ok_or_else(|| {
+            error!(ResourceExhausted, "can't allocate {length} bytes of host memory")
+        })?);
+        bytes.slice(bytes.address().align_offset(64) as u64, length as u64)
+    }
+
+    /// Memory that `owner` keeps alive.
+    ///
+    /// # Safety
+    /// `memory` stays valid until `owner` is dropped.
+    pub unsafe fn from_memory(memory: HostMemory, owner: Arc<dyn Send + Sync>) -> Self {
+        Self { memory, _owner: owner }
+    }
+
+    /// The number of bytes.
+    pub fn len(&self) -> usize {
+        self.memory.size()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Whether they can be written.
+    pub fn is_writable(&self) -> bool {
+        self.memory.is_writable()
+    }
+
+    /// The first byte, valid while this or a clone lives.
+    pub fn address(&self) -> *mut u8 {
+        self.memory.address().as_ptr()
+    }
+
+    pub(crate) fn memory(&self) -> HostMemory {
+        self.memory
+    }
+
+    /// Part of the same memory. A `length` of [`WHOLE_BUFFER`](crate::WHOLE_BUFFER) is the rest.
+    pub fn slice(&self, offset: u64, length: u64) -> Result<Self> {
+        Ok(Self { memory: self.part(offset, length)?, _owner: self._owner.clone() })
+    }
+
+    /// The same memory, which can't be written through the result.
+    #[must_use]
+    pub fn into_read_only(self) -> Self {
+        // SAFETY: the same bytes and owner, with less access.
+        Self {
+            memory: unsafe { HostMemory::new(self.memory.address(), self.len(), false) },
+            ..self
+        }
+    }
+
+    /// Copies the bytes at `offset` to `target`.
+    pub fn read(&self, offset: u64, target: &mut [u8]) -> Result<()> {
+        let source = self.part(offset, target.len() as u64)?.address();
+        // SAFETY: `part` checked the bounds.
+        unsafe { source.as_ptr().copy_to(target.as_mut_ptr(), target.len()) };
+        Ok(())
+    }
+
+    /// Copies `source` to `offset`.
+    pub fn write(&self, offset: u64, source: &[u8]) -> Result<()> {
+        self.check_writable()?;
+        let target = self.part(offset, source.len() as u64)?.address();
+        // SAFETY: `part` checked the bounds, and the memory is writable.
+        unsafe { target.as_ptr().copy_from(source.as_ptr(), source.len()) };
+        Ok(())
+    }
+
+    /// Lends the bytes to `reader`, for memory that nothing else writes meanwhile.
+    pub(crate) fn with_slice<T>(&self, reader: impl FnOnce(&[u8]) -> T) -> T {
+        // SAFETY: the memory is initialised and alive; ordering is the queue's contract.
+        reader(unsafe { std::slice::from_raw_parts(self.address(), self.len()) })
+    }
+
+    /// Lends the bytes to `writer`, for memory that nothing else touches meanwhile.
+    pub(crate) fn with_slice_mut(
+        &self,
+        writer: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        self.check_writable()?;
+        // SAFETY: the memory is initialised, alive and writable; ordering is the queue's contract.
+        writer(unsafe { std::slice::from_raw_parts_mut(self.address(), self.len()) })
+    }
+
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        ensure!(self.is_writable(), PermissionDenied, "can't write host memory that is read-only");
+        Ok(())
+    }
+
+    fn part(&self, offset: u64, length: u64) -> Result<HostMemory> {
+        let length = subrange(offset, length, self.len() as u64, "host memory")?;
+        // SAFETY: the part lies inside the memory, as `subrange` checked.
+        unsafe {
+            let address = self.memory.address().add(offset as usize);
+            Ok(HostMemory::new(address, length as usize, self.is_writable()))
+        }
+    }
+}
+
+impl fmt::Debug for HostBytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.memory.fmt(f)
+    }
+}

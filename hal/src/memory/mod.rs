@@ -1,0 +1,24 @@
+//! Memory: allocating and importing it, and reaching it from the host.
+
+mod allocator;
+mod block;
+mod buffer;
+mod element;
+mod flags;
+mod host_bytes;
+mod mapping;
+mod pool;
+mod staging;
+mod view;
+
+pub use allocator::{Allocator, BufferParams};
+pub(crate) use block::Block;
+pub(crate) use buffer::{Allocation, subrange};
+pub use buffer::{Buffer, WHOLE_BUFFER};
+pub use element::{ElementKind, ElementType};
+pub use flags::{BufferCompatibility, BufferUsage, MemoryAccess, MemoryType};
+pub use host_bytes::HostBytes;
+pub use mapping::{Mapping, MappingMode};
+pub(crate) use pool::Pool;
+pub use pool::{MemoryCounters, Statistics};
+pub use view::BufferView;

@@ -1,0 +1,14 @@
+//! The queue: what can be asked of it, and how the host holds and releases that work.
+
+mod api;
+mod file;
+mod host_threads;
+mod ledger;
+mod operation;
+pub(crate) mod worklist;
+
+pub use api::{Queue, QueueAffinity};
+pub use file::File;
+pub(crate) use host_threads::HostThreads;
+pub(crate) use ledger::{Ledger, QueueId};
+pub(crate) use operation::{Operation, Work, enqueue};

@@ -1,0 +1,314 @@
+//! One queued operation, from being held, through running, to signalling.
+//!
+//! It *starts* when each wait is met, or on an in-order queue is promised: its signal has been
+//! submitted to that same queue. It *finishes* when it has run and each wait is really met, so a
+//! failure upstream reaches its signals even if it started early.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use halvik_driver_api::Features;
+use halvik_status::{Error, Result, ensure};
+use parking_lot::{Mutex, MutexGuard};
+use smallvec::SmallVec;
+
+use super::QueueAffinity;
+use super::worklist::{self, Step};
+use crate::commands::{Batch, Bound};
+use crate::device::Core;
+use crate::memory::Allocation;
+use crate::profile::Span;
+use crate::sync::{Waiter, WaiterKey, check_rises};
+use crate::{Fence, Semaphore};
+
+pub(crate) enum Work {
+    Barrier,
+    Alloca {
+        allocation: Arc<Allocation>,
+        host_local: bool,
+    },
+    Dealloca(Arc<Allocation>),
+    Commands(Batch),
+    /// Something that may block, for a host thread.
+    Host(Box<dyn FnOnce() -> Result<()> + Send>),
+}
+
+impl Work {
+    /// Whether the order of the device's queue is all that it needs. The host's own reads and
+    /// writes are outside that order.
+    fn can_start_early(&self) -> bool {
+        match self {
+            Self::Barrier | Self::Alloca { .. } | Self::Dealloca(_) => true,
+            Self::Commands(batch) => !batch.touches_host_memory(),
+            Self::Host(_) => false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Blocked,
+    Running,
+    /// Ended without running.
+    Cancelled,
+}
+
+struct State {
+    phase: Phase,
+    /// Waits that are neither met nor promised, plus one until all have been subscribed.
+    to_start: usize,
+    /// Waits that aren't met, plus one until it has run.
+    to_finish: usize,
+    failure: Option<Error>,
+    work: Option<Work>,
+    /// What the driver is using.
+    bound: Option<Bound>,
+    subscriptions: SmallVec<[(Semaphore, WaiterKey); 1]>,
+    /// When it started, if the device was being profiled.
+    started: Option<Instant>,
+}
+
+pub(crate) struct Operation {
+    state: Mutex<State>,
+    name: &'static str,
+    affinity: QueueAffinity,
+    signal: Fence,
+    ticket: u64,
+    with_driver: AtomicBool,
+    core: Arc<Core>,
+    /// Last, so that it is dropped after `core`.
+    _presence: Arc<()>,
+}
+
+/// Queues validated work. After `Ok`, `signal` will be signalled or failed.
+pub(crate) fn enqueue(
+    core: &Arc<Core>,
+    name: &'static str,
+    affinity: QueueAffinity,
+    wait: &Fence,
+    signal: &Fence,
+    work: Work,
+) -> Result<()> {
+    check_signals(wait, signal).map_err(|error| error.context(name))?;
+    let ledger = core.ledger();
+    let early = (core.has(Features::IN_ORDER) && work.can_start_early()).then_some(ledger.queue);
+    let state = Mutex::new(State {
+        phase: Phase::Blocked,
+        to_start: wait.len() + 1,
+        to_finish: wait.len() + 1,
+        failure: None,
+        work: Some(work),
+        bound: None,
+        subscriptions: SmallVec::new(),
+        started: None,
+    });
+    signal.iter().for_each(|(semaphore, _)| semaphore.set_signaller(core));
+    let (signal, core, with_driver) = (signal.clone(), core.clone(), AtomicBool::new(false));
+    let operation = ledger.enter(|ticket, _presence| Operation {
+        state,
+        name,
+        affinity,
+        signal,
+        ticket,
+        with_driver,
+        core,
+        _presence,
+    });
+    worklist::run(|| {
+        if let Err(lost) = ledger.check_alive() {
+            return operation.cancel(&lost);
+        }
+        for (semaphore, value) in wait.iter() {
+            let waiter = Waiter::Operation { operation: operation.clone(), early, promised: false };
+            let Some(key) = semaphore.subscribe(value, waiter) else { continue };
+            let mut state = operation.state.lock();
+            if state.phase == Phase::Cancelled {
+                drop(state);
+                return semaphore.unsubscribe(key);
+            }
+            state.subscriptions.push((semaphore.clone(), key));
+        }
+        operation.unblock();
+    });
+    Ok(())
+}
+
+/// Refuses a signal that would not mark the end of the work, because it can't raise its semaphore.
+fn check_signals(wait: &Fence, signal: &Fence) -> Result<()> {
+    for (semaphore, value) in signal.iter() {
+        // A semaphore that has failed is no fault of this call, and stays as it is.
+        if let Ok(now) = semaphore.query() {
+            check_rises(now, value)?;
+        }
+        if let Some(awaited) = wait.value_of(semaphore) {
+            ensure!(
+                value > awaited,
+                InvalidArgument,
+                "it waits for {awaited} and signals {value} on one semaphore; the signal must be greater"
+            );
+        }
+    }
+    Ok(())
+}
+
+impl Operation {
+    /// One wait no longer holds it back.
+    pub(crate) fn unblock(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        state.to_start -= 1;
+        if state.to_start == 0 && state.phase == Phase::Blocked {
+            state.phase = Phase::Running;
+            self.core.ledger().running.fetch_add(1, Ordering::AcqRel);
+            drop(state);
+            worklist::push(Step::Start(self.clone()));
+        }
+    }
+
+    /// One wait is met or has failed. If it was `promised`, it has been unblocked for it already.
+    pub(crate) fn wait_ended(self: &Arc<Self>, promised: bool, outcome: Result<(), &Error>) {
+        if let Err(cause) = outcome {
+            self.cancel(cause);
+        }
+        if !promised {
+            self.unblock();
+        }
+        self.count_down(self.state.lock(), outcome.err());
+    }
+
+    /// The work itself has ended.
+    pub(super) fn ran(self: &Arc<Self>, outcome: Result<()>) {
+        self.count_down(self.state.lock(), outcome.as_ref().err());
+    }
+
+    fn count_down(self: &Arc<Self>, mut state: MutexGuard<'_, State>, failure: Option<&Error>) {
+        if state.failure.is_none() {
+            state.failure = failure.cloned();
+        }
+        state.to_finish -= 1;
+        if state.to_finish == 0 {
+            drop(state);
+            worklist::push(Step::Finish(self.clone()));
+        }
+    }
+
+    /// Fails it without running it, unless it has been released already.
+    pub(super) fn cancel(self: &Arc<Self>, cause: &Error) {
+        let mut state = self.state.lock();
+        if state.phase == Phase::Blocked {
+            (state.phase, state.failure) = (Phase::Cancelled, Some(cause.clone()));
+            drop(state);
+            worklist::push(Step::Finish(self.clone()));
+        }
+    }
+
+    /// The device is lost. Its driver may never complete this, so those who wait are told now; what
+    /// the driver may still be using stays alive.
+    pub(super) fn abort(self: &Arc<Self>, cause: &Error) {
+        self.cancel(cause);
+        if self.with_driver.load(Ordering::SeqCst) {
+            self.signal.fail(cause.clone());
+        }
+    }
+
+    /// Whether `ticket` is this operation's, and the driver still had it.
+    pub(super) fn claim_completion(&self, ticket: u64) -> bool {
+        self.ticket == ticket && self.with_driver.swap(false, Ordering::SeqCst)
+    }
+
+    pub(super) fn start(self: Arc<Self>) {
+        let mut state = self.state.lock();
+        state.started = self.core.profiler.is_recording().then(Instant::now);
+        let (work, failure) = (state.work.take(), state.failure.clone());
+        drop(state);
+        let runnable = failure.map_or_else(|| self.core.ledger().check_alive(), Err);
+        let outcome = match (runnable, work.expect("an operation starts once")) {
+            (Err(cause), _) => Err(cause),
+            (_, Work::Barrier) => Ok(()),
+            (_, Work::Alloca { allocation, host_local }) => allocation.bind(host_local),
+            (_, Work::Dealloca(allocation)) => {
+                allocation.release();
+                Ok(())
+            }
+            (_, Work::Commands(batch)) if batch.is_empty() => Ok(()),
+            (_, Work::Commands(batch)) => match self.submit(batch) {
+                Ok(()) => return self.promise_signals(),
+                Err(error) => Err(error.context(self.name)),
+            },
+            (_, Work::Host(call)) => match self.run_on_host(call) {
+                Ok(()) => return,
+                Err(error) => Err(error),
+            },
+        };
+        if outcome.is_ok() {
+            self.promise_signals();
+        }
+        self.ran(outcome);
+    }
+
+    /// After `Ok`, the driver ends the work.
+    fn submit(&self, batch: Batch) -> Result<()> {
+        let core = &self.core;
+        let mut bound =
+            batch.bind(core.has(Features::TIMESTAMPS) && core.profiler.times_dispatches())?;
+        let submission = bound.submission(self.ticket);
+        self.state.lock().bound = Some(bound);
+        self.with_driver.store(true, Ordering::SeqCst);
+        // SAFETY: a batch is validated, and `bound` stays in the state until `finish`, which comes
+        // after the driver's completion.
+        unsafe { core.raw.submit(&submission) };
+        // A loss that came just before the driver had this operation didn't fail its signals.
+        if let Err(lost) = core.ledger().check_alive()
+            && self.with_driver.load(Ordering::SeqCst)
+        {
+            self.signal.fail(lost);
+        }
+        Ok(())
+    }
+
+    /// After `Ok`, a host thread ends the work.
+    fn run_on_host(self: &Arc<Self>, call: Box<dyn FnOnce() -> Result<()> + Send>) -> Result<()> {
+        let this = self.clone();
+        self.core.host_threads.run(Box::new(move || {
+            let outcome = catch_unwind(AssertUnwindSafe(call))
+                .unwrap_or_else(|payload| Err(Error::from_panic("a host call", &*payload)));
+            this.ran(outcome);
+        }))
+    }
+
+    fn promise_signals(&self) {
+        if self.core.has(Features::IN_ORDER) {
+            let queue = self.core.ledger().queue;
+            self.signal.iter().for_each(|(semaphore, value)| semaphore.promise(queue, value));
+        }
+    }
+
+    pub(super) fn finish(self: Arc<Self>) {
+        let mut state = self.state.lock();
+        let (work, bound, failure) = (state.work.take(), state.bound.take(), state.failure.take());
+        let subscriptions = std::mem::take(&mut state.subscriptions);
+        let (phase, started) = (state.phase, state.started);
+        drop(state);
+
+        if phase == Phase::Cancelled {
+            subscriptions.iter().for_each(|(semaphore, key)| semaphore.unsubscribe(*key));
+        }
+        if let Some(started) = started {
+            let (name, affinity, failed) = (self.name, self.affinity, failure.is_some());
+            self.core.profiler.record(Span { name, affinity, started, failed }, bound.as_ref());
+        }
+        // Memory goes back before the signal, so that whoever waited can have it next.
+        worklist::contain(|| drop((work, bound)));
+        let ledger = self.core.ledger();
+        ledger.remove(self.ticket);
+        match failure {
+            Some(cause) => self.signal.fail(cause),
+            None => self.signal.iter().for_each(|(semaphore, value)| semaphore.advance(value)),
+        }
+        // Only now, when what it released counts as running.
+        if phase == Phase::Running {
+            ledger.running.fetch_sub(1, Ordering::AcqRel);
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Runs released work on the thread that released it, in a loop.
+//!
+//! Finishing an operation signals semaphores, which starts others, which may finish at once. Each
+//! step is pushed here instead of being called, so a chain of any length uses no stack and needs
+//! no scheduler thread.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use super::Operation;
+
+pub(super) enum Step {
+    Start(Arc<Operation>),
+    Finish(Arc<Operation>),
+}
+
+type Steps = RefCell<VecDeque<Step>>;
+
+thread_local! {
+    /// The list of the outermost [`run`] on this thread's stack. None of these needs a destructor
+    /// but `SPARE`, so a device can be dropped while a thread's other locals are.
+    static CURRENT: Cell<*const Steps> = const { Cell::new(std::ptr::null()) };
+    /// The last list's memory, for the next.
+    static SPARE: Cell<VecDeque<Step>> = const { Cell::new(VecDeque::new()) };
+    /// Whether this thread runs host calls, which their device waits for when it is dropped.
+    static IS_HOST_THREAD: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `action`, and then whatever it releases, unless a caller further up will.
+pub(crate) fn run<T>(action: impl FnOnce() -> T) -> T {
+    struct Reset;
+    impl Drop for Reset {
+        fn drop(&mut self) {
+            CURRENT.set(std::ptr::null());
+        }
+    }
+
+    if !CURRENT.get().is_null() {
+        return action();
+    }
+    let steps = RefCell::new(SPARE.try_with(Cell::take).unwrap_or_default());
+    CURRENT.set(&steps);
+    let reset = Reset;
+    let result = action();
+    loop {
+        let Some(step) = steps.borrow_mut().pop_front() else { break };
+        contain(|| match step {
+            Step::Start(operation) => operation.start(),
+            Step::Finish(operation) => operation.finish(),
+        });
+    }
+    drop(reset);
+    let _ = SPARE.try_with(|spare| spare.set(steps.into_inner()));
+    result
+}
+
+pub(super) fn push(step: Step) {
+    run(|| {
+        // SAFETY: inside `run` this points at a list that is further up this thread's stack.
+        let mut steps = unsafe { &*CURRENT.get() }.borrow_mut();
+        match step {
+            // A start can run for long, and must not delay the news that other work is done.
+            Step::Finish(_) => steps.push_front(step),
+            Step::Start(_) => steps.push_back(step),
+        }
+    });
+}
+
+/// Runs code that can reach the user's (a waker, the drop of imported memory) on a thread that may
+/// be a driver's, where unwinding would abort. The panic hook has reported the panic.
+pub(crate) fn contain(action: impl FnOnce()) {
+    let _ = catch_unwind(AssertUnwindSafe(action));
+}
+
+pub(super) fn mark_host_thread() {
+    IS_HOST_THREAD.set(true);
+}
+
+/// Runs something that waits for a device's work or threads: now, or on a new thread if this one
+/// may be doing that very work. If no thread can be had, it doesn't run.
+pub(crate) fn outside(action: impl FnOnce() + Send + 'static) {
+    if CURRENT.get().is_null() && !IS_HOST_THREAD.get() {
+        action();
+    } else {
+        let _ = std::thread::Builder::new().name("halvik-close".into()).spawn(action);
+    }
+}

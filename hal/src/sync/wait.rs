@@ -1,0 +1,197 @@
+//! Waiting for a fence, as a thread or as a future.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::task::{Context, Poll, Waker};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use halvik_status::{Result, error};
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::{Fence, Semaphore, Waiter, WaiterKey};
+use crate::device::Core;
+use crate::queue::worklist;
+
+/// A few microseconds: less than parking and being woken costs.
+const SPINS_BEFORE_PARKING: u32 = 128;
+
+/// When to give up waiting. A [`Duration`] or an [`Instant`] converts to one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timeout {
+    /// Never.
+    Never,
+    /// After this long. Zero only looks.
+    After(Duration),
+    /// At this deadline.
+    At(Instant),
+}
+
+impl From<Duration> for Timeout {
+    fn from(duration: Duration) -> Self {
+        Self::After(duration)
+    }
+}
+
+impl From<Instant> for Timeout {
+    fn from(deadline: Instant) -> Self {
+        Self::At(deadline)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Goal {
+    All,
+    Any,
+}
+
+impl Goal {
+    fn is_met(self, fence: &Fence) -> Result<bool> {
+        match self {
+            Self::All => fence.is_reached(),
+            Self::Any => fence.iter().try_fold(fence.is_empty(), |any, (semaphore, value)| {
+                Ok(semaphore.has_reached(value)? || any)
+            }),
+        }
+    }
+}
+
+enum Sleeper {
+    Thread(Thread),
+    Task(Mutex<Waker>),
+}
+
+/// Wakes its sleeper when enough semaphores have been reached, or one has failed.
+pub(crate) struct Watch {
+    remaining: AtomicUsize,
+    /// Not 0 once the wait is over. Drivers read it while they have the thread.
+    over: AtomicU32,
+    sleeper: Sleeper,
+}
+
+impl Watch {
+    pub(super) fn notify(&self, failed: bool) {
+        if failed || self.remaining.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.over.store(1, Ordering::Release);
+            match &self.sleeper {
+                Sleeper::Thread(thread) => thread.unpark(),
+                Sleeper::Task(waker) => {
+                    let waker = waker.lock().clone();
+                    worklist::contain(|| waker.wake());
+                }
+            }
+        }
+    }
+
+    fn is_over(&self) -> bool {
+        self.over.load(Ordering::Acquire) != 0
+    }
+}
+
+/// A watch's place among the waiters of a fence's semaphores, given up when this is dropped.
+struct Subscription {
+    watch: Arc<Watch>,
+    keys: SmallVec<[(Semaphore, WaiterKey); 1]>,
+}
+
+impl Subscription {
+    fn new(fence: &Fence, goal: Goal, sleeper: Sleeper) -> Self {
+        let remaining = AtomicUsize::new(match goal {
+            Goal::All => fence.len(),
+            Goal::Any => 1,
+        });
+        let watch = Arc::new(Watch { remaining, over: AtomicU32::new(0), sleeper });
+        let subscribe = |(semaphore, value): (&Semaphore, u64)| {
+            let key = semaphore.subscribe(value, Waiter::Watch(watch.clone()))?;
+            Some((semaphore.clone(), key))
+        };
+        Self { keys: fence.iter().filter_map(subscribe).collect(), watch }
+    }
+
+    /// The devices that are expected to end the wait.
+    fn signallers(&self) -> SmallVec<[Arc<Core>; 1]> {
+        let mut cores = SmallVec::<[Arc<Core>; 1]>::new();
+        for core in self.keys.iter().filter_map(|(semaphore, _)| semaphore.signaller()) {
+            if !cores.iter().any(|known| Arc::ptr_eq(known, &core)) {
+                cores.push(core);
+            }
+        }
+        cores
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.keys.iter().for_each(|(semaphore, key)| semaphore.unsubscribe(*key));
+    }
+}
+
+pub(super) fn block_on(fence: &Fence, goal: Goal, timeout: Timeout) -> Result<()> {
+    if goal.is_met(fence)? {
+        return Ok(());
+    }
+    let deadline = match timeout {
+        Timeout::Never => None,
+        Timeout::After(duration) => Instant::now().checked_add(duration),
+        Timeout::At(deadline) => Some(deadline),
+    };
+    let remaining = || deadline.map(|it| it.saturating_duration_since(Instant::now()));
+    if remaining() != Some(Duration::ZERO) {
+        let subscription = Subscription::new(fence, goal, Sleeper::Thread(thread::current()));
+        let watch = &subscription.watch;
+        let goes_on = || !watch.is_over() && remaining() != Some(Duration::ZERO);
+        for core in subscription.signallers() {
+            if goes_on() {
+                core.raw.wait(&watch.over, remaining());
+            }
+        }
+        for _ in (0..SPINS_BEFORE_PARKING).take_while(|_| !watch.is_over()) {
+            std::hint::spin_loop();
+        }
+        while goes_on() {
+            remaining().map_or_else(thread::park, thread::park_timeout);
+        }
+    }
+    if goal.is_met(fence)? {
+        return Ok(());
+    }
+    let behind = fence.iter().find_map(|(semaphore, value)| {
+        let now = semaphore.query().ok().filter(|&now| now < value)?;
+        Some(format!(" for a semaphore to reach {value}; it is at {now}"))
+    });
+    Err(error!(DeadlineExceeded, "timed out waiting{}", behind.unwrap_or_default()))
+}
+
+/// Resolves when a [`Fence`] is reached or fails. It needs nothing of its executor.
+#[must_use = "futures do nothing unless they are awaited"]
+pub struct FenceFuture {
+    fence: Fence,
+    subscription: Option<Subscription>,
+}
+
+impl FenceFuture {
+    pub(super) fn new(fence: Fence) -> Self {
+        Self { fence, subscription: None }
+    }
+}
+
+impl Future for FenceFuture {
+    type Output = Result<()>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        let Self { fence, subscription } = self.get_mut();
+        match subscription.as_ref().map(|it| &it.watch.sleeper) {
+            Some(Sleeper::Task(waker)) => waker.lock().clone_from(context.waker()),
+            _ if fence.is_reached()? => {}
+            _ => {
+                let sleeper = Sleeper::Task(Mutex::new(context.waker().clone()));
+                let new = subscription.insert(Subscription::new(fence, Goal::All, sleeper));
+                new.signallers().iter().for_each(|core| core.raw.flush());
+            }
+        }
+        // Looking after the waker is in place means that no signal can slip between the two.
+        if fence.is_reached()? { Poll::Ready(Ok(())) } else { Poll::Pending }
+    }
+}

@@ -1,0 +1,85 @@
+//! Opens one shared library as a plugin.
+//!
+//! The file is read before it is loaded. So a library that is no plugin never has its code run, one
+//! that is cut off can't crash the system's loader, and one for another ABI is refused by name.
+
+use std::fs;
+use std::path::Path;
+
+use halvik_driver_api::Plugin;
+use halvik_driver_api::abi::{HALVIK_ABI_MAJOR, HalvikPluginEntry};
+use halvik_status::{Error, Result, bail, ensure, error};
+use object::read::ReadCache;
+use object::{Object, ObjectSegment};
+
+const ENTRY_PREFIX: &str = "halvik_plugin_v";
+
+/// The entry points of the library at `path`: one, unless it links several plugins.
+pub(crate) fn open(path: &Path) -> Result<Vec<Plugin>> {
+    // An absolute path keeps the system's loader from searching for a library of that name.
+    let path = std::path::absolute(path)?;
+    let symbols = entry_symbols(&path)?;
+    // SAFETY: a plugin is as trusted as any shared library that the user asks for.
+    let library = unsafe { libloading::Library::new(&path) }.map_err(loader_error)?;
+    // Unloading a GPU stack while a thread that used it lives crashes the process.
+    let library = Box::leak(Box::new(library));
+    let entry = |symbol: String| {
+        // SAFETY: a symbol of this name is an entry point of this ABI, and stays loaded.
+        unsafe {
+            let entry = library.get::<HalvikPluginEntry>(symbol.as_str()).map_err(loader_error)?;
+            Ok(Plugin::from_entry(*entry))
+        }
+    };
+    symbols.into_iter().map(entry).collect()
+}
+
+fn loader_error(cause: libloading::Error) -> Error {
+    let detail = std::error::Error::source(&cause).map_or(cause.to_string(), ToString::to_string);
+    error!(Unavailable, "the system can't load it: {detail}")
+}
+
+fn entry_symbols(path: &Path) -> Result<Vec<String>> {
+    let metadata = fs::metadata(path)?;
+    ensure!(metadata.is_file(), InvalidArgument, "it is not a file; expected a shared library");
+    let cache = ReadCache::new(fs::File::open(path)?);
+    let damaged =
+        |cause| error!(InvalidArgument, "it is not a shared library, or is damaged ({cause})");
+    let file = object::File::parse(&cache).map_err(damaged)?;
+    let ends = file.segments().map(|it| it.file_range()).map(|(at, size)| at.saturating_add(size));
+    let (needed, size) = (ends.max().unwrap_or(0), metadata.len());
+    ensure!(needed <= size, DataLoss, "it is cut off: it has {size} bytes of at least {needed}");
+
+    let (mut symbols, mut other_version) = (Vec::new(), None);
+    for name in exported_names(&file).map_err(damaged)? {
+        // Mach-O puts an underscore before every name.
+        let name = name.strip_prefix('_').unwrap_or(&name);
+        let Some(rest) = name.strip_prefix(ENTRY_PREFIX) else { continue };
+        match rest.split('_').next().and_then(|major| major.parse::<u32>().ok()) {
+            Some(HALVIK_ABI_MAJOR) => symbols.push(name.to_owned()),
+            Some(major) => other_version = Some((major, name.to_owned())),
+            None => {}
+        }
+    }
+    match other_version {
+        _ if !symbols.is_empty() => Ok(symbols),
+        Some((major, name)) => bail!(
+            Incompatible,
+            "it exports `{name}`, so it is for plugin ABI {major}, but this Halvik has ABI \
+             {HALVIK_ABI_MAJOR}; rebuild it against this release's halvik_driver.h"
+        ),
+        None => bail!(
+            InvalidArgument,
+            "it is not a Halvik plugin: it doesn't export `{ENTRY_PREFIX}{HALVIK_ABI_MAJOR}`"
+        ),
+    }
+}
+
+fn exported_names<'a>(file: &impl Object<'a>) -> object::Result<Vec<String>> {
+    let mut names = Vec::new();
+    for export in file.exports()? {
+        if let Some(name) = export?.name().name() {
+            names.push(String::from_utf8_lossy(name).into_owned());
+        }
+    }
+    Ok(names)
+}
