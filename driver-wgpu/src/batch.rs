@@ -1,0 +1,242 @@
+//! One `queue.submit`: recording it, and reading back what it produced.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use halvik_driver_api::{Error, Result, error};
+use wgpu::MapMode;
+
+use crate::bindings::View;
+use crate::buffer::Buffer;
+use crate::gpu::SharedGpu;
+use crate::hazards::HostUses;
+use crate::staging::{self, Chunk, Pool};
+use crate::timestamps::Queries;
+use crate::transfer::TransferKernels;
+
+/// A batch ends after this many steps, so that the GPU starts while the rest is recorded.
+const MAX_STEPS: usize = 1024;
+/// It also ends when it has this many staging chunks: 8 MiB.
+const MAX_CHUNKS: usize = 4;
+/// And when it uses this many runs of host memory, each of which later commands are compared with.
+const MAX_HOST_USES: usize = 128;
+
+/// A command: the number of its submission on this device, and its index there.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Place {
+    pub(crate) job: u64,
+    pub(crate) command: usize,
+}
+
+/// What bytes that come back from the GPU are for.
+pub(crate) enum Purpose {
+    /// The part of a download that starts at this offset.
+    Download(Place, usize),
+    /// The workgroup counts of an indirect dispatch.
+    Counts,
+    /// Two clock values for each of these commands.
+    Timestamps(Vec<Place>),
+}
+
+struct Readback {
+    chunk: usize,
+    bytes: Range<usize>,
+    purpose: Purpose,
+}
+
+/// What batches use one after another, each part made when first needed.
+pub(crate) struct Supplies {
+    uploads: Pool,
+    downloads: Pool,
+    scratch: Option<Arc<Buffer>>,
+    pub(crate) kernels: TransferKernels,
+}
+
+impl Supplies {
+    pub(crate) fn new() -> Self {
+        Self {
+            uploads: Pool::new(MapMode::Write),
+            downloads: Pool::new(MapMode::Read),
+            scratch: None,
+            kernels: TransferKernels::default(),
+        }
+    }
+
+    /// Frees the memory, and keeps the kernels.
+    pub(crate) fn trim(&mut self) {
+        *self = Self { kernels: std::mem::take(&mut self.kernels), ..Self::new() };
+    }
+}
+
+/// What a batch needs until it has finished.
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub(crate) host_uses: HostUses,
+    uploads: Vec<Chunk>,
+    downloads: Vec<Chunk>,
+    readbacks: Vec<Readback>,
+    map_failure: Arc<OnceLock<Error>>,
+}
+
+impl Batch {
+    /// Once it is submitted, has its staging mapped by the time that it has finished.
+    pub(crate) fn map_staging(&self) {
+        let uploads = self.uploads.iter().map(|chunk| (chunk, MapMode::Write, chunk.raw.size()));
+        let downloads = self.downloads.iter().map(|chunk| (chunk, MapMode::Read, chunk.used));
+        for (chunk, mode, size) in uploads.chain(downloads) {
+            let failure = self.map_failure.clone();
+            chunk.raw.map_async(mode, ..size, move |outcome| {
+                if let Err(why) = outcome {
+                    failure.get_or_init(|| map_error(why));
+                }
+            });
+        }
+    }
+
+    /// Hands over what the finished batch read back, in order, and returns its staging.
+    pub(crate) fn finish(
+        self,
+        supplies: &mut Supplies,
+        mut deliver: impl FnMut(Purpose, &[u8]),
+    ) -> Result<()> {
+        self.map_failure.get().cloned().map_or(Ok(()), Err)?;
+        let map = |chunk: &Chunk| chunk.raw.get_mapped_range(..chunk.used).map_err(map_error);
+        let views = self.downloads.iter().map(map).collect::<Result<Vec<_>>>()?;
+        for Readback { chunk, bytes, purpose } in self.readbacks {
+            deliver(purpose, &views[chunk][bytes]);
+        }
+        drop(views);
+        self.downloads.iter().for_each(|chunk| chunk.raw.unmap());
+        supplies.downloads.recycle(self.downloads);
+        supplies.uploads.recycle(self.uploads);
+        Ok(())
+    }
+}
+
+/// A batch that is being recorded. Consecutive dispatches share one compute pass; wgpu puts a
+/// barrier between any two steps that use the same buffer.
+pub(crate) struct Recorder<'a> {
+    pub(crate) gpu: &'a SharedGpu,
+    pub(crate) supplies: &'a mut Supplies,
+    pub(crate) batch: Batch,
+    pass: Option<wgpu::ComputePass<'static>>,
+    encoder: wgpu::CommandEncoder,
+    queries: Option<Queries>,
+    steps: usize,
+}
+
+impl<'a> Recorder<'a> {
+    pub(crate) fn new(gpu: &'a SharedGpu, supplies: &'a mut Supplies) -> Self {
+        let encoder = gpu.device.create_command_encoder(&Default::default());
+        let batch = Batch::default();
+        Self { gpu, supplies, batch, pass: None, encoder, queries: None, steps: 0 }
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.steps >= MAX_STEPS
+            || self.batch.uploads.len() + self.batch.downloads.len() >= MAX_CHUNKS
+            || self.batch.host_uses.len() >= MAX_HOST_USES
+            || self.queries.as_ref().is_some_and(Queries::is_full)
+    }
+
+    /// The encoder, for one step outside a compute pass.
+    pub(crate) fn encoder(&mut self) -> &mut wgpu::CommandEncoder {
+        self.steps += 1;
+        self.pass = None;
+        &mut self.encoder
+    }
+
+    /// Runs a pipeline over `views`. With `timed`, it gets a pass
+    /// of its own, which is timed for that command.
+    pub(crate) fn run(
+        &mut self,
+        pipeline: &wgpu::ComputePipeline,
+        views: &[View<'_>],
+        immediates: &[u32],
+        [x, y, z]: [u32; 3],
+        timed: Option<Place>,
+    ) -> Result<()> {
+        let group = self.gpu.bind_groups.lock().get(self.gpu, views)?;
+        self.steps += 1;
+        let mut timestamp_writes = None;
+        if let Some(place) = timed {
+            self.pass = None;
+            let queries = self.queries.take().map_or_else(|| Queries::new(self.gpu), Ok)?;
+            timestamp_writes = Some(self.queries.insert(queries).next(place));
+        }
+        let mut pass = self.pass.take().unwrap_or_else(|| {
+            let descriptor = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
+            self.encoder.begin_compute_pass(&descriptor).forget_lifetime()
+        });
+        pass.set_pipeline(pipeline);
+        pass.set_bind_group(0, &group, &[]);
+        if !immediates.is_empty() {
+            pass.set_immediates(0, bytemuck::cast_slice(immediates));
+        }
+        pass.dispatch_workgroups(x, y, z);
+        self.pass = timed.is_none().then_some(pass);
+        Ok(())
+    }
+
+    /// Copies whole words from the host to an aligned offset: at most [`staging::LARGE`] bytes.
+    pub(crate) fn write_words(&mut self, bytes: &[u8], target: &Buffer, offset: u64) -> Result<()> {
+        let size = bytes.len() as u64;
+        let at = self.supplies.uploads.reserve(self.gpu, &mut self.batch.uploads, size)?;
+        let chunk = self.batch.uploads[self.batch.uploads.len() - 1].raw.clone();
+        chunk.get_mapped_range_mut(at..at + size).map_err(map_error)?.copy_from_slice(bytes);
+        self.encoder().copy_buffer_to_buffer(&chunk, at, &target.raw, offset, size);
+        Ok(())
+    }
+
+    /// Brings bytes back to the host. The words that hold them fit in [`staging::LARGE`].
+    pub(crate) fn read(
+        &mut self,
+        source: &wgpu::Buffer,
+        bytes: Range<u64>,
+        purpose: Purpose,
+    ) -> Result<()> {
+        let start = bytes.start / 4 * 4;
+        let size = bytes.end.next_multiple_of(4) - start;
+        let at = self.supplies.downloads.reserve(self.gpu, &mut self.batch.downloads, size)?;
+        let chunk = self.batch.downloads.len() - 1;
+        let target = self.batch.downloads[chunk].raw.clone();
+        self.encoder().copy_buffer_to_buffer(source, start, &target, at, size);
+        let bytes = (at + bytes.start - start) as usize..(at + bytes.end - start) as usize;
+        self.batch.readbacks.push(Readback { chunk, bytes, purpose });
+        Ok(())
+    }
+
+    /// A buffer of [`staging::LARGE`] bytes that holds nothing between commands.
+    pub(crate) fn scratch(&mut self) -> Result<Arc<Buffer>> {
+        let make = || Buffer::allocate(self.gpu, staging::LARGE).map(Arc::new);
+        let buffer = self.supplies.scratch.take().map_or_else(make, Ok)?;
+        Ok(self.supplies.scratch.insert(buffer).clone())
+    }
+
+    /// Ends the recording; there are no commands if nothing was recorded.
+    pub(crate) fn end(mut self) -> Result<(Batch, Option<wgpu::CommandBuffer>)> {
+        if let Some(queries) = self.queries.take() {
+            let (resolved, size) = queries.resolve(self.encoder());
+            self.read(resolved, 0..size, Purpose::Timestamps(queries.places.clone()))?;
+        }
+        self.pass = None;
+        if self.steps == 0 {
+            return Ok((self.batch, None));
+        }
+        // The fence alone doesn't make the GPU's writes visible to the host.
+        let state = wgpu::BufferUses::MAP_READ;
+        let imports = self.batch.host_uses.written_imports();
+        let mut barriers =
+            imports.map(|buffer| wgpu::BufferTransition { buffer, state }).peekable();
+        if barriers.peek().is_some() {
+            self.encoder.transition_resources(&mut barriers, std::iter::empty());
+        }
+        drop(barriers);
+        self.batch.uploads.iter().for_each(|chunk| chunk.raw.unmap());
+        Ok((self.batch, Some(self.encoder.finish())))
+    }
+}
+
+fn map_error(why: impl std::fmt::Display) -> Error {
+    error!(Internal, "a staging buffer could not be mapped: {why}")
+}

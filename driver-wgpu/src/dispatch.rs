@@ -1,0 +1,99 @@
+//! Records a dispatch: binds its ranges in the way that wgpu accepts, and splits a grid that is
+//! over the adapter's limit.
+
+use halvik_driver_api::{Dispatch, Result, ensure, error};
+use smallvec::SmallVec;
+
+use crate::batch::{Place, Recorder};
+use crate::bindings::View;
+use crate::device::GpuDevice;
+use crate::executable::Kernel;
+use crate::requirements;
+
+/// Records one piece of a grid of `counts` workgroups, and gives the number of pieces.
+pub(crate) fn record(
+    recorder: &mut Recorder<'_>,
+    dispatch: &Dispatch<'_, GpuDevice>,
+    counts: [u32; 3],
+    piece: u64,
+    timed: Option<Place>,
+) -> Result<u64> {
+    let gpu = recorder.gpu;
+    let kernel: &Kernel = &dispatch.executable.kernels[dispatch.kernel];
+    let grid = Grid { counts, limit: gpu.limits.max_compute_workgroups_per_dimension };
+    let pieces = grid.pieces();
+    if pieces == 0 {
+        return Ok(0);
+    }
+    ensure!(
+        pieces == 1 || kernel.splittable,
+        ResourceExhausted,
+        "kernel `{}` has too many constants for its {counts:?} workgroups to be split into the \
+         device's {} in each dimension",
+        kernel.source.name().escape_debug(),
+        grid.limit
+    );
+
+    let ranges: SmallVec<[_; 8]> = dispatch.bindings().collect();
+    // Kernels reach bytes through whole words, which the padding of every buffer leaves room for.
+    let lengths: SmallVec<[u64; 8]> =
+        ranges.iter().map(|range| range.map_or(0, |it| it.length.next_multiple_of(4))).collect();
+    let variant = kernel.variant(gpu, &lengths)?;
+    let slots = &variant.layout.slots;
+
+    // wgpu has no empty bindings, so they get a buffer whose contents mean nothing.
+    let is_empty = |slot: &halvik_shaders::Slot| slot.range(lengths[slot.binding]).is_empty();
+    let scratch = slots.iter().any(is_empty).then(|| recorder.scratch()).transpose()?;
+    let mut views = SmallVec::<[View<'_>; 8]>::new();
+    for slot in slots {
+        let part = slot.range(lengths[slot.binding]);
+        let (buffer, offset) = match (ranges[slot.binding], &scratch) {
+            (_, Some(scratch)) if part.is_empty() => (&**scratch, 0),
+            (Some(range), _) => (range.buffer, range.offset + part.start),
+            (None, _) => unreachable!("an empty binding has only empty slots"),
+        };
+        let wanted = (part.end - part.start).max(slot.min_length).next_multiple_of(4);
+        let size = wanted.min(buffer.raw.size() - offset);
+        if size < wanted && !requirements::is_passthrough(gpu, &kernel.source) {
+            let (binding, length) = (slot.binding, lengths[slot.binding]);
+            let short =
+                error!(OutOfRange, "binding {binding} has {length} bytes, but needs {wanted}");
+            return Err(kernel.blame(&short));
+        }
+        views.push(View { buffer, offset, size });
+    }
+
+    let (base, size) = grid.piece(piece);
+    let mut immediates = SmallVec::<[u32; 32]>::from_slice(dispatch.constants);
+    if kernel.splittable {
+        immediates.extend(base.into_iter().chain(counts));
+    }
+    recorder.run(&variant.pipeline, &views, &immediates, size, timed)?;
+    Ok(pieces)
+}
+
+/// Workgroups, in pieces of at most `limit` in each dimension.
+struct Grid {
+    counts: [u32; 3],
+    limit: u32,
+}
+
+impl Grid {
+    fn pieces(&self) -> u64 {
+        self.counts
+            .iter()
+            .map(|count| count.div_ceil(self.limit).into())
+            .fold(1, u64::saturating_mul)
+    }
+
+    /// The first workgroup of a piece, and its counts.
+    fn piece(&self, mut index: u64) -> ([u32; 3], [u32; 3]) {
+        let base = self.counts.map(|count| {
+            let pieces = u64::from(count.div_ceil(self.limit));
+            let position = index % pieces;
+            index /= pieces;
+            position as u32 * self.limit
+        });
+        (base, std::array::from_fn(|axis| (self.counts[axis] - base[axis]).min(self.limit)))
+    }
+}

@@ -1,0 +1,242 @@
+//! An open wgpu device, and the rules for calling it: errors become results, a loss is remembered,
+//! and threads take turns on OpenGL.
+
+use std::error::Error as StdError;
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use halvik_driver_api::{Error, Result, bail, ensure, error};
+use parking_lot::{Mutex, ReentrantMutex, ReentrantMutexGuard};
+use wgpu::wgc::device::WaitIdleError;
+use wgpu::{ErrorFilter, Features};
+
+use crate::adapters::{Adapter, Api};
+use crate::bindings::BindGroups;
+use crate::native::{self, Extras};
+use crate::pipeline_cache::PipelineCache;
+
+/// The features that kernels or the driver can use, each enabled where the adapter has it.
+const WANTED: Features = Features::IMMEDIATES
+    .union(Features::PASSTHROUGH_SHADERS)
+    .union(Features::PIPELINE_CACHE)
+    .union(Features::TIMESTAMP_QUERY)
+    .union(Features::SHADER_F16)
+    .union(Features::SHADER_F64)
+    .union(Features::SHADER_I16)
+    .union(Features::SHADER_INT64)
+    .union(Features::SHADER_INT64_ATOMIC_MIN_MAX)
+    .union(Features::SHADER_INT64_ATOMIC_ALL_OPS)
+    .union(Features::SHADER_FLOAT32_ATOMIC)
+    .union(Features::SUBGROUP)
+    .union(Features::SUBGROUP_BARRIER)
+    .union(Features::MEMORY_DECORATION_COHERENT)
+    .union(Features::MEMORY_DECORATION_VOLATILE)
+    .union(Features::EXPERIMENTAL_COOPERATIVE_MATRIX);
+
+/// Makes threads take turns on OpenGL. All its devices share one context, and wgpu panics when it
+/// has waited six seconds for that, as it would behind one long kernel.
+#[derive(Clone, Copy)]
+pub(crate) struct Gate(bool);
+
+impl Gate {
+    pub(crate) fn of(api: Api) -> Self {
+        Self(api == Api::Gl)
+    }
+
+    pub(crate) fn enter(self) -> Option<ReentrantMutexGuard<'static, ()>> {
+        static CONTEXT: ReentrantMutex<()> = ReentrantMutex::new(());
+        self.0.then(|| CONTEXT.lock())
+    }
+}
+
+/// Holds wgpu objects, and drops them inside the [`Gate`]. In a forked child it leaks them, as the
+/// GPU's driver would wait for threads that aren't there.
+pub(crate) struct Gated<T> {
+    value: Option<T>,
+    gate: Gate,
+    process: u32,
+}
+
+impl<T> Deref for Gated<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.value.as_ref().expect("only `drop` takes the value")
+    }
+}
+
+impl<T> Drop for Gated<T> {
+    fn drop(&mut self) {
+        if self.process != std::process::id() {
+            return std::mem::forget(self.value.take());
+        }
+        let _turn = self.gate.enter();
+        self.value = None;
+    }
+}
+
+/// What everything on one device shares.
+pub(crate) struct Gpu {
+    pub(crate) bind_groups: Mutex<BindGroups>,
+    pub(crate) pipeline_cache: PipelineCache,
+    pub(crate) queue: wgpu::Queue,
+    pub(crate) device: wgpu::Device,
+    pub(crate) adapter: Adapter,
+    pub(crate) features: Features,
+    pub(crate) limits: wgpu::Limits,
+    pub(crate) extras: Extras,
+    /// Whether SPIR-V goes to the GPU's driver directly, rather than through naga.
+    pub(crate) passthrough: bool,
+    pub(crate) gate: Gate,
+    process: u32,
+    lost: Arc<OnceLock<Error>>,
+}
+
+pub(crate) type SharedGpu = Arc<Gated<Gpu>>;
+
+impl Gpu {
+    pub(crate) fn open(adapter: &Adapter, passthrough: bool) -> Result<SharedGpu> {
+        let gate = Gate::of(adapter.api);
+        let _turn = gate.enter();
+        let (features, limits) = (adapter.raw.features() & WANTED, adapter.raw.limits());
+        let descriptor = wgpu::DeviceDescriptor {
+            required_features: features,
+            required_limits: limits.clone(),
+            // SAFETY: the one experimental feature, cooperative matrices, is only switched on for
+            // passthrough SPIR-V; naga is never allowed to use it.
+            experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
+            // The host pools buffers, so large blocks here would only hold freed memory back.
+            memory_hints: wgpu::MemoryHints::MemoryUsage,
+            ..Default::default()
+        };
+        let (device, queue, extras) = native::open(&adapter.raw, &descriptor)
+            .map_err(|why| error!(Unavailable, "can't open {}: {why}", adapter.listing().name))?;
+
+        let lost = Arc::new(OnceLock::new());
+        let cause = lost.clone();
+        device.set_device_lost_callback(move |_, message| {
+            cause.get_or_init(|| error!(Unavailable, "the GPU was lost: {message}"));
+        });
+        // With no scope to say whose work an error spoiled, no later result can be trusted.
+        let cause = lost.clone();
+        device.on_uncaptured_error(Arc::new(move |error| {
+            cause.get_or_init(|| convert(error));
+        }));
+
+        let process = std::process::id();
+        let gpu = Self {
+            bind_groups: Mutex::default(),
+            pipeline_cache: PipelineCache::new(&adapter.info, features),
+            queue,
+            device,
+            adapter: adapter.clone(),
+            features,
+            limits,
+            extras,
+            passthrough,
+            gate,
+            process,
+            lost,
+        };
+        Ok(Arc::new(Gated { value: Some(gpu), gate, process }))
+    }
+
+    pub(crate) fn gated<T>(&self, value: T) -> Gated<T> {
+        Gated { value: Some(value), gate: self.gate, process: self.process }
+    }
+
+    /// Whether this process is a fork of the one that opened the device.
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.process != std::process::id()
+    }
+
+    pub(crate) fn check_process(&self) -> Result<()> {
+        ensure!(
+            !self.is_inherited(),
+            FailedPrecondition,
+            "this GPU device was opened before the process forked; open a new one in the child"
+        );
+        Ok(())
+    }
+
+    /// Fails with the cause if the device is lost.
+    pub(crate) fn check_alive(&self) -> Result<()> {
+        self.lost.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Marks the device as lost, and gives the first cause.
+    pub(crate) fn lose(&self, cause: Error) -> Error {
+        self.lost.get_or_init(|| cause).clone()
+    }
+
+    /// Runs calls to wgpu, and fails with the first error that they report.
+    pub(crate) fn checked<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
+        let _turn = self.gate.enter();
+        // Separate variables are dropped last first, which wgpu insists on even in a panic.
+        let validation = self.device.push_error_scope(ErrorFilter::Validation);
+        let internal = self.device.push_error_scope(ErrorFilter::Internal);
+        let memory = self.device.push_error_scope(ErrorFilter::OutOfMemory);
+        let value = work();
+        let errors = [memory, internal, validation].map(|scope| pollster::block_on(scope.pop()));
+        // A lost device reports nothing to a scope.
+        self.check_alive()?;
+        errors.into_iter().flatten().next().map_or(Ok(value), |error| Err(convert(error)))
+    }
+
+    pub(crate) fn create_buffer(
+        &self,
+        size: u64,
+        usage: wgpu::BufferUsages,
+    ) -> Result<wgpu::Buffer> {
+        let _turn = self.gate.enter();
+        let mapped_at_creation = usage.contains(wgpu::BufferUsages::MAP_WRITE);
+        let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation };
+        let buffer = self.checked(|| self.device.create_buffer(&descriptor));
+        let buffer = buffer.and_then(|buffer| native::check_memory(&self.device).map(|()| buffer));
+        buffer.map_err(|error| {
+            error.context(format_args!("allocating {size} bytes on {}", self.adapter.info.name))
+        })
+    }
+
+    /// Submits commands, and gives the number to [`wait`](Self::wait) for. Both go to wgpu's core,
+    /// because `wgpu::Device::poll` panics where the core returns an error.
+    pub(crate) fn submit(&self, commands: wgpu::CommandBuffer) -> Result<u64> {
+        let (Some(queue), Some(commands)) = (self.queue.as_core(), commands.as_core()) else {
+            bail!(Internal, "wgpu's queue is not a native one");
+        };
+        let number = self.checked(|| queue.submit(&[commands]))?;
+        number.ok_or_else(|| error!(Internal, "wgpu refused a submission, and gave no reason"))
+    }
+
+    /// Whether a submission finished within `patience`. An error means that the device is lost.
+    pub(crate) fn wait(&self, submission: u64, patience: Duration) -> Result<bool> {
+        let Some(device) = self.device.as_core() else {
+            bail!(Internal, "wgpu's device is not a native one");
+        };
+        let wait = wgpu::wgt::PollType::Wait {
+            submission_index: Some(submission),
+            timeout: Some(patience),
+        };
+        let finished = match device.poll(wait) {
+            Ok(_) => true,
+            Err(WaitIdleError::Timeout) => false,
+            Err(why) => return Err(self.lose(error!(Unavailable, "the GPU was lost: {why}"))),
+        };
+        self.check_alive().map(|()| finished)
+    }
+}
+
+fn convert(error: wgpu::Error) -> Error {
+    if matches!(error, wgpu::Error::OutOfMemory { .. }) {
+        return error!(ResourceExhausted, "the GPU is out of memory");
+    }
+    let mut causes: Vec<_> =
+        std::iter::successors(error.source(), |&cause| cause.source()).map(describe).collect();
+    causes.dedup();
+    error!(Internal, "wgpu reported an error: {}", causes.join(": "))
+}
+
+fn describe(cause: &dyn StdError) -> String {
+    cause.to_string().trim().to_owned()
+}

@@ -1,0 +1,63 @@
+//! What wgpu doesn't offer and we take from the graphics API itself, where the platform has it.
+
+#[cfg(any(windows, target_os = "linux", target_os = "android", target_os = "freebsd"))]
+mod gl;
+#[cfg(any(windows, target_os = "linux", target_os = "android", target_os = "freebsd"))]
+mod vulkan;
+
+#[cfg(not(any(windows, target_os = "linux", target_os = "android", target_os = "freebsd")))]
+pub(crate) use elsewhere::{check_memory, import, open};
+#[cfg(any(windows, target_os = "linux", target_os = "android", target_os = "freebsd"))]
+pub(crate) use {
+    gl::check_memory,
+    vulkan::{import, open},
+};
+
+/// The abilities of a device that wgpu's features and limits don't describe.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Extras {
+    /// The granularity at which host memory can be imported, if it can.
+    pub(crate) import_alignment: Option<usize>,
+    /// The version of Vulkan that the device runs at, packed as Vulkan does; 0 on another API.
+    pub(crate) vulkan_version: u32,
+    pub(crate) int8: bool,
+    pub(crate) storage_8bit: bool,
+    pub(crate) uniform_8bit: bool,
+    pub(crate) dot_product: bool,
+    pub(crate) variable_pointers: bool,
+    /// Subgroup operations on 8-, 16- and 64-bit values.
+    pub(crate) subgroup_types: bool,
+}
+
+/// An open device, or why there is none.
+type Opened = Result<(wgpu::Device, wgpu::Queue, Extras), String>;
+
+fn open_plainly(adapter: &wgpu::Adapter, descriptor: &wgpu::DeviceDescriptor<'_>) -> Opened {
+    let opened = pollster::block_on(adapter.request_device(descriptor));
+    let (device, queue) = opened.map_err(|why| why.to_string())?;
+    Ok((device, queue, Extras::default()))
+}
+
+#[cfg(not(any(windows, target_os = "linux", target_os = "android", target_os = "freebsd")))]
+mod elsewhere {
+    use halvik_driver_api::{HostMemory, Result, bail};
+
+    pub(crate) fn open(
+        adapter: &wgpu::Adapter,
+        descriptor: &wgpu::DeviceDescriptor<'_>,
+    ) -> super::Opened {
+        super::open_plainly(adapter, descriptor)
+    }
+
+    pub(crate) fn check_memory(_: &wgpu::Device) -> Result<()> {
+        Ok(())
+    }
+
+    pub(crate) fn import(
+        _: &crate::gpu::Gpu,
+        _: HostMemory,
+        _: wgpu::BufferUsages,
+    ) -> Result<(wgpu::Buffer, u64)> {
+        bail!(Unimplemented, "this adapter can't import host memory")
+    }
+}

@@ -1,0 +1,190 @@
+//! Fills, copies, uploads and downloads at any byte offset and length.
+//!
+//! wgpu moves only whole words between two different buffers, and fills only with zeros. It gets
+//! all that it can do, and the kernels of `transfer.wgsl` get the rest. Each function records the
+//! next piece of a command, of which `done` bytes are recorded already, and gives its length.
+
+use halvik_driver_api::Result;
+
+use crate::batch::{Place, Purpose, Recorder};
+use crate::bindings::View;
+use crate::buffer::Buffer;
+use crate::device::Range;
+use crate::gpu::Gpu;
+use crate::pipeline::Recipe;
+use crate::staging;
+
+/// The most that one run of a kernel writes: within every adapter's binding and workgroup limits.
+const KERNEL_PIECE: u64 = 16 << 20;
+/// The bytes that one workgroup writes.
+const WORKGROUP_BYTES: u64 = 128 * 4;
+/// Up to this length, one run of a kernel is cheaper than splitting off the ragged ends.
+const SHORT: u64 = 4096;
+
+/// The two kernels, each compiled when first needed; most programs need neither.
+#[derive(Default)]
+pub(crate) struct TransferKernels {
+    fill: Option<wgpu::ComputePipeline>,
+    copy: Option<wgpu::ComputePipeline>,
+}
+
+pub(crate) fn fill(
+    recorder: &mut Recorder<'_>,
+    target: Range<'_>,
+    pattern: &[u8],
+    done: u64,
+) -> Result<u64> {
+    let (offset, left) = (target.offset + done, target.length - done);
+    let mut length = left.min(KERNEL_PIECE);
+    if pattern.iter().all(|&byte| byte == 0) {
+        match whole_words(offset, left) {
+            Piece::Words(size) => {
+                recorder.encoder().clear_buffer(&target.buffer.raw, offset, Some(size));
+                return Ok(size);
+            }
+            Piece::Bytes(size) => length = size,
+        }
+    }
+    let row = std::array::from_fn(|index| pattern[index % pattern.len()]);
+    fill_bytes(recorder, target.buffer, offset, length, row)?;
+    Ok(length)
+}
+
+pub(crate) fn copy(
+    recorder: &mut Recorder<'_>,
+    source: Range<'_>,
+    target: Range<'_>,
+    done: u64,
+) -> Result<u64> {
+    let (from, to, left) = (source.offset + done, target.offset + done, target.length - done);
+    let piece = match from % 4 == to % 4 {
+        true => whole_words(to, left),
+        false => Piece::Bytes(left.min(KERNEL_PIECE)),
+    };
+    let (source, target) = (source.buffer, target.buffer);
+    match piece {
+        Piece::Words(size) if source.id != target.id => {
+            recorder.encoder().copy_buffer_to_buffer(&source.raw, from, &target.raw, to, size);
+            Ok(size)
+        }
+        Piece::Words(size) => {
+            let (scratch, size) = (recorder.scratch()?, size.min(staging::LARGE));
+            recorder.encoder().copy_buffer_to_buffer(&source.raw, from, &scratch.raw, 0, size);
+            recorder.encoder().copy_buffer_to_buffer(&scratch.raw, 0, &target.raw, to, size);
+            Ok(size)
+        }
+        Piece::Bytes(length) => {
+            let gpu = recorder.gpu;
+            let kernel = compiled(gpu, &mut recorder.supplies.kernels.copy, "copy", 2)?;
+            let views = [around(gpu, target, to, length), around(gpu, source, from, length)];
+            let source = [from - views[1].offset, views[1].size / 4 - 1].map(|it| it as u32);
+            run(recorder, &kernel, &views, to, length, source)?;
+            Ok(length)
+        }
+    }
+}
+
+pub(crate) fn upload(
+    recorder: &mut Recorder<'_>,
+    source: &[u8],
+    target: Range<'_>,
+    done: u64,
+) -> Result<u64> {
+    let (offset, source) = (target.offset + done, &source[done as usize..]);
+    let left = source.len() as u64;
+    if offset.is_multiple_of(4) && left >= 4 {
+        let size = (left / 4 * 4).min(staging::LARGE);
+        recorder.write_words(&source[..size as usize], target.buffer, offset)?;
+        return Ok(size);
+    }
+    // Part of one word, which travels as the pattern of a fill.
+    let length = left.min(4 - offset % 4);
+    let mut row = [0; 8];
+    row[offset as usize % 8..][..length as usize].copy_from_slice(&source[..length as usize]);
+    fill_bytes(recorder, target.buffer, offset, length, row)?;
+    Ok(length)
+}
+
+pub(crate) fn download(
+    recorder: &mut Recorder<'_>,
+    source: Range<'_>,
+    place: Place,
+    done: u64,
+) -> Result<u64> {
+    let offset = source.offset + done;
+    let length = (source.length - done).min(staging::LARGE - offset % 4);
+    let purpose = Purpose::Download(place, done as usize);
+    recorder.read(&source.buffer.raw, offset..offset + length, purpose)?;
+    Ok(length)
+}
+
+/// The length of the next piece of a range, and who can write it.
+enum Piece {
+    Words(u64),
+    Bytes(u64),
+}
+
+fn whole_words(offset: u64, length: u64) -> Piece {
+    match (offset % 4, length % 4) {
+        (0, 0) => Piece::Words(length),
+        _ if length <= SHORT => Piece::Bytes(length),
+        (0, tail) => Piece::Words(length - tail),
+        (phase, _) => Piece::Bytes(4 - phase),
+    }
+}
+
+/// Gives each byte in the range the value `row[its offset % 8]`.
+fn fill_bytes(
+    recorder: &mut Recorder<'_>,
+    target: &Buffer,
+    offset: u64,
+    length: u64,
+    row: [u8; 8],
+) -> Result<()> {
+    let kernel = compiled(recorder.gpu, &mut recorder.supplies.kernels.fill, "fill", 1)?;
+    let view = around(recorder.gpu, target, offset, length);
+    run(recorder, &kernel, &[view], offset, length, bytemuck::cast(row))
+}
+
+/// The least that can be bound and holds the range.
+fn around<'a>(gpu: &Gpu, buffer: &'a Buffer, offset: u64, length: u64) -> View<'a> {
+    let alignment = u64::from(gpu.limits.min_storage_buffer_offset_alignment).max(8);
+    let start = offset / alignment * alignment;
+    View { buffer, offset: start, size: (offset + length).next_multiple_of(4) - start }
+}
+
+fn run(
+    recorder: &mut Recorder<'_>,
+    kernel: &wgpu::ComputePipeline,
+    views: &[View<'_>],
+    offset: u64,
+    length: u64,
+    [first, second]: [u32; 2],
+) -> Result<()> {
+    let start = offset - views[0].offset;
+    let arguments = [start as u32, (start + length) as u32, first, second];
+    let workgroups = (offset % 4 + length).div_ceil(WORKGROUP_BYTES) as u32;
+    recorder.run(kernel, views, &arguments, [workgroups, 1, 1], None)
+}
+
+fn compiled(
+    gpu: &Gpu,
+    slot: &mut Option<wgpu::ComputePipeline>,
+    entry_point: &str,
+    bindings: usize,
+) -> Result<wgpu::ComputePipeline> {
+    if let Some(kernel) = slot {
+        return Ok(kernel.clone());
+    }
+    let source = wgpu::ShaderSource::Wgsl(include_str!("transfer.wgsl").into());
+    let descriptor = wgpu::ShaderModuleDescriptor { label: None, source };
+    let module = gpu.checked(|| gpu.device.create_shader_module(descriptor))?;
+    let recipe = Recipe {
+        module: &module,
+        entry_point,
+        bindings,
+        immediate_words: 4,
+        zero_workgroup_memory: false,
+    };
+    Ok(slot.insert(recipe.compile(gpu)?).clone())
+}
