@@ -69,6 +69,32 @@ impl Feature {
     }
 }
 
+/// The SPIR-V capabilities that naga can both write and read. Without the others, it writes plain
+/// arithmetic for the built-in functions that would use them.
+pub(crate) fn round_trip_capabilities() -> impl Iterator<Item = Capability> {
+    use Capability as C;
+    [
+        C::Shader,
+        C::Matrix,
+        C::Float16,
+        C::Float64,
+        C::Int16,
+        C::Int64,
+        C::StorageBuffer16BitAccess,
+        C::UniformAndStorageBuffer16BitAccess,
+        C::Int64Atomics,
+        C::AtomicFloat32AddEXT,
+        C::GroupNonUniform,
+        C::GroupNonUniformVote,
+        C::GroupNonUniformArithmetic,
+        C::GroupNonUniformBallot,
+        C::GroupNonUniformShuffle,
+        C::GroupNonUniformShuffleRelative,
+        C::GroupNonUniformQuad,
+    ]
+    .into_iter()
+}
+
 impl fmt::Display for Feature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match *self {

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use halvik_status::{Error, Result, ensure};
+use halvik_status::{Error, Result, ensure, error};
 
 use crate::layout::View;
-use crate::{Feature, Ir, Options, Prepared, Windows, ir, spirv};
+use crate::{Feature, Ir, Layout, Options, Prepared, Windows, ir, spirv, wgsl};
 
 /// What a kernel was written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +46,8 @@ pub struct Binding {
 pub(crate) enum Code {
     /// A module with one entry point, and only what that uses.
     Spirv(Vec<u32>),
+    /// The same, with its overrides fixed and its buffers numbered as the views are.
+    Wgsl(Box<Ir>),
 }
 
 /// One compute entry point.
@@ -73,6 +75,7 @@ impl Kernel {
     pub fn language(&self) -> Language {
         match self.code {
             Code::Spirv(_) => Language::Spirv,
+            Code::Wgsl(_) => Language::Wgsl,
         }
     }
 
@@ -135,22 +138,34 @@ impl Kernel {
 
     /// Prepares a SPIR-V kernel for a Vulkan driver. WGSL is refused.
     pub fn spirv(&self, options: &Options) -> Result<Prepared<Vec<u32>>> {
-        let Code::Spirv(words) = &self.code;
-        spirv::prepare(self, words, options, spirv::Reader::Vulkan).map_err(|e| self.blame(&e))
+        let code = match &self.code {
+            Code::Spirv(words) => spirv::for_vulkan(self, words, options),
+            Code::Wgsl(_) => Err(error!(InvalidArgument, "WGSL can only be prepared as naga IR")),
+        };
+        self.prepared(code, options)
     }
 
     /// Prepares the kernel as naga IR, with no overrides left in it.
     pub fn naga(&self, options: &Options) -> Result<Prepared<Ir>> {
-        let Code::Spirv(words) = &self.code;
-        spirv::prepare(self, words, options, spirv::Reader::Naga)
-            .and_then(|Prepared { code, layout }| {
-                Ok(Prepared { code: ir::from_spirv(&code)?, layout })
-            })
-            .map_err(|error| self.blame(&error))
+        let code = ir::on_large_stack(|| match &self.code {
+            Code::Spirv(words) => ir::from_spirv(&spirv::for_naga(self, words, options)?),
+            Code::Wgsl(ir) if options.windows.is_empty() => wgsl::prepare(self, ir, options),
+            // Windows are made in SPIR-V only.
+            Code::Wgsl(ir) => {
+                ir::from_spirv(&spirv::back_to_naga(self, &ir::to_spirv(ir)?, options)?)
+            }
+        });
+        self.prepared(code, options)
+    }
+
+    fn prepared<C>(&self, code: Result<C>, options: &Options) -> Result<Prepared<C>> {
+        let code = code.map_err(|error| self.blame(&error))?;
+        Ok(Prepared { code, layout: Layout::new(self, options) })
     }
 
     fn blame(&self, error: &Error) -> Error {
-        error.context(format_args!("kernel `{}`", self.name.escape_debug()))
+        let kernel = format!("kernel `{}`", self.name.escape_debug());
+        if error.message().starts_with(&kernel) { error.clone() } else { error.context(kernel) }
     }
 }
 

@@ -79,7 +79,7 @@ impl Slot {
 /// A buffer variable of the source.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct View {
-    /// Its SPIR-V id, or the index of its naga handle.
+    /// Its id in SPIR-V. In naga IR, its binding number is the view's position.
     pub(crate) variable: u32,
     pub(crate) binding: usize,
     pub(crate) kind: BufferKind,
@@ -108,7 +108,8 @@ pub struct Windows(Vec<Split>);
 /// index `i` becomes `i % elements` in window `i / elements`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Split {
-    variable: u32,
+    /// The position of the variable among the kernel's views.
+    view: usize,
     pub(crate) elements: u32,
     pub(crate) count: u32,
 }
@@ -119,13 +120,13 @@ impl Windows {
         self.0.is_empty()
     }
 
-    pub(crate) fn of(&self, view: &View) -> Option<Split> {
-        self.0.iter().copied().find(|split| split.variable == view.variable)
+    pub(crate) fn of(&self, view: usize) -> Option<Split> {
+        self.0.iter().copied().find(|split| split.view == view)
     }
 
     pub(crate) fn plan(views: &[View], lengths: &[u64], limit: u64) -> Result<Self> {
         let mut splits = Vec::new();
-        for view in views {
+        for (position, view) in views.iter().enumerate() {
             let binding = view.binding;
             let Some(&length) = lengths.get(binding) else {
                 bail!(InvalidArgument, "no length was given for binding {binding}");
@@ -134,19 +135,19 @@ impl Windows {
             if length <= limit {
                 continue;
             }
-            // A power of two, so that the kernel picks a window with a shift and a mask.
-            let fitted = view.tail.and_then(|tail| {
+            // A power of two, so that every window starts at an offset that can be bound.
+            let fitted = view.tail.filter(|_| view.kind == BufferKind::Storage).and_then(|tail| {
                 let most = limit.checked_sub(tail.offset)? / tail.stride;
                 let elements = 1u64 << most.checked_ilog2()?.min(31);
                 let step = elements * tail.stride;
-                let count = ((length - tail.offset) / tail.stride).div_ceil(elements);
+                let count = (length - tail.offset).div_ceil(step);
                 step.is_multiple_of(WINDOW_ALIGNMENT).then_some((elements, count))
             });
             let Some((elements, count)) = fitted else {
                 bail!(
                     ResourceExhausted,
                     "binding {binding} has {length} bytes, over the device's limit of {limit}, and \
-                     can't be split: its type must end in an array of small elements"
+                     can't be split: it must be a storage buffer that ends in an array of small elements"
                 );
             };
             ensure!(
@@ -156,7 +157,7 @@ impl Windows {
                  through {MAX_WINDOWS} windows of at most {limit} bytes"
             );
             let (elements, count) = (elements as u32, count as u32);
-            splits.push(Split { variable: view.variable, elements, count });
+            splits.push(Split { view: position, elements, count });
         }
         Ok(Self(splits))
     }
@@ -173,7 +174,7 @@ impl Layout {
     /// Gives each view its slots: one, or one for each window, in the order of the views.
     pub(crate) fn new(kernel: &Kernel, options: &Options) -> Self {
         let mut slots = Vec::new();
-        for view in &kernel.views {
+        for (position, view) in kernel.views.iter().enumerate() {
             let whole = Slot {
                 binding: view.binding,
                 kind: if options.all_writable { BufferKind::Storage } else { view.kind },
@@ -182,7 +183,7 @@ impl Layout {
                 offset: 0,
                 max_length: view.max_length(),
             };
-            let Some((split, tail)) = options.windows.of(view).zip(view.tail) else {
+            let Some((split, tail)) = options.windows.of(position).zip(view.tail) else {
                 slots.push(whole);
                 continue;
             };

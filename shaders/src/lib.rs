@@ -72,6 +72,7 @@ mod kernel;
 mod layout;
 mod source;
 mod spirv;
+mod wgsl;
 
 pub use feature::Feature;
 pub use ir::Ir;

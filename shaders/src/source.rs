@@ -2,7 +2,7 @@
 
 use halvik_status::{Result, bail, ensure};
 
-use crate::{Kernel, container, spirv};
+use crate::{Kernel, container, spirv, wgsl};
 
 /// The formats that [`load`] takes: the container that `iree-compile` emits for Vulkan, WGSL text,
 /// and one bare SPIR-V module.
@@ -16,6 +16,8 @@ pub(crate) const MAX_KERNELS: usize = 16384;
 pub(crate) const MAX_BINDINGS: usize = 256;
 /// The most 32-bit constants of a kernel.
 pub(crate) const MAX_CONSTANTS: u32 = 1024;
+/// The deepest nesting of branches and loops, which every later stage walks by recursion.
+pub(crate) const MAX_NESTING: usize = 256;
 
 /// An executable to load.
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +52,7 @@ pub fn load(source: &Source<'_>) -> Result<Vec<Kernel>> {
     );
     let kernels = match source.format {
         "vulkan-spirv-fb" => container::load(source),
+        "wgsl" => return wgsl::load(source),
         "spirv" => spirv::load(source),
         other => bail!(
             Unimplemented,

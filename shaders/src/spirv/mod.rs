@@ -1,27 +1,23 @@
 //! SPIR-V: reading it, reflecting on it, and the order of the passes that rewrite it.
 
+mod access;
 mod module;
 mod passes;
 mod reflect;
 mod types;
 
 use halvik_status::{Result, ensure};
+use rspirv::spirv::Decoration;
 
 pub(crate) use module::Module;
 pub(crate) use reflect::{Interface, kernel};
 
+use crate::layout::View;
 use crate::source::MAX_BYTES;
-use crate::{Kernel, Layout, Options, Prepared, Source};
+use crate::{Feature, Kernel, Layout, Options, Source};
 
 pub(crate) const NO_ADDRESSES: &str = "it takes its buffers by device address, which wgpu can't \
     bind; compile it with `--iree-vulkan-dispatch-abi=descriptors`";
-
-/// Who reads the rewritten module.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Reader {
-    Vulkan,
-    Naga,
-}
 
 /// Loads every entry point of a bare module.
 pub(crate) fn load(source: &Source<'_>) -> Result<Vec<Kernel>> {
@@ -37,23 +33,78 @@ pub(crate) fn load(source: &Source<'_>) -> Result<Vec<Kernel>> {
     names.iter().map(|name| kernel(module.clone(), name, source.constants, None)).collect()
 }
 
-pub(crate) fn prepare(
-    kernel: &Kernel,
-    words: &[u32],
-    options: &Options,
-    reader: Reader,
-) -> Result<Prepared<Vec<u32>>> {
-    let layout = Layout::new(kernel, options);
+/// Rewrites a kernel's module for a Vulkan driver.
+pub(crate) fn for_vulkan(kernel: &Kernel, words: &[u32], options: &Options) -> Result<Vec<u32>> {
     let mut module = Module::from_words(words)?;
-    let m = &mut module;
-    if options.workgroup_base || reader == Reader::Naga {
-        let immediates = passes::push_constants(m, layout.immediate_words)?;
-        if let Some(immediates) = immediates.filter(|_| options.workgroup_base) {
-            passes::workgroup_base(m, immediates, kernel.constant_count, kernel.workgroup_size)?;
+    if options.workgroup_base {
+        immediates(&mut module, kernel, options)?;
+    }
+    buffers(&mut module, kernel, &kernel.views, options)?;
+    Ok(module.into_words())
+}
+
+/// Rewrites a kernel's module so that it means the same to naga.
+pub(crate) fn for_naga(kernel: &Kernel, words: &[u32], options: &Options) -> Result<Vec<u32>> {
+    use Feature::{CooperativeMatrix, Int8, IntegerDotProduct, Storage8};
+    kernel
+        .require(|need| !matches!(need, Int8 | Storage8 | IntegerDotProduct | CooperativeMatrix))?;
+    mend(Module::from_words(words)?, kernel, &kernel.views, options)
+}
+
+/// The same, for a module that naga wrote from a WGSL kernel.
+pub(crate) fn back_to_naga(kernel: &Kernel, words: &[u32], options: &Options) -> Result<Vec<u32>> {
+    let module = Module::from_words(words)?;
+    let mut views = kernel.views.clone();
+    for (variable, _) in module.variables() {
+        let number = module.number(variable, None, Decoration::Binding);
+        if let Some(view) = number.and_then(|number| views.get_mut(number as usize)) {
+            view.variable = variable;
         }
     }
-    let variables: Vec<_> = kernel.views.iter().map(|view| view.variable).collect();
-    passes::slots(m, &variables, &layout.slots)?;
+    mend(module, kernel, &views, options)
+}
+
+fn mend(
+    mut module: Module,
+    kernel: &Kernel,
+    views: &[View],
+    options: &Options,
+) -> Result<Vec<u32>> {
+    let m = &mut module;
+    immediates(m, kernel, options)?;
+    passes::extended_arithmetic(m)?;
+    passes::signed_modulo(m)?;
+    passes::constant_operands(m)?;
+    passes::signedness(m)?;
+    passes::signed_atomics(m)?;
+    passes::nan_min_max(m)?;
+    passes::unordered_comparisons(m)?;
+    passes::float_classes(m)?;
+    passes::run_time_constants(m)?;
+    buffers(m, kernel, views, options)?;
+    // naga refuses an extension that it doesn't know, and needs none to be declared.
+    m.raw.extensions.clear();
+    Ok(module.into_words())
+}
+
+fn immediates(m: &mut Module, kernel: &Kernel, options: &Options) -> Result<()> {
+    match passes::push_constants(m, Layout::new(kernel, options).immediate_words)? {
+        Some(immediates) if options.workgroup_base => {
+            passes::workgroup_base(m, immediates, kernel.constant_count, kernel.workgroup_size)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn buffers(m: &mut Module, kernel: &Kernel, views: &[View], options: &Options) -> Result<()> {
+    let mut variables = Vec::new();
+    for (position, view) in views.iter().enumerate() {
+        match options.windows.of(position) {
+            Some(split) => variables.extend(passes::windows(m, view.variable, split)?),
+            None => variables.push(view.variable),
+        }
+    }
+    passes::slots(m, &variables, &Layout::new(kernel, options).slots)?;
     passes::prune(m);
-    Ok(Prepared { code: module.into_words(), layout })
+    Ok(())
 }

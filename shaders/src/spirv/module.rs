@@ -6,7 +6,7 @@ use std::mem::take;
 use halvik_status::{Error, Result, ensure, error};
 use rspirv::binary::Assemble;
 use rspirv::dr::{self, Instruction, Operand};
-use rspirv::spirv::{Decoration, MAGIC_NUMBER, Op, StorageClass};
+use rspirv::spirv::{Decoration, FunctionControl, MAGIC_NUMBER, Op, StorageClass};
 
 use crate::ir::guarded;
 
@@ -309,8 +309,52 @@ impl Module {
             }
             block.instructions = take(&mut self.emitted);
         }
+        functions.append(&mut self.raw.functions);
         self.raw.functions = functions;
         Ok(())
+    }
+
+    /// Adds a function. `body` is given its parameters, and emits its blocks; the first is open.
+    pub(super) fn function(
+        &mut self,
+        result: Id,
+        parameter_types: &[Id],
+        body: impl FnOnce(&mut Self, &[Id]) -> Result<()>,
+    ) -> Result<Id> {
+        let outer = take(&mut self.emitted);
+        let ty = self.intern(Op::TypeFunction, None, refs(&[&[result], parameter_types].concat()));
+        let control = Operand::FunctionControl(FunctionControl::INLINE);
+        let id = self.emit_operands(Op::Function, result, vec![control, Operand::IdRef(ty)]);
+        let mut function = dr::Function::new();
+        function.def = self.emitted.pop();
+        let parameters =
+            parameter_types.iter().map(|ty| self.emit(Op::FunctionParameter, *ty, &[]));
+        let parameters: Vec<_> = parameters.collect();
+        function.parameters = take(&mut self.emitted);
+        let entry = self.fresh_id();
+        self.label(entry);
+        body(self, &parameters)?;
+        for inst in std::mem::replace(&mut self.emitted, outer) {
+            match function.blocks.last_mut() {
+                Some(block) if inst.op() != Op::Label => block.instructions.push(inst),
+                _ => {
+                    function.blocks.push(dr::Block { label: Some(inst), instructions: Vec::new() })
+                }
+            }
+        }
+        function.end = Some(Instruction::new(Op::FunctionEnd, None, None, Vec::new()));
+        self.raw.functions.push(function);
+        Ok(id)
+    }
+
+    /// Starts a block of the function that is being added.
+    pub(super) fn label(&mut self, id: Id) {
+        self.push(Instruction::new(Op::Label, None, Some(id), Vec::new()));
+    }
+
+    /// Emits an instruction that has no result.
+    pub(super) fn statement(&mut self, op: Op, operands: Vec<Operand>) {
+        self.push(Instruction::new(op, None, None, operands));
     }
 
     /// Emits an instruction as it is.

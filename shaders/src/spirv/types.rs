@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use halvik_status::{Result, ensure};
 use rspirv::dr::{Instruction, Operand};
-use rspirv::spirv::{Decoration, Op, StorageClass};
+use rspirv::spirv::{Decoration, GlslStd450Op, Op, StorageClass};
 
 use super::module::{Id, Module, Parts, malformed, refs};
 use crate::layout::Tail;
@@ -12,7 +12,7 @@ use crate::layout::Tail;
 /// The most parts that a type or constant may have when written out as a tree. It bounds both the
 /// depth and the time of everything that walks one.
 const MAX_TYPE_PARTS: u32 = 2048;
-const MAX_TYPE_DEPTH: u32 = 32;
+pub(super) const MAX_TYPE_DEPTH: u32 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -139,6 +139,43 @@ impl Module {
 
     pub(super) fn u32(&mut self, value: u32) -> Id {
         self.constant(Numeric::U32, value.into())
+    }
+
+    /// Emits what it takes to see `value` as a `kind` of the same width.
+    pub(super) fn view_as(&mut self, value: Id, kind: Kind) -> Result<Id> {
+        let numeric = self.numeric(self.type_of(value)?)?;
+        if numeric.kind == kind {
+            return Ok(value);
+        }
+        let ty = self.numeric_type(numeric.with_kind(kind));
+        Ok(self.emit(Op::Bitcast, ty, &[value]))
+    }
+
+    /// Emits what it takes to make an integer unsigned and 32 bits wide.
+    pub(super) fn narrow(&mut self, value: Id) -> Result<Id> {
+        let numeric = self.numeric(self.type_of(value)?)?;
+        let value = self.view_as(value, Kind::Unsigned)?;
+        let ty = self.numeric_type(Numeric::U32.with_lanes(numeric.lanes));
+        Ok(if numeric.bits == 32 { value } else { self.emit(Op::UConvert, ty, &[value]) })
+    }
+
+    /// The type of a comparison of two values like this one.
+    pub(super) fn bools_for(&mut self, value: Id) -> Result<Id> {
+        let numeric = self.numeric(self.type_of(value)?)?;
+        Ok(self.numeric_type(numeric.with_kind(Kind::Bool)))
+    }
+
+    /// Which instruction of the `GLSL.std.450` set this is, if it is one.
+    pub(super) fn glsl_op(&self, inst: &Instruction) -> Option<GlslStd450Op> {
+        let [Operand::IdRef(set), Operand::LiteralExtInstInteger(number), ..] = inst.operands[..]
+        else {
+            return None;
+        };
+        let import =
+            self.raw.ext_inst_imports.iter().find(|import| import.result_id == Some(set))?;
+        let is_glsl =
+            matches!(&import.operands[..], [Operand::LiteralString(s)] if s == "GLSL.std.450");
+        GlslStd450Op::from_u32(number).filter(|_| is_glsl)
     }
 
     /// The bits of a scalar constant.

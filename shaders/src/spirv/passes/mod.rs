@@ -1,13 +1,25 @@
-//! The rewrites of a SPIR-V module, one to a file. Each leaves a valid module valid.
+//! The rewrites of a SPIR-V module, a kind to a file. Each leaves a valid module valid.
 
+mod constants;
+mod extended_arithmetic;
 mod isolate;
+mod nan;
 mod push_constants;
+mod signed_atomics;
+mod signedness;
 mod slots;
 mod specialise;
+mod windows;
 mod workgroup_base;
 
+pub(super) use constants::{constant_operands, run_time_constants};
+pub(super) use extended_arithmetic::extended_arithmetic;
 pub(super) use isolate::{isolate, prune};
+pub(super) use nan::{float_classes, nan_min_max, unordered_comparisons};
 pub(super) use push_constants::push_constants;
+pub(super) use signed_atomics::signed_atomics;
+pub(super) use signedness::{signed_modulo, signedness};
 pub(super) use slots::slots;
 pub(super) use specialise::specialise;
+pub(super) use windows::windows;
 pub(super) use workgroup_base::workgroup_base;

@@ -1,0 +1,90 @@
+//! WGSL: from text to one validated module for each entry point, and from that to prepared IR.
+
+mod overrides;
+mod reflect;
+mod text;
+mod workgroup_base;
+
+use halvik_status::{Result, ensure};
+use naga::{AddressSpace, Module, StorageAccess, Type, TypeInner};
+
+use crate::{Ir, Kernel, Options, Source, ir};
+use text::Text;
+
+/// The most entry points of a source. Each starts from a copy of the whole module.
+const MAX_ENTRY_POINTS: usize = 256;
+
+pub(crate) fn load(source: &Source<'_>) -> Result<Vec<Kernel>> {
+    let mut text = Text::new(source)?;
+    ensure!(
+        source.constants.is_empty(),
+        InvalidArgument,
+        "{}: WGSL takes overrides, but {} executable constants were given",
+        text.label(),
+        source.constants.len()
+    );
+    ir::on_large_stack(|| {
+        let module = text.parse()?;
+        reflect::check_supported(&module, &text)?;
+        let count = module.entry_points.len();
+        ensure!(
+            (1..=MAX_ENTRY_POINTS).contains(&count),
+            InvalidArgument,
+            "{}: expected 1 to {MAX_ENTRY_POINTS} `@compute` entry points, found {count}",
+            text.label()
+        );
+        let info = reflect::validate(&module, &text)?;
+        let values =
+            overrides::parse(&module, source.overrides).map_err(|e| e.context(text.label()))?;
+        let kernel = |name: &str| {
+            reflect::kernel(name, &module, overrides::apply(&module, &info, name, &values)?)
+        };
+        (module.entry_points.iter())
+            .map(|entry| {
+                let place = format!("{}: kernel `{}`", text.label(), entry.name);
+                kernel(&entry.name).map_err(|error| error.context(place))
+            })
+            .collect()
+    })
+}
+
+pub(crate) fn prepare(kernel: &Kernel, ir: &Ir, options: &Options) -> Result<Ir> {
+    let mut module = ir.module.clone();
+    if options.all_writable {
+        make_writable(&mut module);
+    }
+    if options.workgroup_base {
+        workgroup_base::add(&mut module, kernel.constant_count)?;
+    }
+    Ir::new(module)
+}
+
+/// Moves every buffer, and every pointer type that can point into one, to writable storage.
+fn make_writable(module: &mut Module) {
+    let writable = AddressSpace::Storage { access: StorageAccess::LOAD | StorageAccess::STORE };
+    let is_read_only = |space| match space {
+        AddressSpace::Storage { access } => !access.contains(StorageAccess::STORE),
+        other => other == AddressSpace::Uniform,
+    };
+    for (_, variable) in module.global_variables.iter_mut() {
+        if is_read_only(variable.space) {
+            variable.space = writable;
+        }
+    }
+    change_types(module, |_, inner| match *inner {
+        TypeInner::Pointer { base, space } if is_read_only(space) => {
+            Some(TypeInner::Pointer { base, space: writable })
+        }
+        _ => None,
+    });
+}
+
+/// Changes, in place, each type for which `change` gives another.
+fn change_types(module: &mut Module, change: impl Fn(&Module, &TypeInner) -> Option<TypeInner>) {
+    let changes = module.types.iter().filter_map(|(at, ty)| Some((at, change(module, &ty.inner)?)));
+    for (handle, inner) in changes.collect::<Vec<_>>() {
+        // The arena holds no type twice, and may have this one already. A name tells them apart.
+        let name = Some(format!("changed_{}", handle.index()));
+        module.types.replace(handle, Type { name, inner });
+    }
+}

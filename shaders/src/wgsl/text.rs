@@ -1,0 +1,178 @@
+//! WGSL text: decoding it, bounding it, parsing it, and pointing into it in errors.
+
+use std::fmt::{Display, Write};
+use std::ops::Range;
+
+use halvik_status::{Code, Error, Result, ensure, error};
+use naga::{Module, Span};
+
+use crate::Source;
+
+const MAX_BYTES: usize = 1 << 20;
+/// The most operators above one operand. naga's parser bounds brackets, but not chains.
+const MAX_CHAIN: usize = 2048;
+/// The most `else` branches. Each one in a chain is another level to naga.
+const MAX_ELSES: usize = 4096;
+/// The characters shown on each side of a fault in a long line.
+const SHOWN: usize = 60;
+
+pub(super) struct Text {
+    label: String,
+    text: String,
+}
+
+impl Text {
+    pub(super) fn new(source: &Source<'_>) -> Result<Self> {
+        let label = printable(if source.label.is_empty() { "wgsl" } else { source.label });
+        ensure!(
+            source.data.len() <= MAX_BYTES,
+            ResourceExhausted,
+            "{label} has {} bytes, over the limit of {MAX_BYTES} for WGSL",
+            source.data.len()
+        );
+        let text = match source.data {
+            [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+            [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+            [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).ok().map(str::to_owned),
+        };
+        let text =
+            text.ok_or_else(|| error!(InvalidArgument, "{label} isn't WGSL: expected UTF-8 text"))?;
+        let text = Self { label, text: text.replace("\r\n", "\n") };
+        text.check_depth()?;
+        Ok(text)
+    }
+
+    pub(super) fn label(&self) -> &str {
+        &self.label
+    }
+
+    pub(super) fn parse(&mut self) -> Result<Module> {
+        // Once for each time that a sane source would repeat the directive.
+        let mut retries = 0..4;
+        loop {
+            let fault = match naga::front::wgsl::parse_str(&self.text) {
+                Ok(module) => return Ok(module),
+                Err(fault) => fault,
+            };
+            let first = fault.labels().next().and_then(|(span, _)| span.to_range());
+            if let Some(range) =
+                retries.next().and(first).and_then(|word| self.enable_subgroups(word))
+            {
+                let blank =
+                    self.text[range.clone()].bytes().map(|b| if b == b'\n' { '\n' } else { ' ' });
+                self.text.replace_range(range, &blank.collect::<String>());
+                continue;
+            }
+            let mut message = self.report(fault.message(), fault.labels());
+            for note in fault.notes() {
+                let _ = write!(message, "\n  note: {}", printable(note));
+            }
+            return Err(Error::new(Code::InvalidArgument, message));
+        }
+    }
+
+    /// If `word` is `subgroups` in an `enable` directive, what to remove to be rid of it. WGSL
+    /// requires that directive; naga has the built-ins and refuses it.
+    fn enable_subgroups(&self, word: Range<usize>) -> Option<Range<usize>> {
+        self.text.get(word.clone()).filter(|word| *word == "subgroups")?;
+        let (before, after) =
+            (self.text[..word.start].trim_end(), self.text[word.end..].trim_start());
+        let start_of = |rest: &str| self.text.len() - rest.len();
+        let directive = before.rfind("enable").filter(|at| !before[*at..].contains(';'))?;
+        let others = after.strip_prefix(',').map_or(after, str::trim_start);
+        Some(match (before.strip_suffix(','), others.strip_prefix(';')) {
+            (Some(earlier), _) => earlier.len()..word.end,
+            (None, Some(rest)) => directive..start_of(rest),
+            (None, None) => word.start..start_of(others),
+        })
+    }
+
+    /// An error about the source at `span`.
+    pub(super) fn error(&self, code: Code, span: Span, message: impl Display) -> Error {
+        Error::new(code, self.report(&message.to_string(), [(span, "")].into_iter()))
+    }
+
+    /// `file:line:column: message`, then each marked place with its line of source.
+    pub(super) fn report<'a>(
+        &self,
+        message: &str,
+        marks: impl Iterator<Item = (Span, &'a str)>,
+    ) -> String {
+        let (mut place, mut excerpts) = (String::new(), String::new());
+        for (span, remark) in marks.take(4) {
+            let Some(range) = span.to_range() else { continue };
+            let Some((before, rest)) = self.text.split_at_checked(range.start) else { continue };
+            let line = before.matches('\n').count() + 1;
+            let before: Vec<_> = before.rsplit('\n').next().unwrap_or("").chars().collect();
+            if place.is_empty() {
+                place = format!(":{line}:{}", before.len() + 1);
+            }
+            let before: String = before[before.len().saturating_sub(SHOWN)..].iter().collect();
+            let rest: String = rest.chars().take_while(|c| *c != '\n').take(2 * SHOWN).collect();
+            let marked = rest.char_indices().take_while(|(at, _)| *at < range.len()).count();
+            let indent = before.chars().count();
+            let underline = format!("{:indent$}{} {remark}", "", "^".repeat(marked.max(1)));
+            let (source, underline) =
+                (printable(&(before + &rest)), printable(underline.trim_end()));
+            let _ = write!(excerpts, "\n{line:>5} | {source}\n      | {underline}");
+        }
+        format!("{}{place}: {}{excerpts}", self.label, printable(message))
+    }
+
+    /// Refuses text that would make naga recurse too deeply, from an upper bound on that depth.
+    fn check_depth(&self) -> Result<()> {
+        let bytes = self.text.as_bytes();
+        // The operators of the current operand, and for each open bracket: those before it, and the
+        // most in any of its finished arguments.
+        let (mut chain, mut open) = (0, Vec::new());
+        let (mut at, mut comments, mut elses) = (0, 0, 0);
+        while at < bytes.len() {
+            let mut step = 1;
+            match &bytes[at..] {
+                [b'/', b'*', ..] => (comments, step) = (comments + 1, 2),
+                [b'*', b'/', ..] if comments > 0 => (comments, step) = (comments - 1, 2),
+                _ if comments > 0 => {}
+                [b'/', b'/', ..] => {
+                    let ends_line =
+                        |c| matches!(c, '\n'..='\r' | '\u{85}' | '\u{2028}' | '\u{2029}');
+                    step = self.text[at..].find(ends_line).unwrap_or(bytes.len());
+                }
+                [b'e', b'l', b's', b'e', ..] => elses += 1,
+                [b';' | b'{' | b'}', ..] => (chain, open) = (0, Vec::new()),
+                [b'(' | b'[', ..] => {
+                    chain += 1;
+                    open.push((chain, chain));
+                }
+                [b',', ..] => {
+                    if let Some((before, most)) = open.last_mut() {
+                        (chain, *most) = (*before, chain.max(*most));
+                    }
+                }
+                [b')' | b']', ..] => chain = open.pop().map_or(chain, |(_, most)| chain.max(most)),
+                [byte, ..] if b"+-*/%&|^<>.!~".contains(byte) => chain += 1,
+                _ => {}
+            }
+            if chain > MAX_CHAIN || elses > MAX_ELSES {
+                let message = match chain > MAX_CHAIN {
+                    true => format!(
+                        "this expression has over {MAX_CHAIN} operators; split it with `let`"
+                    ),
+                    false => format!("the source has over {MAX_ELSES} `else` branches"),
+                };
+                return Err(self.error(Code::ResourceExhausted, Span::from(at..at + 1), message));
+            }
+            at += step;
+        }
+        Ok(())
+    }
+}
+
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
+    let (units, []) = bytes.as_chunks() else { return None };
+    char::decode_utf16(units.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
+}
+
+/// Text that can't steer a terminal, with as many characters as before.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}

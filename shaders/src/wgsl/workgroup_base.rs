@@ -1,0 +1,178 @@
+//! The workgroup base for WGSL: a new entry point moves the built-in ids and calls the old one.
+
+use halvik_status::{Result, bail};
+use naga::{
+    AddressSpace, BinaryOperator, Binding, BuiltIn, Expression, Function, GlobalVariable, Handle,
+    Literal, Module, Scalar, Span, Statement, StructMember, Type, TypeInner, VectorSize,
+};
+
+use crate::layout::GRID_WORDS;
+
+type Value = Handle<Expression>;
+
+/// Replaces the module's immediates with plain words: `constant_count` of them, then the grid's.
+pub(super) fn add(module: &mut Module, constant_count: u32) -> Result<()> {
+    // A module has one immediate variable, so the kernel's becomes a private copy.
+    let own = module
+        .global_variables
+        .iter_mut()
+        .find(|(_, variable)| variable.space == AddressSpace::Immediate);
+    let own = own.map(|(handle, variable)| {
+        variable.space = AddressSpace::Private;
+        (handle, variable.ty)
+    });
+    let immediates = declare_words(module, constant_count + GRID_WORDS);
+
+    let entry = &mut module.entry_points[0];
+    let workgroup_size = entry.workgroup_size;
+    let mut body = std::mem::take(&mut entry.function);
+    let mut function = Function { arguments: body.arguments.clone(), ..Function::default() };
+    body.arguments.iter_mut().for_each(|argument| argument.binding = None);
+    body.name = Some("body".to_owned());
+    let body = module.functions.append(body, Span::UNDEFINED);
+
+    let immediates =
+        function.expressions.append(Expression::GlobalVariable(immediates), Span::UNDEFINED);
+    let mut b = Builder { module, function, immediates, grid: constant_count, workgroup_size };
+    if let Some((variable, ty)) = own {
+        let (pointer, value) = (b.add(Expression::GlobalVariable(variable)), b.value_at(ty, 0)?);
+        b.function.body.push(Statement::Store { pointer, value }, Span::UNDEFINED);
+    }
+    let arguments = (0..).zip(b.function.arguments.clone()).map(|(index, argument)| {
+        let value = b.add(Expression::FunctionArgument(index));
+        b.moved(value, argument.ty, argument.binding.as_ref())
+    });
+    let call = Statement::Call { function: body, arguments: arguments.collect(), result: None };
+    b.function.body.push(call, Span::UNDEFINED);
+    module.entry_points[0].function = b.function;
+    Ok(())
+}
+
+fn intern(module: &mut Module, inner: TypeInner) -> Handle<Type> {
+    module.types.insert(Type { name: None, inner }, Span::UNDEFINED)
+}
+
+fn declare_words(module: &mut Module, count: u32) -> Handle<GlobalVariable> {
+    let ty = intern(module, TypeInner::Scalar(Scalar::U32));
+    let member = |index| StructMember { name: None, ty, binding: None, offset: 4 * index };
+    let members = (0..count).map(member).collect();
+    let variable = GlobalVariable {
+        name: None,
+        space: AddressSpace::Immediate,
+        binding: None,
+        ty: intern(module, TypeInner::Struct { members, span: 4 * count }),
+        init: None,
+        memory_decorations: naga::MemoryDecorations::empty(),
+    };
+    module.global_variables.append(variable, Span::UNDEFINED)
+}
+
+/// Writes the new entry point.
+struct Builder<'a> {
+    module: &'a mut Module,
+    function: Function,
+    immediates: Value,
+    /// The first word of the base.
+    grid: u32,
+    workgroup_size: [u32; 3],
+}
+
+impl Builder<'_> {
+    fn add(&mut self, expression: Expression) -> Value {
+        let (emit, start) = (!expression.needs_pre_emit(), self.function.expressions.len());
+        let value = self.function.expressions.append(expression, Span::UNDEFINED);
+        if emit {
+            let range = self.function.expressions.range_from(start);
+            self.function.body.push(Statement::Emit(range), Span::UNDEFINED);
+        }
+        value
+    }
+
+    fn binary(&mut self, op: BinaryOperator, left: Value, right: Value) -> Value {
+        self.add(Expression::Binary { op, left, right })
+    }
+
+    fn word(&mut self, index: u32) -> Value {
+        let pointer = self.add(Expression::AccessIndex { base: self.immediates, index });
+        self.add(Expression::Load { pointer })
+    }
+
+    /// The value of type `ty` that the immediates hold at a byte offset.
+    fn value_at(&mut self, ty: Handle<Type>, offset: u32) -> Result<Value> {
+        let parts: Vec<_> = match self.module.types[ty].inner.clone() {
+            TypeInner::Scalar(scalar) => return Ok(self.scalar_at(scalar, offset)),
+            TypeInner::Vector { size, scalar } => {
+                let lane = intern(self.module, TypeInner::Scalar(scalar));
+                (0..size as u32).map(|index| (lane, index * u32::from(scalar.width))).collect()
+            }
+            TypeInner::Matrix { columns, rows, scalar } => {
+                let column = intern(self.module, TypeInner::Vector { size: rows, scalar });
+                let stride = (rows as u32).next_power_of_two() * u32::from(scalar.width);
+                (0..columns as u32).map(|index| (column, index * stride)).collect()
+            }
+            TypeInner::Array { base, size: naga::ArraySize::Constant(length), stride } => {
+                (0..length.get()).map(|index| (base, index * stride)).collect()
+            }
+            TypeInner::Struct { members, .. } => members.iter().map(|m| (m.ty, m.offset)).collect(),
+            _ => bail!(Unimplemented, "its immediates must be made of numbers"),
+        };
+        let components = parts.into_iter().map(|(part, start)| self.value_at(part, offset + start));
+        let components = components.collect::<Result<_>>()?;
+        Ok(self.add(Expression::Compose { ty, components }))
+    }
+
+    fn scalar_at(&mut self, scalar: Scalar, offset: u32) -> Value {
+        let pair = |scalar| TypeInner::Vector { size: VectorSize::Bi, scalar };
+        let mut expr = self.word(offset / 4);
+        if scalar.width == 8 {
+            let components = vec![expr, self.word(offset / 4 + 1)];
+            let ty = intern(self.module, pair(Scalar::U32));
+            expr = self.add(Expression::Compose { ty, components });
+        }
+        let halves = scalar.width == 2;
+        let ty = intern(self.module, if halves { pair(scalar) } else { TypeInner::Scalar(scalar) });
+        let base =
+            if scalar == Scalar::U32 { expr } else { self.add(Expression::Bitcast { expr, ty }) };
+        if halves {
+            self.add(Expression::AccessIndex { base, index: offset / 2 % 2 })
+        } else {
+            base
+        }
+    }
+
+    /// An argument of the entry point, as the kernel is to see it.
+    fn moved(&mut self, real: Value, ty: Handle<Type>, binding: Option<&Binding>) -> Value {
+        if let TypeInner::Struct { members, .. } = self.module.types[ty].inner.clone() {
+            let components = (0..).zip(members).map(|(index, member)| {
+                let value = self.add(Expression::AccessIndex { base: real, index });
+                self.moved(value, member.ty, member.binding.as_ref())
+            });
+            let components = components.collect();
+            return self.add(Expression::Compose { ty, components });
+        }
+        let triple = |b: &mut Self, part: &dyn Fn(&mut Self, u32) -> Value| {
+            let components = (0..3).map(|axis| part(b, axis)).collect();
+            b.add(Expression::Compose { ty, components })
+        };
+        let literal = |b: &mut Self, value| b.add(Expression::Literal(Literal::U32(value)));
+        match binding {
+            Some(Binding::BuiltIn(BuiltIn::WorkGroupId)) => {
+                let base = triple(self, &|b, axis| b.word(b.grid + axis));
+                self.binary(BinaryOperator::Add, real, base)
+            }
+            Some(Binding::BuiltIn(BuiltIn::GlobalInvocationId)) => {
+                let base = triple(self, &|b, axis| b.word(b.grid + axis));
+                let size = triple(self, &|b, axis| literal(b, b.workgroup_size[axis as usize]));
+                let first = self.binary(BinaryOperator::Multiply, base, size);
+                self.binary(BinaryOperator::Add, real, first)
+            }
+            Some(Binding::BuiltIn(BuiltIn::NumWorkGroups)) => {
+                let given = triple(self, &|b, axis| b.word(b.grid + 3 + axis));
+                let zero = triple(self, &|b, _| literal(b, 0));
+                let condition = self.binary(BinaryOperator::Equal, given, zero);
+                self.add(Expression::Select { condition, accept: real, reject: given })
+            }
+            _ => real,
+        }
+    }
+}
