@@ -123,3 +123,53 @@ fn page_protections(file: &File<'_>, page: usize) -> Result<Vec<Protection>> {
     );
     Ok(protections)
 }
+
+#[cfg(test)]
+#[path = "../../tests/support/compile.rs"]
+mod compile;
+
+/// These stop short of running the file's code, so they can damage any byte and use any machine.
+#[cfg(test)]
+mod tests {
+    use object::read::elf::ElfFile64;
+    use object::{LittleEndian, Object, ObjectSection};
+
+    use super::compile::compile;
+    use super::*;
+    use crate::elf::abi::QUERY;
+
+    #[test]
+    fn no_damaged_byte_causes_a_panic() {
+        let (mut data, mut refused) = (compile("constant", None), 0);
+        for index in 0..data.len() {
+            for mask in [0x01, 0x10, 0x80, 0xff] {
+                data[index] ^= mask;
+                refused += usize::from(Image::load(&data, machine::HOST.unwrap(), QUERY).is_err());
+                data[index] ^= mask;
+            }
+        }
+        assert!(refused > 1000, "only {refused} were refused");
+    }
+
+    #[test]
+    fn relocated_data_is_read_only_and_points_into_the_image_on_every_machine() {
+        for (triple, machine) in [
+            ("x86_64-unknown-unknown-eabi-elf", &machine::X86_64),
+            ("aarch64-unknown-unknown-eabi-elf", &machine::ARM_64),
+            ("riscv64-unknown-unknown-eabi-elf", &machine::RISCV_64),
+        ] {
+            let data = compile("constant", Some(triple));
+            let (image, entries) = Image::load(&data, machine, QUERY).unwrap();
+            let protection = |at| region::query(at).unwrap().protection();
+            let query = image.function(entries.export, "it").unwrap();
+            assert_eq!(protection(query), Protection::READ_EXECUTE);
+
+            // The section begins with the library's header, whose second word points to its name.
+            let file = ElfFile64::<LittleEndian>::parse(&*data).unwrap();
+            let offset = file.section_by_name(".data.rel.ro").unwrap().address();
+            let header = image.pages.as_ptr().wrapping_add(offset as usize);
+            assert_eq!(image.text(header.addr(), 1, "it").unwrap(), "constant", "{triple}");
+            assert_eq!(protection(header), Protection::READ);
+        }
+    }
+}

@@ -11,29 +11,35 @@ pub(super) struct Machine {
     pub(super) symbolic: &'static [elf::RelocationType],
 }
 
+pub(super) const X86_64: Machine = Machine {
+    format: "embedded-elf-x86_64",
+    number: elf::EM_X86_64,
+    relative: elf::R_X86_64_RELATIVE,
+    symbolic: &[elf::R_X86_64_64, elf::R_X86_64_GLOB_DAT, elf::R_X86_64_JUMP_SLOT],
+};
+
+pub(super) const ARM_64: Machine = Machine {
+    format: "embedded-elf-arm_64",
+    number: elf::EM_AARCH64,
+    relative: elf::R_AARCH64_RELATIVE,
+    symbolic: &[elf::R_AARCH64_ABS64, elf::R_AARCH64_GLOB_DAT, elf::R_AARCH64_JUMP_SLOT],
+};
+
+pub(super) const RISCV_64: Machine = Machine {
+    format: "embedded-elf-riscv_64",
+    number: elf::EM_RISCV,
+    relative: elf::R_RISCV_RELATIVE,
+    symbolic: &[elf::R_RISCV_64, elf::R_RISCV_JUMP_SLOT],
+};
+
 pub(super) const HOST: Option<&Machine> = if cfg!(target_endian = "big") || usize::BITS != 64 {
     None
 } else if cfg!(target_arch = "x86_64") {
-    Some(&Machine {
-        format: "embedded-elf-x86_64",
-        number: elf::EM_X86_64,
-        relative: elf::R_X86_64_RELATIVE,
-        symbolic: &[elf::R_X86_64_64, elf::R_X86_64_GLOB_DAT, elf::R_X86_64_JUMP_SLOT],
-    })
+    Some(&X86_64)
 } else if cfg!(target_arch = "aarch64") {
-    Some(&Machine {
-        format: "embedded-elf-arm_64",
-        number: elf::EM_AARCH64,
-        relative: elf::R_AARCH64_RELATIVE,
-        symbolic: &[elf::R_AARCH64_ABS64, elf::R_AARCH64_GLOB_DAT, elf::R_AARCH64_JUMP_SLOT],
-    })
+    Some(&ARM_64)
 } else if cfg!(target_arch = "riscv64") {
-    Some(&Machine {
-        format: "embedded-elf-riscv_64",
-        number: elf::EM_RISCV,
-        relative: elf::R_RISCV_RELATIVE,
-        symbolic: &[elf::R_RISCV_64, elf::R_RISCV_JUMP_SLOT],
-    })
+    Some(&RISCV_64)
 } else {
     None
 };
