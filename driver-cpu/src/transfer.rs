@@ -7,6 +7,11 @@ const BLOCK: u64 = 4096;
 /// A cautious figure for one core, by which transfers are judged tiny or worth sharing.
 const BYTES_PER_NANOSECOND: u64 = 12;
 
+/// A copy this long can't stay in the caches. `memcpy` would see that and write around them, but
+/// it is only shown one tile at a time.
+#[cfg(target_arch = "x86_64")]
+const STREAM_FROM: u64 = 32 << 20;
+
 pub(crate) struct Transfer {
     source: Source,
     target: *mut u8,
@@ -48,6 +53,10 @@ impl Transfer {
         unsafe {
             let target = self.target.add(start);
             match self.source {
+                #[cfg(target_arch = "x86_64")]
+                Source::Memory(source) if self.length >= STREAM_FROM => {
+                    stream(source.add(start), target, length)
+                }
                 Source::Memory(source) => {
                     target.copy_from_nonoverlapping(source.add(start), length)
                 }
@@ -63,5 +72,40 @@ impl Transfer {
                 }
             }
         }
+    }
+}
+
+/// Copies without reading the target into the caches first.
+///
+/// # Safety
+/// As for [`std::ptr::copy_nonoverlapping`].
+#[cfg(target_arch = "x86_64")]
+unsafe fn stream(source: *const u8, target: *mut u8, length: usize) {
+    let head = (target.addr().wrapping_neg() % 64).min(length);
+    let end = head + (length - head) / 64 * 64;
+    // SAFETY: the three parts cover `length` bytes. The stores of the middle one are aligned, and
+    // the fence puts them before whatever tells other threads that the copy has ended.
+    unsafe {
+        target.copy_from_nonoverlapping(source, head);
+        std::arch::asm!(
+            "jmp 3f",
+            "2:",
+            ".irp part, 0, 16, 32, 48",
+            "movdqu {vector}, [{source} + {index} + \\part]",
+            "movntdq [{target} + {index} + \\part], {vector}",
+            ".endr",
+            "add {index}, 64",
+            "3:",
+            "cmp {index}, {end}",
+            "jb 2b",
+            "sfence",
+            source = in(reg) source,
+            target = in(reg) target,
+            index = inout(reg) head => _,
+            end = in(reg) end,
+            vector = out(xmm_reg) _,
+            options(nostack),
+        );
+        target.add(end).copy_from_nonoverlapping(source.add(end), length - end);
     }
 }

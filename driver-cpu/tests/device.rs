@@ -55,13 +55,14 @@ fn processor_features_agree_with_the_standard_library() {
 
 #[test]
 fn transfers_that_are_spread_over_threads_keep_their_edges_and_phase() {
-    const SIZE: usize = 5 << 20;
-    for driver in DRIVERS {
+    // The longer copy is one that goes around the caches.
+    for (driver, length) in DRIVERS.into_iter().flat_map(|it| [(it, 2_000_000), (it, 34_000_000)]) {
+        let size = length * 2 + 2000;
         let device = open(driver);
         let buffer =
-            device.allocator().allocate_with(BufferParams::default(), &vec![9; SIZE]).unwrap();
+            device.allocator().allocate_with(BufferParams::default(), &vec![9; size]).unwrap();
         let (queue, timeline) = (device.queue(), Semaphore::new(0));
-        let (filled, copied, target) = (2_000_004, 1_999_999, 3_000_001);
+        let (filled, copied, target) = (length + 4, length - 1, length + 1001);
         let range = |offset: usize, length: usize| buffer.range(offset as u64, length as u64);
         queue.fill(&Fence::new(), &timeline.at(1), range(4, filled), &[1, 2, 3, 4]).unwrap();
         queue
@@ -69,10 +70,10 @@ fn transfers_that_are_spread_over_threads_keep_their_edges_and_phase() {
             .unwrap();
         timeline.wait(2, PATIENCE).unwrap();
 
-        let mut expected = vec![9; SIZE];
+        let mut expected = vec![9; size];
         expected[4..4 + filled].copy_from_slice(&[1, 2, 3, 4].repeat(filled / 4));
         expected.copy_within(3..3 + copied, target);
-        assert!(buffer.to_vec().unwrap() == expected, "{driver}");
+        assert!(buffer.to_vec().unwrap() == expected, "{driver}, {length}");
     }
 }
 
