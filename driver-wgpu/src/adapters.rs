@@ -138,5 +138,6 @@ fn enumerate(api: Api) -> Vec<Adapter> {
         .map(|raw| Adapter { api, info: raw.get_info(), raw })
         .collect();
     adapters.sort_by_key(Adapter::rank);
+    crate::exit::go_first();
     adapters
 }

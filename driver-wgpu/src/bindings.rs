@@ -100,6 +100,13 @@ impl BindGroups {
         }
     }
 
+    /// Replaces every cached group with one that fits no kernel.
+    #[cfg(test)]
+    pub(crate) fn spoil(&mut self, gpu: &Gpu) {
+        let empty = self.get(gpu, &[]).unwrap();
+        self.groups.values_mut().for_each(|group| *group = empty.clone());
+    }
+
     pub(crate) fn clear(&mut self) {
         self.groups.clear();
         self.users.clear();

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use halvik_driver_api::{HostMemory, Result};
+use halvik_driver_api::{HostMemory, Result, bail};
 use wgpu::BufferUsages;
 
 use crate::gpu::{Gated, Gpu, SharedGpu};
@@ -33,7 +33,19 @@ pub(crate) struct Buffer {
 
 impl Buffer {
     pub(crate) fn allocate(gpu: &SharedGpu, size: u64) -> Result<Self> {
-        Ok(Self::new(gpu, gpu.create_buffer(size.next_multiple_of(PADDING), USAGE)?, None))
+        let size = size.next_multiple_of(PADDING);
+        // A software adapter promises any amount, and the process dies when that is first used.
+        let (used, all) = (gpu.allocated.load(Ordering::Relaxed), gpu.extras.memory_size);
+        if let Some(all) = all.filter(|&all| used + size > all) {
+            bail!(
+                ResourceExhausted,
+                "can't allocate {size} bytes: {used} of the {all} that {} has are in use",
+                gpu.adapter.info.name
+            );
+        }
+        let raw = gpu.create_buffer(size, USAGE)?;
+        gpu.allocated.fetch_add(size, Ordering::Relaxed);
+        Ok(Self::new(gpu, raw, None))
     }
 
     /// A buffer over the pages around `memory`, and the offset of `memory` in it.
@@ -58,9 +70,12 @@ impl Buffer {
 }
 
 impl Drop for Buffer {
-    /// A cached bind group would keep the memory alive.
     fn drop(&mut self) {
-        if !self.gpu.is_inherited() {
+        if self.imported.is_none() {
+            self.gpu.allocated.fetch_sub(self.raw.size(), Ordering::Relaxed);
+        }
+        // A cached bind group would keep the memory alive.
+        if !self.gpu.is_inherited() && !crate::exit::has_begun() {
             let _turn = self.gpu.gate.enter();
             self.gpu.bind_groups.lock().forget(self.id);
         }

@@ -17,13 +17,13 @@ use crate::queue::Queue;
 pub(crate) type Submission = halvik_driver_api::Submission<GpuDevice>;
 pub(crate) type Range<'a> = halvik_driver_api::Range<'a, GpuDevice>;
 
-/// The poller compiles kernels, and on OpenGL may run them, which can take a deep stack.
-pub(crate) const STACK_SIZE: usize = 16 << 20;
+/// The stack of a thread that compiles kernels: naga and the GPU's compiler both recurse.
+pub(crate) const STACK_SIZE: usize = 64 << 20;
 
 pub(crate) struct GpuDevice {
     queue: Arc<Queue>,
     poller: Option<JoinHandle<()>>,
-    gpu: SharedGpu,
+    pub(crate) gpu: SharedGpu,
     host: Host,
 }
 
@@ -31,6 +31,7 @@ impl GpuDevice {
     pub(crate) fn open(adapter: &Adapter, passthrough: bool, host: Host) -> Result<Self> {
         let gpu = Gpu::open(adapter, passthrough)?;
         let queue = Arc::new(Queue::new(gpu.clone(), host.clone()));
+        crate::exit::watch(&queue);
         let (polled, guard) = (queue.clone(), host.clone());
         let poller = std::thread::Builder::new()
             .name("halvik-gpu".into())
@@ -43,7 +44,7 @@ impl GpuDevice {
     /// Runs a call that makes something, and tells the host if it finds the device lost.
     fn call<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.gpu.check_process()?;
-        work().inspect_err(|_| {
+        self.gpu.check_alive().and_then(|()| work()).inspect_err(|_| {
             if let Err(cause) = self.gpu.check_alive() {
                 self.host.lose_device(cause);
             }

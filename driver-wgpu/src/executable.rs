@@ -12,11 +12,12 @@ use halvik_shaders::{self as shaders, ENTRY_POINT, Language, Layout, Options, Wi
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use crate::adapters::Api;
 use crate::buffer::Buffer;
 use crate::device::STACK_SIZE;
 use crate::gpu::{Gated, Gpu, SharedGpu};
 use crate::pipeline::Recipe;
-use crate::requirements;
+use crate::{bounds, requirements};
 
 /// The immediate words with which a dispatch is issued in parts.
 const GRID_WORDS: u32 = 6;
@@ -79,12 +80,13 @@ fn compile_all(gpu: &Gpu, kernels: &[Kernel]) -> Result<()> {
         }
     };
     let cores = || thread::available_parallelism().map_or(1, usize::from);
-    let helpers = if kernels.len() > 1 { cores().min(kernels.len()) - 1 } else { 0 };
+    let helpers = if kernels.len() > 1 { cores().min(kernels.len()) } else { 1 };
     let failure = thread::scope(|scope| {
         let start =
             |_| thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, work).ok();
         let helpers: Vec<_> = (0..helpers).map_while(start).collect();
-        let own = work();
+        // The caller's own stack may be small, so it only compiles if no thread can be started.
+        let own = helpers.is_empty().then(work).flatten();
         let panicked = |panic: Box<_>| Some((0, Error::from_panic("wgpu", &*panic)));
         let others = helpers.into_iter().map(|helper| helper.join().unwrap_or_else(panicked));
         others.chain([own]).flatten().min_by_key(|failure| failure.0)
@@ -150,7 +152,12 @@ impl Kernel {
             finish(&mut || passthrough_module(gpu, &prepared.code), prepared.layout)
         } else {
             let prepared = self.source.naga(options)?;
-            let mut module = prepared.code.module;
+            let mut module = match untrusted && gpu.adapter.api == Api::Gl {
+                true => {
+                    bounds::clamp_indices(&prepared.code).map_err(|error| self.blame(&error))?
+                }
+                false => prepared.code.module,
+            };
             let create = &mut || naga_module(gpu, std::mem::take(&mut module), untrusted);
             finish(create, prepared.layout)
         };

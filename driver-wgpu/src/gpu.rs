@@ -3,8 +3,9 @@
 
 use std::error::Error as StdError;
 use std::ops::Deref;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use halvik_driver_api::{Error, Result, bail, ensure, error};
 use parking_lot::{Mutex, ReentrantMutex, ReentrantMutexGuard};
@@ -51,7 +52,7 @@ impl Gate {
 }
 
 /// Holds wgpu objects, and drops them inside the [`Gate`]. In a forked child it leaks them, as the
-/// GPU's driver would wait for threads that aren't there.
+/// GPU's driver would wait for threads that aren't there; so it does once the process is exiting.
 pub(crate) struct Gated<T> {
     value: Option<T>,
     gate: Gate,
@@ -68,7 +69,7 @@ impl<T> Deref for Gated<T> {
 
 impl<T> Drop for Gated<T> {
     fn drop(&mut self) {
-        if self.process != std::process::id() {
+        if self.process != std::process::id() || crate::exit::has_begun() {
             return std::mem::forget(self.value.take());
         }
         let _turn = self.gate.enter();
@@ -89,6 +90,8 @@ pub(crate) struct Gpu {
     /// Whether SPIR-V goes to the GPU's driver directly, rather than through naga.
     pub(crate) passthrough: bool,
     pub(crate) gate: Gate,
+    /// The bytes of all allocated buffers.
+    pub(crate) allocated: AtomicU64,
     process: u32,
     lost: Arc<OnceLock<Error>>,
 }
@@ -136,6 +139,7 @@ impl Gpu {
             extras,
             passthrough,
             gate,
+            allocated: AtomicU64::new(0),
             process,
             lost,
         };
@@ -162,7 +166,12 @@ impl Gpu {
 
     /// Fails with the cause if the device is lost.
     pub(crate) fn check_alive(&self) -> Result<()> {
-        self.lost.get().cloned().map_or(Ok(()), Err)
+        self.lost.get().cloned().map_or(Ok(()), Err)?;
+        // The callback may not have run yet.
+        match self.device.as_core().is_none_or(|device| device.is_valid()) {
+            true => Ok(()),
+            false => Err(self.lose(error!(Unavailable, "the GPU was lost"))),
+        }
     }
 
     /// Marks the device as lost, and gives the first cause.
@@ -207,6 +216,15 @@ impl Gpu {
         };
         let number = self.checked(|| queue.submit(&[commands]))?;
         number.ok_or_else(|| error!(Internal, "wgpu refused a submission, and gave no reason"))
+    }
+
+    /// Waits for all that was submitted, unless the GPU is gone or the deadline passes.
+    pub(crate) fn wait_until_idle(&self, deadline: Instant) {
+        if let Some(device) = self.device.as_core().filter(|_| !crate::exit::has_begun()) {
+            let timeout = Some(deadline.saturating_duration_since(Instant::now()));
+            // Nothing more can be done about a failure.
+            let _ = device.poll(wgpu::wgt::PollType::Wait { submission_index: None, timeout });
+        }
     }
 
     /// Whether a submission finished within `patience`. An error means that the device is lost.

@@ -9,14 +9,18 @@
 mod adapters;
 mod batch;
 mod bindings;
+mod bounds;
 mod buffer;
 mod device;
 mod dispatch;
 mod driver;
 mod engine;
 mod executable;
+mod exit;
 mod gpu;
 mod hazards;
+#[cfg(test)]
+mod loss_tests;
 mod native;
 mod pipeline;
 mod pipeline_cache;

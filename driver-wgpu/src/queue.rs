@@ -6,11 +6,11 @@
 //! thread drives at a time, so submissions are completed in order.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::thread::{self, ThreadId};
+use std::thread::{self, Thread, ThreadId};
 use std::time::{Duration, Instant};
 
-use halvik_driver_api::{Error, Host, Wait};
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use halvik_driver_api::{Error, Host, Wait, error};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::adapters::Api;
 use crate::device::Submission;
@@ -26,6 +26,9 @@ const HELP: Duration = Duration::from_millis(4);
 /// submissions from being recorded; longer work is interrupted less often.
 const PATIENCE: [Duration; 2] = [Duration::from_millis(1), Duration::from_millis(50)];
 
+/// How long a device that counts as lost gets to finish what it was running.
+const LAST_WAIT: Duration = Duration::from_secs(10);
+
 #[derive(Default)]
 struct State {
     /// Submissions that the engine hasn't seen.
@@ -38,11 +41,20 @@ struct State {
     active: bool,
     asleep: bool,
     closing: bool,
+    /// It parks by itself: a thread asleep on a `parking_lot` condition variable stays in that
+    /// crate's global table, which then crashes a forked child.
+    poller: Option<Thread>,
+}
+
+impl State {
+    fn wake_poller(&mut self) {
+        self.asleep = false;
+        self.poller.iter().for_each(Thread::unpark);
+    }
 }
 
 pub(crate) struct Queue {
     state: Mutex<State>,
-    wake: Condvar,
     engine: Gated<Mutex<Engine>>,
     gpu: SharedGpu,
     host: Host,
@@ -51,16 +63,17 @@ pub(crate) struct Queue {
 impl Queue {
     pub(crate) fn new(gpu: SharedGpu, host: Host) -> Self {
         let engine = gpu.gated(Mutex::new(Engine::new(gpu.clone())));
-        Self { state: Mutex::default(), wake: Condvar::new(), engine, gpu, host }
+        Self { state: Mutex::default(), engine, gpu, host }
     }
 
     pub(crate) fn submit(&self, submission: Submission) {
+        crate::exit::arm();
         let mut state = self.state.lock();
         state.pending.push(submission);
         state.due.get_or_insert_with(|| Instant::now() + LINGER);
         state.active = true;
-        if std::mem::take(&mut state.asleep) {
-            self.wake.notify_one();
+        if state.asleep {
+            state.wake_poller();
         }
     }
 
@@ -84,33 +97,58 @@ impl Queue {
         self.engine.lock().trim();
     }
 
+    /// Waits until the poller has finished all submissions, or the deadline.
+    pub(crate) fn drain(&self, deadline: Instant) {
+        let is_busy = || {
+            let state = self.state.lock();
+            !state.closing && (state.due.is_some() || state.driver.is_some())
+        };
+        // Polling is good enough, once in the life of a process.
+        while !self.gpu.is_inherited() && is_busy() && Instant::now() < deadline {
+            thread::sleep(LINGER);
+        }
+    }
+
+    /// Waits for what the GPU is running, and refuses all else: the process is exiting.
+    pub(crate) fn settle(&self, deadline: Instant) {
+        if self.gpu.is_inherited() {
+            return;
+        }
+        // Once this is set no step starts, so the engine is free when the current one ends.
+        self.gpu.lose(error!(Cancelled, "the process is exiting"));
+        if self.engine.try_lock_until(deadline).is_some() {
+            self.gpu.wait_until_idle(deadline);
+        }
+    }
+
     /// Has [`poll`](Self::poll) return.
     pub(crate) fn close(&self) {
-        self.state.lock().closing = true;
-        self.wake.notify_one();
+        let mut state = self.state.lock();
+        state.closing = true;
+        state.wake_poller();
     }
 
     /// The body of the poller.
     pub(crate) fn poll(&self) {
         let mut state = self.state.lock();
+        state.poller = Some(thread::current());
         while !state.closing {
-            match state.due.filter(|_| state.driver.is_none()) {
+            let nap = match state.due.filter(|_| state.driver.is_none()) {
                 Some(due) if due <= Instant::now() => {
                     let start = Instant::now();
                     let [least, most] = PATIENCE;
                     let patience = |_: &Engine| Some((start.elapsed() / 16).clamp(least, most));
                     self.take_turn(&mut state, Duration::ZERO, patience);
+                    continue;
                 }
-                Some(due) => _ = self.wake.wait_until(&mut state, due),
-                None if std::mem::take(&mut state.active) => {
-                    self.wake.wait_for(&mut state, LINGER);
-                }
-                None => {
-                    state.asleep = true;
-                    self.wake.wait(&mut state);
-                    state.asleep = false;
-                }
-            }
+                Some(due) => Some(due.saturating_duration_since(Instant::now())),
+                None => std::mem::take(&mut state.active).then_some(LINGER),
+            };
+            state.asleep = nap.is_none();
+            MutexGuard::unlocked(&mut state, || {
+                nap.map_or_else(thread::park, thread::park_timeout)
+            });
+            state.asleep = false;
         }
     }
 
@@ -129,7 +167,7 @@ impl Queue {
         }
         let wanted = |due| state.asleep || due <= Instant::now();
         if state.driver.is_none() && state.due.is_some_and(wanted) {
-            self.wake.notify_one();
+            state.wake_poller();
         }
     }
 
@@ -172,7 +210,11 @@ impl Queue {
             }));
             let step = step.unwrap_or_else(|panic| Err(Error::from_panic("wgpu", &*panic)));
             let loss = step.err().map(|cause| self.gpu.lose(cause));
-            loss.iter().for_each(|cause| engine.abandon(cause));
+            if let Some(cause) = &loss {
+                // Completing frees memory, which a GPU that is in fact alive may still be using.
+                self.gpu.wait_until_idle(Instant::now() + LAST_WAIT);
+                engine.abandon(cause);
+            }
             drop((engine, turn));
 
             loss.into_iter().for_each(|cause| self.host.lose_device(cause));

@@ -20,6 +20,8 @@ pub(crate) struct Extras {
     pub(crate) import_alignment: Option<usize>,
     /// The version of Vulkan that the device runs at, packed as Vulkan does; 0 on another API.
     pub(crate) vulkan_version: u32,
+    /// The size of all its memory heaps together, if that is known.
+    pub(crate) memory_size: Option<u64>,
     pub(crate) int8: bool,
     pub(crate) storage_8bit: bool,
     pub(crate) uniform_8bit: bool,

@@ -56,7 +56,12 @@ pub(crate) fn open(adapter: &wgpu::Adapter, descriptor: &wgpu::DeviceDescriptor<
 fn extras(adapter: &hal::Adapter) -> Extras {
     let device_version = adapter.physical_device_capabilities().properties().api_version;
     let version = device_version.min(adapter.shared_instance().instance_api_version());
-    let mut extras = Extras { vulkan_version: version, ..Extras::default() };
+    let instance = adapter.shared_instance().raw_instance();
+    // SAFETY: the physical device belongs to the instance.
+    let memory =
+        unsafe { instance.get_physical_device_memory_properties(adapter.raw_physical_device()) };
+    let memory_size = Some(memory.memory_heaps_as_slice().iter().map(|heap| heap.size).sum());
+    let mut extras = Extras { vulkan_version: version, memory_size, ..Extras::default() };
     if version < vk::API_VERSION_1_1 {
         return extras;
     }
@@ -80,7 +85,6 @@ fn extras(adapter: &hal::Adapter) -> Extras {
     if imports {
         properties = properties.push_next(&mut host);
     }
-    let instance = adapter.shared_instance().raw_instance();
     // SAFETY: both calls are part of Vulkan 1.1, and each chained struct is one that the device's
     // version or extensions define.
     unsafe {
