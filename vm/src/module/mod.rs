@@ -90,6 +90,11 @@ impl Module {
         self.0.rodata.iter().map(|bytes| &**bytes)
     }
 
+    /// The text that is written into its instructions, such as the messages that it can fail with.
+    pub fn messages(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.bodies.iter().flat_map(|body| &body.texts).map(|text| &**text)
+    }
+
     /// The whole file.
     pub fn bytes(&self) -> &SharedBytes {
         &self.0.container.file
