@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{fmt, slice, thread};
 
 use halvik_status::{Result, bail, ensure, error};
@@ -12,6 +12,9 @@ use crate::isa::{FrameSize, Slot, SlotKind};
 use crate::link::{Provider, Target};
 use crate::text::some_of;
 use crate::{Canceller, Export, Module, NativeModule, Parameter, Signature, Value, ValueType};
+
+/// How long `__deinit` may run in a context that has a deadline, which may well have passed.
+const DEINIT_TIME: Duration = Duration::from_secs(1);
 
 /// Modules linked together, each with its own globals or state.
 ///
@@ -156,7 +159,8 @@ impl Context {
     }
 
     /// Makes calls fail with `DEADLINE_EXCEEDED` from `deadline` on, until it is set again. While
-    /// there is one, each loop iteration and call in a program reads the clock.
+    /// there is one, each loop iteration and call in a program reads the clock, and
+    /// dropping the context gives `__deinit` one second.
     pub fn set_deadline(&mut self, deadline: Option<Instant>) {
         self.machine.interrupts.deadline = deadline;
     }
@@ -226,7 +230,8 @@ impl Drop for Context {
     /// Runs each `__deinit` and frees the modules' state, the last added first.
     fn drop(&mut self) {
         self.canceller().reset();
-        self.set_deadline(None);
+        let deadline = self.machine.interrupts.deadline;
+        self.set_deadline(deadline.map(|_| Instant::now() + DEINIT_TIME));
         while !self.machine.globals.is_empty() {
             if !thread::panicking() {
                 // There is no one to tell, and the rest must be freed all the same.

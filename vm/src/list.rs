@@ -73,11 +73,11 @@ impl List {
 
     /// Replaces the element at `index`.
     pub fn set(&self, index: usize, value: impl Into<Value>) -> Result<()> {
-        let value = self.fit(value.into())?;
+        let value = self.fit(value.into());
         let mut items = self.items.lock();
         let length = items.len();
         let item = items.get_mut(index).ok_or_else(|| out_of_range(index, length))?;
-        let _dropped = mem::replace(item, value);
+        let _dropped = mem::replace(item, value?);
         drop(items);
         Ok(())
     }

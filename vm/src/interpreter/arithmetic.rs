@@ -6,6 +6,7 @@
 
 use std::cmp::Ordering;
 use std::fmt::Display;
+use std::ops::{Div, Mul};
 
 use halvik_status::{Error, Result, bail, error};
 
@@ -109,7 +110,7 @@ impl Registers<'_> {
             ErfF32 => self.unary(i, libm::erff),
             Atan2F32 => self.binary(i, f32::atan2),
             PowF32 => self.binary(i, f32::powf),
-            FpowiF32 => self.binary(i, |a: f32, b| integer_power(a.into(), b) as f32),
+            FpowiF32 => self.binary(i, integer_power::<f32>),
             CmpEqF32O => self.binary(i, |a: f32, b: f32| a == b),
             CmpEqF32U => {
                 self.binary(i, |a: f32, b: f32| a.partial_cmp(&b).is_none_or(Ordering::is_eq))
@@ -162,7 +163,7 @@ impl Registers<'_> {
             ErfF64 => self.unary(i, libm::erf),
             Atan2F64 => self.binary(i, f64::atan2),
             PowF64 => self.binary(i, f64::powf),
-            FpowiF64 => self.binary(i, integer_power),
+            FpowiF64 => self.binary(i, integer_power::<f64>),
             CmpEqF64O => self.binary(i, |a: f64, b: f64| a == b),
             CmpEqF64U => {
                 self.binary(i, |a: f64, b: f64| a.partial_cmp(&b).is_none_or(Ordering::is_eq))
@@ -248,8 +249,18 @@ fn round_to_u64(value: f64) -> u64 {
     if value < 0.0 { value.round() as i64 as u64 } else { value.round() as u64 }
 }
 
-fn integer_power(base: f64, exponent: i64) -> f64 {
-    // A large exponent loses its last bit as a float, and with it the sign of the result.
-    let magnitude = base.abs().powf(exponent as f64);
-    if exponent % 2 == 0 { magnitude } else { magnitude.copysign(base) }
+/// Squares and multiplies, which rounds as IREE does and `powf` does not.
+fn integer_power<T>(mut base: T, exponent: i64) -> T
+where
+    T: Copy + From<u8> + Mul<Output = T> + Div<Output = T>,
+{
+    let (mut power, mut bits) = (T::from(1), exponent.unsigned_abs());
+    while bits != 0 {
+        if bits & 1 != 0 {
+            power = power * base;
+        }
+        base = base * base;
+        bits >>= 1;
+    }
+    if exponent < 0 { T::from(1) / power } else { power }
 }

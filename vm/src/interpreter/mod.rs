@@ -15,7 +15,7 @@ pub(crate) use self::memory::Globals;
 use self::registers::Registers;
 pub(crate) use self::registers::Scalar;
 use crate::interrupt::Interrupts;
-use crate::isa::{Body, FrameSize, Slot};
+use crate::isa::{Body, Callee, FrameSize, Slot};
 use crate::link::{Modules, Target};
 use crate::{Ref, Value, limits};
 
@@ -54,6 +54,7 @@ struct Frame {
 
 impl Stack {
     /// Makes zeroed registers from `base` on.
+    #[inline]
     fn reserve(&mut self, base: FrameSize, size: FrameSize) -> Result<()> {
         let (words, refs) = (base.words + size.words, base.refs + size.refs);
         ensure!(
@@ -72,11 +73,13 @@ impl Stack {
         Ok(())
     }
 
+    #[inline]
     fn registers(&mut self, base: FrameSize) -> Registers<'_> {
         Registers { words: &mut self.words[base.words..], refs: &mut self.refs[base.refs..] }
     }
 
     /// The registers of a frame, and of the one that it called.
+    #[inline]
     fn split(&mut self, caller: FrameSize, callee: FrameSize) -> (Registers<'_>, Registers<'_>) {
         let (words, callee_words) = self.words.split_at_mut(callee.words);
         let (refs, callee_refs) = self.refs.split_at_mut(callee.refs);
@@ -214,7 +217,8 @@ impl Machine {
         Ok(())
     }
 
-    /// Adds to an error the innermost function that has a name, and the innermost source location.
+    /// Adds to an error the import that was being called, the innermost function that has a name,
+    /// and the innermost source location.
     #[cold]
     fn locate(&self, error: &Error) -> Error {
         // A runaway recursion has thousands of frames, and each answer takes a search.
@@ -227,12 +231,16 @@ impl Machine {
             let offsets = &self.modules.body(frame.module, frame.function).offsets;
             program(frame).location(frame.function, *offsets.get(frame.next.checked_sub(1)?)?)
         });
-        let message = match (name, location) {
-            (Some(name), Some(location)) => format!("{error} (in {name} at {location})"),
-            (Some(name), None) => format!("{error} (in {name})"),
-            (None, _) => return error.clone(),
-        };
-        Error::new(error.code(), message)
+        let Some(name) = name else { return error.clone() };
+        let import = self.stack.frames.last().and_then(|frame| {
+            let body = self.modules.body(frame.module, frame.function);
+            let site = body.call_site(frame.next.checked_sub(1)?)?;
+            let Callee::Import(index) = site.callee else { return None };
+            Some(format!("{} from ", program(frame).imports[index].name()))
+        });
+        let location = location.map(|location| format!(" at {location}"));
+        let (import, location) = (import.unwrap_or_default(), location.unwrap_or_default());
+        Error::new(error.code(), format!("{error} (in {import}{name}{location})"))
     }
 }
 

@@ -129,9 +129,15 @@ impl Registers<'_> {
     }
 
     /// Passes arguments or results to another frame. The two lists have the same types.
+    #[inline]
     pub fn send(&mut self, sources: &[Slot], to: &mut Registers<'_>, destinations: &[Slot]) {
         for (&source, &destination) in sources.iter().zip(destinations) {
-            to.set_value(destination, self.take_value(source));
+            let (from, at) = (source.index, destination.index);
+            match source.kind {
+                SlotKind::Ref => to.put(destination, self.take(source)),
+                SlotKind::I64 | SlotKind::F64 => u64::load(self.words, from).store(to.words, at),
+                _ => u32::load(self.words, from).store(to.words, at),
+            }
         }
     }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use halvik_status::{Result, ensure};
 
-use super::Op;
+use super::table::{Field, Op};
 use crate::ValueType;
 
 pub(super) const REF_BIT: u16 = 0x8000;
@@ -162,6 +162,13 @@ pub(crate) struct Body {
 }
 
 impl Body {
+    /// The call site of an instruction that is a call.
+    pub fn call_site(&self, instruction: usize) -> Option<&CallSite> {
+        let instruction = self.instructions.get(instruction)?;
+        let is_call = instruction.op.row().fields.contains(&Field::Results);
+        is_call.then(|| &self.calls[instruction.index(0)])
+    }
+
     #[inline]
     pub fn slots(&self, range: &Range<usize>) -> &[Slot] {
         &self.slots[range.clone()]
