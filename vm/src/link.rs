@@ -110,13 +110,15 @@ impl Modules {
                 Some(Provider { version, .. }) => ensure!(
                     version >= needed,
                     Incompatible,
-                    "module `{}` needs version {needed} or later of `{name}`, but version {version} is here",
+                    "module `{}` needs version {needed} or later of `{name}`, but version \
+                     {version} is here",
                     module.name()
                 ),
                 None => ensure!(
                     dependency.is_optional(),
                     NotFound,
-                    "module `{}` needs a module named `{name}` to be loaded before it; loaded so far: {}",
+                    "module `{}` needs a module named `{name}` to be loaded before it; loaded \
+                     so far: {}",
                     module.name(),
                     some_of(self.providers().map(|provider| provider.name))
                 ),
@@ -139,8 +141,8 @@ impl Modules {
                 ensure!(
                     import.is_optional(),
                     NotFound,
-                    "module `{}` imports {name} with the signature `{}`, but no module before it has \
-                     a function of that name",
+                    "module `{}` imports {name} with the signature `{}`, but no module before it \
+                     has a function of that name",
                     module.name(),
                     signature.as_str()
                 );
@@ -150,8 +152,8 @@ impl Modules {
                 Some(&(_, target)) => Ok(Some(target)),
                 None => bail!(
                     Incompatible,
-                    "module `{}` imports {name} with the signature `{}`, but here it has {}; the two \
-                     were built for different releases",
+                    "module `{}` imports {name} with the signature `{}`, but here it has {}; the \
+                     two were built for different releases",
                     module.name(),
                     signature.as_str(),
                     some_of(

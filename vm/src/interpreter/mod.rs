@@ -1,7 +1,8 @@
 //! Runs verified functions: the stack of frames, and the calls and returns between them.
 //!
 //! Frames live on the heap and no Rust function recurses, so a program can't overflow the thread's
-//! stack. Indexing can't fail here, because the verifier has sized each frame and checked each index.
+//! stack. Indexing can't fail here, because the verifier has sized each frame and checked each
+//! index.
 
 mod arithmetic;
 mod control;

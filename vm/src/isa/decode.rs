@@ -71,7 +71,8 @@ impl<'a> Decoder<'a> {
         let op = Op::from_number(number).ok_or_else(|| {
             error!(
                 Unimplemented,
-                "opcode {number:#04X} is unknown, so the file is damaged or from a compiler after 3.14"
+                "opcode {number:#04X} is unknown, so the file is damaged or from a compiler \
+                 after 3.14"
             )
         })?;
         operands.clear();

@@ -66,7 +66,8 @@ impl Container {
 fn cut_off(file: &[u8], needed: u64) -> Error {
     error!(
         InvalidArgument,
-        "the module is cut off: it has {} bytes and needs at least {needed}; copy or compile it again",
+        "the module is cut off: it has {} bytes and needs at least {needed}; copy or compile it \
+         again",
         file.len()
     )
 }

@@ -9,7 +9,8 @@ pub(super) fn describe(file: &[u8], name: &str) -> String {
     let compile = |source: &str| {
         format!(
             "iree-compile {source} --iree-hal-target-device=local \
-             --iree-hal-local-target-device-backends=llvm-cpu --iree-llvmcpu-target-cpu=host -o model.vmfb"
+             --iree-hal-local-target-device-backends=llvm-cpu \
+             --iree-llvmcpu-target-cpu=host -o model.vmfb"
         )
     };
     let source =
