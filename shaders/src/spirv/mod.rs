@@ -1,10 +1,12 @@
 //! SPIR-V: reading it, reflecting on it, and the order of the passes that rewrite it.
 
 mod access;
+mod flow;
 mod module;
 mod passes;
 mod reflect;
 mod types;
+mod typing;
 
 use halvik_status::{Result, ensure};
 use rspirv::spirv::Decoration;

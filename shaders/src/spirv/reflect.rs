@@ -7,10 +7,10 @@ use rspirv::dr::Operand;
 use rspirv::spirv::{BuiltIn, Capability, Decoration, ExecutionMode, Op, StorageClass};
 
 use super::module::{Id, Module, Parts, malformed};
-use super::passes;
+use super::{flow, passes, typing};
 use crate::kernel::Code;
 use crate::layout::View;
-use crate::source::{MAX_BINDINGS, MAX_CONSTANTS, MAX_NESTING};
+use crate::source::{MAX_BINDINGS, MAX_CONSTANTS};
 use crate::{Binding, BufferKind, Feature, Kernel};
 
 /// What a container says about a kernel. A bare module has only what its code shows.
@@ -33,7 +33,8 @@ pub(crate) fn kernel(
     passes::isolate(m, name)?;
     let workgroup_size = workgroup_size(m)?;
     passes::prune(m);
-    check_nesting(m)?;
+    flow::check(m)?;
+    typing::check(m)?;
 
     let (mut buffers, mut constant_bytes, mut workgroup_memory) = (Vec::new(), 0, 0u64);
     for (variable, class) in m.variables() {
@@ -105,25 +106,6 @@ fn features(m: &Module) -> Result<Vec<Feature>> {
     features.sort();
     features.dedup();
     Ok(features)
-}
-
-fn check_nesting(m: &Module) -> Result<()> {
-    for function in &m.raw.functions {
-        let mut open = HashSet::new();
-        for inst in function.all_inst_iter() {
-            match inst.op() {
-                Op::SelectionMerge | Op::LoopMerge => open.extend(inst.ids().next()),
-                Op::Label => open.retain(|merge| Some(*merge) != inst.result_id),
-                _ => {}
-            }
-            ensure!(
-                open.len() <= MAX_NESTING,
-                ResourceExhausted,
-                "its control flow is nested over {MAX_NESTING} deep"
-            );
-        }
-    }
-    Ok(())
 }
 
 /// Reads the workgroup size, and leaves it stated only in the execution mode.

@@ -1,0 +1,64 @@
+//! Every kernel that the compiler makes from the test programs translates to MSL, HLSL and GLSL.
+
+use std::collections::HashSet;
+use std::error::Error;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use halvik_shaders::naga::ShaderStage;
+use halvik_shaders::naga::back::{glsl, hlsl, msl};
+use halvik_shaders::{ENTRY_POINT, Ir, Kernel, Options, Source, load};
+
+use crate::{executables, options, tool};
+
+fn translate(kernel: &Kernel, binding_length: u64) -> Result<(), Box<dyn Error>> {
+    let windows = kernel.windows(&vec![binding_length; kernel.bindings().len()], 1 << 27)?;
+    let options =
+        options(|o| (o.all_writable, o.workgroup_base, o.windows) = (true, true, windows));
+    let Ir { module, info, .. } = &kernel.naga(&options)?.code;
+
+    let metal = msl::Options { lang_version: (2, 4), ..Default::default() };
+    msl::write_string(module, info, &metal, &Default::default())?.1.entry_point_names.remove(0)?;
+
+    let direct3d = hlsl::Options {
+        shader_model: hlsl::ShaderModel::V6_0,
+        immediates_target: Some(Default::default()),
+        ..Default::default()
+    };
+    let (mut text, pipeline) = (String::new(), Default::default());
+    let mut writer = hlsl::Writer::new(&mut text, &direct3d, &pipeline);
+    writer.write(module, info, None)?.entry_point_names.remove(0)?;
+
+    let pipeline = glsl::PipelineOptions {
+        shader_stage: ShaderStage::Compute,
+        entry_point: ENTRY_POINT.to_owned(),
+        multiview: None,
+    };
+    let gl = glsl::Options::default();
+    glsl::Writer::new(String::new(), module, info, &gl, &pipeline, Default::default())?.write()?;
+    Ok(())
+}
+
+#[test]
+fn the_test_programs_translate_for_every_api() {
+    let listing = Command::new(tool("python"))
+        .args(["-m", "tests.modules", "vulkan"])
+        .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))
+        .stderr(Stdio::inherit())
+        .output()
+        .unwrap();
+    assert!(listing.status.success(), "the test programs didn't compile");
+    let mut distinct = HashSet::new();
+    for path in String::from_utf8(listing.stdout).unwrap().lines() {
+        for executable in executables(&std::fs::read(path).unwrap()) {
+            for kernel in load(&Source::new("vulkan-spirv-fb", executable)).unwrap() {
+                distinct.insert(kernel.spirv(&Options::default()).unwrap().code);
+                for length in [0, 200 << 20] {
+                    translate(&kernel, length)
+                        .unwrap_or_else(|e| panic!("{path}, {kernel:?}: {e}"));
+                }
+            }
+        }
+    }
+    assert!(distinct.len() >= 200, "only {} distinct kernels", distinct.len());
+}
