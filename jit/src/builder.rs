@@ -4,7 +4,7 @@ use std::mem;
 
 use naga::FastHashMap;
 
-use crate::ir::{Def, Input, Op, Program, Stmt, Ty, Value, ValueInfo};
+use crate::ir::{Access, Def, Input, Op, Program, Region, Stmt, Ty, Value, ValueInfo};
 
 pub struct Builder {
     pub program: Program,
@@ -258,7 +258,17 @@ impl Builder {
                     matches!(op, Add | Mul | And | Or | Xor | UMin | UMax | SMin | SMax | Eq);
                 return commutes.then(|| self.op(op, &[b, a]));
             }
-            (None, right) => right?,
+            (None, Some(right)) => right,
+            // Constants move to the outside of sums, where they can join the address.
+            (None, None) if op == Add => {
+                let ((base, constant), other) = match (self.displaced(a), self.displaced(b)) {
+                    (Some(split), _) => (split, b),
+                    (None, split) => (split?, a),
+                };
+                let sum = self.add(base, other);
+                return Some(self.add(sum, constant));
+            }
+            (None, None) => return None,
         };
         let most = if self.ty(a) == Ty::I32 { self.program.most(a).into() } else { u64::MAX };
         let inner = self
@@ -281,8 +291,31 @@ impl Builder {
                 self.udiv(shifted, right >> right.trailing_zeros())
             }
             (Mul, ..) if right.is_power_of_two() => self.shl(a, u64::from(right.trailing_zeros())),
+            (Mul | Shl, ..) => {
+                let (base, constant) = self.displaced(a)?;
+                let scaled = self.op(op, &[base, b]);
+                self.add(scaled, fold(op, ty, constant, right)?)
+            }
             _ => return None,
         })
+    }
+
+    /// The terms of the sum of a value and a constant.
+    pub fn displaced(&self, value: Value) -> Option<(Value, u64)> {
+        let terms = self.program.operands(value, Op::Add)?;
+        Some((terms[0], self.program.constant(terms[1])?))
+    }
+
+    /// An access of `count` scalars. A constant term of an offset that is known to be in range moves
+    /// the region instead, so that neighbouring accesses share an address.
+    pub fn access(&self, mut region: Region, mut offset: Value, width: u32, count: u32) -> Access {
+        if let Region::Workgroup { start, bytes } | Region::Gang { start, bytes } = &mut region
+            && self.program.most(offset).saturating_add(width * count) <= *bytes
+            && let Some((base, constant)) = self.displaced(offset)
+        {
+            (*start, *bytes, offset) = (*start + constant as u32, *bytes - constant as u32, base);
+        }
+        Access { region, offset, width }
     }
 
     /// An upper bound of an `I32`.

@@ -9,6 +9,7 @@
 //! | `prune` | Drops unused work and fuses multiplies with adds |
 //! | `analysis` | Finds the `shape` of each value across a gang, and where lanes part ways |
 //! | `emit` | Writes Cranelift IR: scalars where the shape allows, vectors elsewhere |
+//! | `tidy` | Shares equal instructions and takes invariant ones out of loops |
 //! | `code` | Maps the machine code and calls it |
 //!
 //! A kernel isn't trusted. It can't trap, and it can't touch memory outside its bindings and its
@@ -46,6 +47,7 @@ mod ir;
 mod lower;
 mod prune;
 mod shape;
+mod tidy;
 
 pub use code::{Binding, Dispatch, Kernel};
 

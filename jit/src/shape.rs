@@ -95,6 +95,13 @@ impl Shape {
         matches!(self, Self::Classes(it) if it.offset.iter().all(|offset| offset >> it.zeros == 0))
     }
 
+    /// The length of the run of consecutive numbers that the lanes repeat, if it can't wrap round.
+    pub fn run_length(&self, lanes: usize) -> Option<usize> {
+        let length = (1..lanes).find(|lane| self.offset(*lane) == 0).unwrap_or(lanes);
+        let is_in_run = |lane| self.class(lane) == 0 && self.offset(lane) as usize == lane % length;
+        (self.never_carries() && (0..lanes).all(is_in_run)).then_some(length)
+    }
+
     /// Sorts lanes into classes, given the known differences between them.
     fn group(
         lanes: usize,

@@ -45,6 +45,7 @@ impl Emitter<'_> {
             Stmt::Let(value) => {
                 let parts = self.operation(*value);
                 self.define(*value, parts);
+                self.note_mask(*value);
             }
             Stmt::Load { access, results } => self.load(access, results),
             Stmt::Store { access, values } => self.store(access, values),

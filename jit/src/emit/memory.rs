@@ -6,7 +6,7 @@
 use std::mem::offset_of;
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::{I32, I32X4, I64};
+use cranelift_codegen::ir::types::{F32, F32X4, I32, I32X4, I64};
 use cranelift_codegen::ir::{self as cl, BlockArg, InstBuilder, MemFlagsData, Type};
 
 use super::values::{four, scalar_type};
@@ -282,9 +282,14 @@ impl Emitter<'_> {
                 this.address_or(access, offset, bytes, zeros)
             });
             for (result, index) in results.iter().zip(0..) {
-                let parts = addresses
-                    .iter()
-                    .map(|it| self.read(ty, flags, width, (*it, index * width as i32)));
+                let parts = addresses.iter().map(|address| {
+                    let scalar = self.read(ty, flags, width, (*address, index * width as i32));
+                    // Right after the load, the two are one instruction. Later copies share this one.
+                    if ty == F32 {
+                        self.f.ins().splat(F32X4, scalar);
+                    }
+                    scalar
+                });
                 let parts = parts.collect();
                 self.define(*result, parts);
             }

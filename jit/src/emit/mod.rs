@@ -5,6 +5,7 @@
 
 mod atomic;
 mod flow;
+mod mask;
 mod memory;
 mod operation;
 mod values;
@@ -61,6 +62,8 @@ struct Emitter<'a> {
     parts: Vec<Parts>,
     /// For a value that outlives a barrier: the phase that made it, and its offset in the frame.
     homes: Vec<Option<(u32, i32)>>,
+    /// For a boolean whose mask is known: the phase that made it, and the mask.
+    masks: Vec<Option<(u32, cl::Value)>>,
     frame_bytes: u32,
     phase: u32,
 
@@ -112,6 +115,7 @@ pub fn emit(
         buffer: f.create_sized_stack_slot(buffer),
         parts: vec![Parts::new(); program.values.len()],
         homes: vec![None; program.values.len()],
+        masks: vec![None; program.values.len()],
         frame_bytes: program.gang_bytes,
         phase: 0,
         mask: f.declare_var(I32),

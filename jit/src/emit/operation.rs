@@ -140,6 +140,15 @@ impl Emitter<'_> {
     /// Vectors are divided as `f64`s: (a + ½) × (1 / b) is never within a rounding error of an
     /// integer, and the reciprocal of a fixed divisor leaves the loop.
     fn divide(&mut self, ty: Type, a: cl::Value, b: cl::Value) -> cl::Value {
+        if ty == I32
+            && let Some(divisor @ 2..) = self.integer_constant(b)
+        {
+            let a = self.f.ins().uextend(I64, a);
+            let reciprocal =
+                self.f.ins().iconst(I64, (u64::MAX / u64::from(divisor as u32) + 1) as i64);
+            let quotient = self.f.ins().umulhi(a, reciprocal);
+            return self.f.ins().ireduce(I32, quotient);
+        }
         let one = if ty.is_vector() {
             self.vector_constant(ty, [1; 4])
         } else {

@@ -1,6 +1,5 @@
 //! How values sit in registers, and the moves between scalars, vectors and masks.
 
-use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F32, F64, I8X16, I32, I32X4, I64};
 use cranelift_codegen::ir::{
     self as cl, Endianness, InstBuilder, InstructionData, MemFlagsData, Opcode, Type,
@@ -190,10 +189,18 @@ impl Emitter<'_> {
     }
 
     /// The operand of `value`, if `opcode` makes it.
-    fn made_by(&self, opcode: Opcode, value: cl::Value) -> Option<cl::Value> {
+    pub(super) fn made_by(&self, opcode: Opcode, value: cl::Value) -> Option<cl::Value> {
         let dfg = &self.f.func.dfg;
         match dfg.insts[dfg.value_def(value).inst()?] {
             InstructionData::Unary { opcode: found, arg } if found == opcode => Some(arg),
+            _ => None,
+        }
+    }
+
+    pub(super) fn integer_constant(&self, value: cl::Value) -> Option<i64> {
+        let dfg = &self.f.func.dfg;
+        match dfg.insts[dfg.value_def(value).inst()?] {
+            InstructionData::UnaryImm { opcode: Opcode::Iconst, imm } => Some(imm.bits()),
             _ => None,
         }
     }
@@ -203,76 +210,6 @@ impl Emitter<'_> {
         let opposite = self.made_by(Opcode::Bnot, boolean);
         let boolean = opposite.unwrap_or(boolean);
         (self.made_by(Opcode::Bmask, boolean).unwrap_or(boolean), opposite.is_some())
-    }
-
-    fn lane_bits(&self) -> u32 {
-        u32::MAX >> (32 - self.program.lanes)
-    }
-
-    pub(super) fn all_lanes(&mut self) -> cl::Value {
-        self.int(self.lane_bits())
-    }
-
-    /// The mask of the running lanes.
-    pub(super) fn running(&mut self) -> cl::Value {
-        if self.is_full { self.all_lanes() } else { self.f.use_var(self.mask) }
-    }
-
-    /// The mask of the running lanes in which a boolean holds.
-    pub(super) fn running_where(&mut self, condition: Value) -> cl::Value {
-        let mut bits = self.int(0);
-        if self.is_vector(condition) {
-            let quads = self.quads(condition);
-            let opposite: Option<Parts> =
-                quads.iter().map(|it| self.made_by(Opcode::Bnot, *it)).collect();
-            bits = self.high_bits(opposite.as_ref().unwrap_or(&quads));
-            if opposite.is_some() {
-                bits = self.f.ins().bnot(bits);
-            }
-        } else {
-            let shape = self.analysis.shape(condition);
-            for class in 0..self.form(condition).1 {
-                let members = (0..self.program.lanes).filter(|lane| shape.class(*lane) == class);
-                let members: i64 = members.map(|lane| 1 << lane).sum();
-                let holds = self.part(condition, class);
-                let holds = self.f.ins().band_imm_u(holds, members);
-                bits = self.f.ins().bor(bits, holds);
-            }
-        }
-        let running = self.running();
-        self.f.ins().band(bits, running)
-    }
-
-    /// One bit for each lane of boolean vectors.
-    fn high_bits(&mut self, quads: &[cl::Value]) -> cl::Value {
-        let packed = match *quads {
-            [quad] => quad,
-            [a, b, c, d] => {
-                let (low, high) = (self.f.ins().snarrow(a, b), self.f.ins().snarrow(c, d));
-                self.f.ins().snarrow(low, high)
-            }
-            _ => {
-                let (low, high) = quads.split_at(quads.len() / 2);
-                let (low, high) = (self.high_bits(low), self.high_bits(high));
-                let high = self.f.ins().ishl_imm_u(high, 2 * quads.len() as i64);
-                return self.f.ins().bor(low, high);
-            }
-        };
-        self.f.ins().vhigh_bits(I32, packed)
-    }
-
-    /// `new` in the running lanes and `old` in the others, for the vector or the lane at `index`.
-    pub(super) fn merge(&mut self, index: usize, new: cl::Value, old: cl::Value) -> cl::Value {
-        let mask = self.running();
-        if !self.type_of(new).is_vector() {
-            let runs = self.f.ins().band_imm_u(mask, 1 << index);
-            return self.f.ins().select(runs, new, old);
-        }
-        let masks = self.f.ins().splat(I32X4, mask);
-        let bits = self.vector_constant(I32X4, [1, 2, 4, 8].map(|bit| bit << (4 * index)));
-        let own = self.f.ins().band(masks, bits);
-        let runs = self.f.ins().icmp(IntCC::Equal, own, bits);
-        self.blend(runs, new, old)
     }
 
     pub(super) fn blend(

@@ -6,6 +6,7 @@ use halvik_status::{Result, bail};
 use naga::{Expression, Handle, Statement, SwitchCase, SwitchValue};
 
 use super::place::Variable;
+use super::unroll::Trial;
 use super::{Frame, Lowering, Val};
 use crate::builder::Scope;
 use crate::ir::{Def, Join, Label, Op, Stmt, Value};
@@ -15,7 +16,7 @@ const MAX_SPECULATED: usize = 16;
 
 /// Which statement leaves a block.
 #[derive(Clone, Copy, PartialEq)]
-enum Leaves {
+pub enum Leaves {
     Break,
     Continue,
     Return,
@@ -26,7 +27,7 @@ enum Leaves {
 /// A block that is being built.
 pub struct Target {
     leaves: Leaves,
-    label: Label,
+    pub label: Label,
     scope: Scope,
     /// The first value that is made inside.
     first: Value,
@@ -47,7 +48,7 @@ impl<'a> Lowering<'a> {
         self.b.program.joins.len() - 1
     }
 
-    fn open(&mut self, leaves: Leaves) {
+    pub(super) fn open(&mut self, leaves: Leaves) -> Label {
         let (label, scope) = (self.label(), self.b.open());
         self.targets.push(Target {
             leaves,
@@ -56,6 +57,13 @@ impl<'a> Lowering<'a> {
             first: self.b.next(),
             slots: self.slots.len(),
         });
+        label
+    }
+
+    /// Forgets the innermost block and all that is in it.
+    pub(super) fn abandon(&mut self) {
+        let target = self.targets.pop().expect("a block is open");
+        self.b.close(target.scope);
     }
 
     fn exit(&mut self, leaves: Leaves) -> Result<()> {
@@ -72,7 +80,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Ends the innermost block. Returns whether its values are still in sight.
-    fn close(&mut self) -> Result<bool> {
+    pub(super) fn close(&mut self) -> Result<bool> {
         if self.reachable {
             self.exit(self.targets[self.targets.len() - 1].leaves)?;
         }
@@ -228,13 +236,9 @@ impl<'a> Lowering<'a> {
         continuing: &'a [Statement],
         break_if: Option<Handle<Expression>>,
     ) -> Result<()> {
-        let mut changed = vec![false; self.slots.len()];
-        self.find_changes(body, &mut changed)?;
-        self.find_changes(continuing, &mut changed)?;
-        let changed: Vec<_> = (0..changed.len()).filter(|slot| changed[*slot]).collect();
         // What precedes the first `continue` stays in sight of the continuing block.
         let (head, rest) = body.split_at(body.iter().position(continues).unwrap_or(body.len()));
-        self.repeat(&changed, |this| {
+        let iteration = |this: &mut Self| {
             this.block(head)?;
             if this.reachable && !rest.is_empty() {
                 let evaluated = this.frame.evaluated.len();
@@ -247,12 +251,19 @@ impl<'a> Lowering<'a> {
                 }
             }
             this.block(continuing)?;
-            if let Some(condition) = break_if.filter(|_| this.reachable) {
+            if let Some(condition) =
+                break_if.filter(|_| this.reachable && this.trial != Trial::Lost)
+            {
                 let condition = this.expression(condition)?.num().value;
                 this.break_if(condition)?;
             }
             Ok(())
-        })
+        };
+        let mut changed = vec![false; self.slots.len()];
+        self.find_changes(body, &mut changed)?;
+        self.find_changes(continuing, &mut changed)?;
+        let changed: Vec<_> = (0..changed.len()).filter(|slot| changed[*slot]).collect();
+        if self.unroll(iteration)? { self.repeat(&changed, iteration) } else { Ok(()) }
     }
 
     /// Marks the slots that `statements` may change.
@@ -348,7 +359,7 @@ impl<'a> Lowering<'a> {
     fn block(&mut self, statements: &'a [Statement]) -> Result<()> {
         self.deeper(|this| {
             for statement in statements {
-                if this.reachable {
+                if this.reachable && this.trial != Trial::Lost {
                     this.statement(statement)?;
                 }
             }

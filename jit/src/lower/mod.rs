@@ -10,6 +10,7 @@ mod flow;
 mod place;
 mod subgroup;
 mod types;
+mod unroll;
 
 use std::rc::Rc;
 
@@ -20,6 +21,7 @@ use self::flow::Target;
 use self::place::{Place, Variable};
 pub use self::subgroup::sees_subgroups;
 use self::types::{Kind, Types};
+use self::unroll::Trial;
 use crate::builder::Builder;
 use crate::ir::{Input, Program, Value};
 
@@ -119,6 +121,7 @@ struct Lowering<'a> {
     targets: Vec<Target>,
     /// Whether the statement at hand can be reached.
     reachable: bool,
+    trial: Trial,
     steps: usize,
     depth: usize,
 }
@@ -146,6 +149,7 @@ pub fn lower(
             in_memory,
             targets: Vec::new(),
             reachable: true,
+            trial: Trial::None,
             steps: 0,
             depth: 0,
         };

@@ -347,7 +347,7 @@ impl Lowering<'_> {
         let is_narrow = scalar.width < 4;
         let ty = if is_narrow { Ty::I32 } else { held_as(scalar) };
         let results: Scalars = (0..count).map(|_| self.b.fresh(Def::Effect, ty)).collect();
-        let access = Access { region, offset, width: scalar.width.into() };
+        let access = self.b.access(region, offset, scalar.width.into(), count);
         self.b.push(Stmt::Load { access, results: results.clone() });
         results.into_iter().map(|bits| from_bits(&mut self.b, bits, scalar)).collect()
     }
@@ -359,9 +359,9 @@ impl Lowering<'_> {
                 let values = val.items().iter().map(Val::num);
                 let values = values
                     .map(|num| if it.width < 4 { to_bits(&mut self.b, num) } else { num.value });
-                let values = values.collect();
+                let values: Scalars = values.collect();
                 let access =
-                    Access { region: *region, offset: place.offset, width: it.width.into() };
+                    self.b.access(*region, place.offset, it.width.into(), values.len() as u32);
                 self.b.push(Stmt::Store { access, values });
             }
             (Root::Interleaved { region, width }, Kind::Scalar(scalar)) => {
@@ -448,7 +448,8 @@ fn word(b: &mut Builder, region: Region, width: u32, position: Value, ty: Ty) ->
         let (row, lane) = (b.mul(position, b.program.lanes as u64), b.input(Input::Lane));
         index = b.add(row, lane);
     }
-    Access { region, offset: b.mul(index, u64::from(width)), width: ty.bytes() }
+    let offset = b.mul(index, u64::from(width));
+    b.access(region, offset, ty.bytes(), 1)
 }
 
 fn read_word(b: &mut Builder, access: Access, scalar: Scalar) -> Value {
