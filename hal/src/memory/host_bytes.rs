@@ -84,10 +84,8 @@ impl HostBytes {
     #[must_use]
     pub fn into_read_only(self) -> Self {
         // SAFETY: the same bytes and owner, with less access.
-        Self {
-            memory: unsafe { HostMemory::new(self.memory.address(), self.len(), false) },
-            ..self
-        }
+        let memory = unsafe { HostMemory::new(self.memory.address(), self.len(), false) };
+        Self { memory, ..self }
     }
 
     /// Copies the bytes at `offset` to `target`.

@@ -1,0 +1,129 @@
+//! `halvik dispatch`: runs a WGSL kernel once.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use halvik::hal::{BindingAccess, Timeout};
+use halvik::{Array, Error, Kernel, Result, Tensor, Value, ValueType};
+use halvik_status::{ensure, error};
+
+use crate::devices::{PluginFlags, announce};
+use crate::inputs;
+use crate::outputs::OutputFlags;
+use crate::profile::ProfileFlags;
+
+#[derive(Args)]
+#[command(
+    after_help = "The results are the bindings that the kernel can write, in order. With an \
+--output for every binding, they are all the bindings.
+
+Example:
+  halvik dispatch add.wgsl --input=@a.npy --input=@b.npy --input=1024xf32 --workgroups=16 --output=@sum.npy"
+)]
+pub struct Flags {
+    /// The WGSL source
+    #[arg(value_name = "FILE")]
+    source: PathBuf,
+    /// The device, such as gl or vulkan://1 [default: the best]
+    #[arg(long, value_name = "URI")]
+    device: Option<String>,
+    #[command(flatten)]
+    plugins: PluginFlags,
+    /// The entry point [default: the only one]
+    #[arg(long = "entry_point", aliases = ["entry-point", "entry", "function"], value_name = "NAME")]
+    entry_point: Option<String>,
+    /// How many workgroups to run; y and z are 1 if left out
+    #[arg(long, value_name = "X,Y,Z", value_parser = parse_workgroups)]
+    workgroups: [u32; 3],
+    /// A binding: '2x2xf32=1 2 3 4', @x.npy, 4xf32=@raw.bin, or 4xf32 for zeros
+    /// [repeatable, in the order of group and binding]
+    #[arg(long, value_name = "TENSOR")]
+    input: Vec<String>,
+    /// Part of the var<immediate>: 7 for an integer, 0.5 for a float, or '2xf32=1 2' [repeatable]
+    #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
+    constant: Vec<String>,
+    /// The value of an override [repeatable]
+    #[arg(long = "override", value_name = "NAME=VALUE")]
+    overrides: Vec<String>,
+    #[command(flatten)]
+    outputs: OutputFlags,
+    #[command(flatten)]
+    profile: ProfileFlags,
+}
+
+pub fn run(flags: &Flags) -> Result<()> {
+    let label = flags.source.display().to_string();
+    let source = std::fs::read_to_string(&flags.source)
+        .map_err(|error| Error::from(error).context(format_args!("can't read {label} as WGSL")))?;
+    let mut builder = Kernel::builder(&source).label(&label);
+    if let Some(name) = &flags.entry_point {
+        builder = builder.entry_point(name);
+    }
+    for text in &flags.overrides {
+        let (name, value) = text.split_once('=').ok_or_else(|| {
+            error!(InvalidArgument, "override {text:?} has no value; expected NAME=VALUE")
+        })?;
+        builder = builder.set_override(name.trim(), value.trim());
+    }
+    let registry = flags.plugins.registry()?;
+    let device = match &flags.device {
+        Some(uri) => registry.open(uri)?,
+        None => announce(halvik::best_device_for_format(&registry, "wgsl")?),
+    };
+    let kernel = builder.build(&device)?;
+
+    let (info, inputs) = (kernel.info(), inputs::read("input", &flags.input)?);
+    ensure!(
+        inputs.len() == info.bindings.len(),
+        InvalidArgument,
+        "`{}` has {} bindings, but got {}; give an --input for each, such as 64xf32 for one that \
+         it only writes",
+        info.name,
+        info.bindings.len(),
+        inputs.len()
+    );
+    let values = inputs.iter().map(|input| input.to_value(ValueType::Ref, &device));
+    let values = values.collect::<Result<Vec<_>>>()?;
+    let tensors: Vec<&Tensor> = values.iter().map(Value::as_tensor).collect::<Result<_>>()?;
+
+    let outputs = flags.outputs.open()?;
+    let wants_all = outputs.count() == Some(values.len());
+    let results = values.iter().zip(&info.bindings);
+    let results = results.filter(|(_, binding)| wants_all || binding.access != BindingAccess::Read);
+    let results: Vec<_> = results.map(|(value, _)| value.clone()).collect();
+    outputs.check_count(results.len(), "one for each binding that the kernel can write")?;
+
+    let constants = constant_words(&flags.constant)?;
+    flags.profile.around(std::slice::from_ref(&device), || {
+        kernel.dispatch(flags.workgroups, &constants, &tensors)?.wait(Timeout::Never)
+    })?;
+    outputs.finish(&results)
+}
+
+fn parse_workgroups(text: &str) -> Result<[u32; 3], String> {
+    let counts = text.split([',', 'x']).map(|count| count.trim().parse::<u32>());
+    match counts.collect::<Result<Vec<_>, _>>().as_deref() {
+        Ok(&[x]) => Ok([x, 1, 1]),
+        Ok(&[x, y]) => Ok([x, y, 1]),
+        Ok(&[x, y, z]) => Ok([x, y, z]),
+        _ => Err("expected one to three counts, such as 64 or 8,8,1".to_owned()),
+    }
+}
+
+/// The constants' bytes, one after another, as 32-bit words.
+fn constant_words(texts: &[String]) -> Result<Vec<u32>> {
+    let mut bytes = Vec::new();
+    for (index, text) in texts.iter().enumerate() {
+        let typed = match text.trim() {
+            typed if typed.contains('=') => typed.to_owned(),
+            integer if integer.parse::<i128>().is_ok() => format!("i32={integer}"),
+            float => format!("f32={float}"),
+        };
+        let array = typed.parse::<Array>();
+        bytes.extend(
+            array.map_err(|error| error.context(format_args!("constant {index}")))?.bytes(),
+        );
+    }
+    bytes.resize(bytes.len().next_multiple_of(4), 0);
+    Ok(bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect())
+}

@@ -1,0 +1,194 @@
+//! Reads the values of `--input` and `--expected_output`, in the syntax of `iree-run-module`.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+
+use halvik::{Array, Device, Element, ElementType, Error, Result, Tensor, Value, ValueType};
+use halvik_status::{bail, ensure, error};
+
+enum Form {
+    /// A number with no type: it takes that of its parameter.
+    Number(String),
+    Array(Array),
+    /// `&4xf32`: bytes for the function to put a result in.
+    Storage(Array),
+    /// `(null)` or `(ignored)`.
+    Nothing,
+}
+
+/// One value from the command line.
+pub struct Input {
+    /// What to call it in an error.
+    label: String,
+    form: Form,
+}
+
+/// Reads each of `texts`, which are the values of the flag named `what`.
+pub fn read(what: &str, texts: &[String]) -> Result<Vec<Input>> {
+    let (mut files, mut inputs) = (Files::default(), Vec::new());
+    for text in texts {
+        let shown: String = text.chars().take(60).collect();
+        let more = if shown.len() < text.len() { "..." } else { "" };
+        let label =
+            format!("{what} {} ({}{more})", inputs.len(), shown.replace(char::is_control, " "));
+        let forms = files.parse(text.trim()).map_err(|error| error.context(&label))?;
+        inputs.extend(forms.into_iter().map(|form| Input { label: label.clone(), form }));
+    }
+    files.raw.into_iter().try_for_each(|(path, reader)| check_used_up(&path, reader))?;
+    Ok(inputs)
+}
+
+impl Input {
+    /// The argument for a parameter of this kind.
+    pub fn to_value(&self, kind: ValueType, device: &Device) -> Result<Value> {
+        let value = || match (kind, &self.form) {
+            (ValueType::Ref, Form::Nothing) => Ok(Value::Null),
+            (ValueType::Ref, Form::Storage(array)) => {
+                Ok(Value::Buffer(Tensor::from_array(device, array)?.view().buffer().clone()))
+            }
+            (ValueType::Ref, _) => Ok(Tensor::from_array(device, self.array()?)?.into()),
+            (ValueType::I32, _) => self.scalar().map(Value::I32),
+            (ValueType::I64, _) => self.scalar().map(Value::I64),
+            (ValueType::F32, _) => self.scalar().map(Value::F32),
+            (ValueType::F64, _) => self.scalar().map(Value::F64),
+        };
+        value().map_err(|error| error.context(&self.label))
+    }
+
+    /// Whether, as an expected output, it admits any result.
+    pub fn is_ignored(&self) -> bool {
+        matches!(self.form, Form::Nothing)
+    }
+
+    /// What a result whose elements have this type is expected to be.
+    pub fn to_expected(&self, element_type: ElementType) -> Result<Array> {
+        let array = match &self.form {
+            Form::Number(text) => format!("{element_type}={text}").parse(),
+            _ => self.array().cloned(),
+        };
+        array.map_err(|error| error.context(&self.label))
+    }
+
+    fn array(&self) -> Result<&Array> {
+        match &self.form {
+            Form::Array(array) => Ok(array),
+            Form::Number(text) => bail!(
+                InvalidArgument,
+                "expected a tensor, found a bare number; give its shape and type, as in f32={text} or 4xi32={text}"
+            ),
+            Form::Storage(_) | Form::Nothing => bail!(InvalidArgument, "expected a value here"),
+        }
+    }
+
+    fn scalar<T: Element>(&self) -> Result<T> {
+        let array = match &self.form {
+            Form::Number(text) => &format!("{}={text}", T::TYPE).parse()?,
+            _ => self.array()?,
+        };
+        let found = array.type_name();
+        ensure!(
+            array.shape().is_empty(),
+            InvalidArgument,
+            "expected one {}, found {found}",
+            T::TYPE
+        );
+        Ok(array.to_vec::<T>()?[0])
+    }
+}
+
+type Readers = BTreeMap<String, BufReader<File>>;
+
+/// The files that have been opened, since `+file` goes on where the last read of it ended.
+#[derive(Default)]
+struct Files {
+    npy: Readers,
+    raw: Readers,
+}
+
+impl Files {
+    fn parse(&mut self, text: &str) -> Result<Vec<Form>> {
+        let is_number = |text: &str| {
+            let digits = text.trim_start_matches(['+', '-']);
+            text.parse::<f64>().is_ok()
+                || ["true", "false"].iter().any(|it| it.eq_ignore_ascii_case(text))
+                || digits.strip_prefix("0x").is_some_and(|hex| u64::from_str_radix(hex, 16).is_ok())
+        };
+        let form = match text.split_at_checked(1) {
+            _ if text.is_empty() => {
+                bail!(InvalidArgument, "it is empty; expected a value, such as 4xf32=1")
+            }
+            _ if matches!(text, "(null)" | "(ignored)") => Form::Nothing,
+            _ if is_number(text) => Form::Number(text.to_owned()),
+            Some(("@" | "+", path)) => Form::Array(self.npy(path, text.starts_with('@'))?),
+            Some(("*", path)) => {
+                let mut all = vec![Form::Array(self.npy(path, false)?)];
+                while !open(&mut self.npy, path, false)?.fill_buf()?.is_empty() {
+                    all.push(Form::Array(self.npy(path, false)?));
+                }
+                return Ok(all);
+            }
+            Some(("&", rest)) => Form::Storage(self.typed(rest)?),
+            _ if !text.contains('=') && std::path::Path::new(text).is_file() => {
+                bail!(InvalidArgument, "to read a file, put @ before its name: @{text}")
+            }
+            _ => Form::Array(self.typed(text)?),
+        };
+        Ok(vec![form])
+    }
+
+    fn npy(&mut self, path: &str, rewind: bool) -> Result<Array> {
+        Array::read_npy(open(&mut self.npy, path, rewind)?).map_err(|error| {
+            match error.message().contains("data that starts with") {
+                true => error!(
+                    InvalidArgument,
+                    "{error}; for raw bytes, give their type: 4xf32=@{path}"
+                ),
+                false => error,
+            }
+        })
+    }
+
+    /// `2xf32=1 2`, `2xf32=@raw.bin` or `2xf32=+raw.bin`.
+    fn typed(&mut self, text: &str) -> Result<Array> {
+        let file = text.split_once('=').and_then(|(kind, rest)| {
+            let goes_on = rest.strip_prefix('+').filter(|path| std::path::Path::new(path).exists());
+            Some((kind, rest.strip_prefix('@').or(goes_on)?, goes_on.is_none()))
+        });
+        let Some((kind, path, rewind)) = file else { return text.parse() };
+        let (shape, element_type) = Array::parse_type(kind)?;
+        if rewind && let Some(earlier) = self.raw.remove(path) {
+            check_used_up(path, earlier)?;
+        }
+        let reader = open(&mut self.raw, path, rewind)?;
+        ensure!(
+            !(rewind && reader.fill_buf()?.starts_with(b"\x93NUMPY")),
+            InvalidArgument,
+            "expected raw bytes, found a .npy file, which has its own type; give it as @{path}"
+        );
+        let mut bytes = Vec::new();
+        reader.take(element_type.dense_size(&shape).unwrap_or(0)).read_to_end(&mut bytes)?;
+        Array::from_bytes(&shape, element_type, bytes)
+    }
+}
+
+fn open<'a>(readers: &'a mut Readers, path: &str, rewind: bool) -> Result<&'a mut BufReader<File>> {
+    if rewind || !readers.contains_key(path) {
+        let file = File::open(path).map_err(|error| Error::from(error).context("can't open it"))?;
+        readers.insert(path.to_owned(), BufReader::new(file));
+    }
+    Ok(readers.get_mut(path).expect("it was there, or has just been put there"))
+}
+
+/// Bytes left over in a raw file mean that its type or shape was given wrongly.
+fn check_used_up(path: &str, mut reader: BufReader<File>) -> Result<()> {
+    let metadata = reader.get_ref().metadata()?;
+    ensure!(
+        !metadata.is_file() || reader.fill_buf()?.is_empty(),
+        InvalidArgument,
+        "{path} has {} bytes, but the type given for it takes only {}",
+        metadata.len(),
+        std::io::Seek::stream_position(&mut reader)?
+    );
+    Ok(())
+}

@@ -1,0 +1,212 @@
+//! What becomes of results: printed, written to files, or compared with expected values.
+
+use std::path::Path;
+
+use clap::{Args, ValueEnum};
+use halvik::{Array, ElementType, Error, Result, Tolerance, Value, vm};
+use halvik_status::{bail, ensure};
+
+use crate::inputs::{self, Input};
+use crate::output_file::OutputFile;
+use crate::print;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum EqualityMode {
+    Approximate,
+    Exact,
+}
+
+#[derive(Args)]
+#[command(rename_all = "snake_case")]
+pub struct OutputFlags {
+    /// Where a result goes: @x.npy, @raw.bin, +file to append, - to print, or empty to drop it
+    /// [repeatable, in order; default: print all]
+    #[arg(long, value_name = "PLACE", allow_hyphen_values = true)]
+    output: Vec<String>,
+    /// What a result must be, written like an input, or (ignored) [repeatable, in order]
+    #[arg(long, alias = "expected-output", value_name = "VALUE", allow_hyphen_values = true)]
+    expected_output: Vec<String>,
+    /// The most elements to print of each result
+    #[arg(long, value_name = "COUNT", default_value_t = 1024)]
+    output_max_element_count: usize,
+    /// Whether floats may differ from the expected ones by threshold + rtol * |expected|
+    #[arg(long, value_enum, default_value = "approximate", hide_short_help = true)]
+    equality_mode: EqualityMode,
+    /// The threshold for f16 [default: 0.001]
+    #[arg(long, value_name = "NUMBER", hide_short_help = true)]
+    expected_f16_threshold: Option<f64>,
+    /// The threshold for bf16 [default: 0.01]
+    #[arg(long, value_name = "NUMBER", hide_short_help = true)]
+    expected_bf16_threshold: Option<f64>,
+    /// The threshold for f32 [default: 0.0001]
+    #[arg(long, value_name = "NUMBER", hide_short_help = true)]
+    expected_f32_threshold: Option<f64>,
+    /// The threshold for f64 [default: 0.0001]
+    #[arg(long, value_name = "NUMBER", hide_short_help = true)]
+    expected_f64_threshold: Option<f64>,
+    /// The relative tolerance for all floats [default: 0.00001]
+    #[arg(long, value_name = "NUMBER", hide_short_help = true)]
+    expected_rtol: Option<f64>,
+}
+
+enum Place {
+    Nowhere,
+    Terminal,
+    /// An index into [`Outputs::files`].
+    File(usize),
+}
+
+/// The flags, checked before the work so that a mistake in them doesn't waste it.
+pub struct Outputs<'a> {
+    flags: &'a OutputFlags,
+    places: Vec<Place>,
+    files: Vec<OutputFile>,
+    expected: Vec<Input>,
+}
+
+impl OutputFlags {
+    pub fn open(&self) -> Result<Outputs<'_>> {
+        let (mut places, mut files) = (Vec::new(), Vec::<OutputFile>::new());
+        for (index, text) in self.output.iter().enumerate() {
+            places.push(match text.split_at_checked(1) {
+                _ if text.is_empty() => Place::Nowhere,
+                Some(("-", "")) => Place::Terminal,
+                Some((mode @ ("@" | "+"), path)) if !path.is_empty() => {
+                    let file = OutputFile::new(Path::new(path), mode == "+")
+                        .map_err(|error| error.context(format_args!("can't write {path}")))?;
+                    match files.iter().position(|it| it.path() == file.path()) {
+                        Some(earlier) if mode == "+" || file.is_device() => Place::File(earlier),
+                        Some(_) => bail!(
+                            InvalidArgument,
+                            "output {index} would replace an earlier one in {path}; append with +{path}"
+                        ),
+                        None => {
+                            files.push(file);
+                            Place::File(files.len() - 1)
+                        }
+                    }
+                }
+                _ => bail!(
+                    InvalidArgument,
+                    "output {index} is {text:?}; expected @FILE, +FILE to append, - to print, or nothing"
+                ),
+            });
+        }
+        let expected = inputs::read("expected output", &self.expected_output)?;
+        Ok(Outputs { flags: self, places, files, expected })
+    }
+
+    fn tolerance(&self, element_type: ElementType) -> Tolerance {
+        let EqualityMode::Approximate = self.equality_mode else { return Tolerance::EXACT };
+        let threshold = match element_type {
+            ElementType::F16 => self.expected_f16_threshold,
+            ElementType::BF16 => self.expected_bf16_threshold,
+            ElementType::F64 | ElementType::COMPLEX128 => self.expected_f64_threshold,
+            _ => self.expected_f32_threshold,
+        };
+        let mut tolerance = Tolerance::of(element_type);
+        tolerance.absolute = threshold.unwrap_or(tolerance.absolute);
+        tolerance.relative = self.expected_rtol.unwrap_or(tolerance.relative);
+        tolerance
+    }
+}
+
+impl Outputs<'_> {
+    /// How many results the flags speak of, if they speak of any.
+    pub fn count(&self) -> Option<usize> {
+        [self.places.len(), self.expected.len()].into_iter().find(|&count| count > 0)
+    }
+
+    /// Refuses flags that aren't one for each result. `source` says where those come from.
+    pub fn check_count(&self, results: usize, source: impl std::fmt::Display) -> Result<()> {
+        for (flag, given) in
+            [("output", self.places.len()), ("expected_output", self.expected.len())]
+        {
+            ensure!(
+                given == 0 || given == results,
+                InvalidArgument,
+                "expected {results} --{flag} flag{}, but got {given}: {source}",
+                if results == 1 { "" } else { "s" }
+            );
+        }
+        Ok(())
+    }
+
+    /// Prints, writes and compares results, of which there are as many as were checked for.
+    pub fn finish(mut self, results: &[Value]) -> Result<()> {
+        let print_all = self.count().is_none();
+        for (index, result) in results.iter().enumerate() {
+            match self.places.get(index).unwrap_or(if print_all {
+                &Place::Terminal
+            } else {
+                &Place::Nowhere
+            }) {
+                Place::Nowhere => {}
+                Place::Terminal => {
+                    let text = describe(result, self.flags.output_max_element_count)?;
+                    print::line(format_args!("result[{index}]: {text}"))?;
+                }
+                Place::File(file) => to_array(result)
+                    .and_then(|array| self.files[*file].write(&array))
+                    .map_err(|error| error.context(format_args!("output {index}")))?,
+            }
+        }
+        std::mem::take(&mut self.files).into_iter().try_for_each(OutputFile::commit)?;
+        self.compare(results)
+    }
+
+    fn compare(&self, results: &[Value]) -> Result<()> {
+        let mut differences = String::new();
+        for (index, (result, expected)) in results.iter().zip(&self.expected).enumerate() {
+            if expected.is_ignored() {
+                continue;
+            }
+            let found = to_array(result)?;
+            let expected = expected.to_expected(found.element_type())?;
+            if let Err(error) =
+                found.check_matches(&expected, self.flags.tolerance(found.element_type()))
+            {
+                differences += &format!("\n  result[{index}]: {error}");
+            }
+        }
+        ensure!(differences.is_empty(), FailedPrecondition, "results don't match:{differences}");
+        if self.expected.is_empty() {
+            return Ok(());
+        }
+        print::line("[SUCCESS] all function outputs matched their expected values.")
+    }
+}
+
+fn to_array(value: &Value) -> Result<Array> {
+    let bytes = |bytes: Vec<u8>| Array::from_bytes(&[bytes.len() as u64], ElementType::I8, bytes);
+    match value {
+        Value::I32(number) => Array::from_slice(&[], &[*number]),
+        Value::I64(number) => Array::from_slice(&[], &[*number]),
+        Value::F32(number) => Array::from_slice(&[], &[*number]),
+        Value::F64(number) => Array::from_slice(&[], &[*number]),
+        Value::Tensor(tensor) => tensor.to_array(),
+        Value::Buffer(buffer) => bytes(buffer.to_vec()?),
+        Value::Object(object) => bytes(object.get::<vm::Buffer>()?.read().to_vec()),
+        other => bail!(InvalidArgument, "expected a tensor or a number, found {other:?}"),
+    }
+}
+
+/// A result as `iree-run-module` prints it, so that scripts which read that keep working.
+fn describe(value: &Value, most: usize) -> Result<String> {
+    let elements = || Ok::<_, Error>(to_array(value)?.abridged(most).to_string());
+    Ok(match value {
+        Value::Tensor(_) => format!("hal.buffer_view\n{}", elements()?),
+        Value::Buffer(_) => format!("hal.buffer\n{}", elements()?),
+        Value::Null => "(null)".to_owned(),
+        Value::Fence(_) => "hal.fence".to_owned(),
+        Value::Object(object) if object.downcast::<vm::Buffer>().is_none() => object.to_string(),
+        Value::List(items) => {
+            let mut text = "vm.list".to_owned();
+            for (index, item) in items.iter().enumerate() {
+                text += &format!("\nchild_list[{index}]: {}", describe(item, most)?);
+            }
+            text
+        }
+        _ => elements()?,
+    })
+}

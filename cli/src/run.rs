@@ -1,0 +1,29 @@
+//! `halvik run`: calls a function once.
+
+use clap::Args;
+use halvik::Result;
+
+use crate::call::{Call, CallFlags};
+use crate::outputs::OutputFlags;
+use crate::profile::ProfileFlags;
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  halvik run --module=add.vmfb --input='2x2xf32=1 2 3 4' --input=2x2xf32=10
+  halvik run --module=model.vmfb --device=vulkan --input=@image.npy --output=@logits.npy")]
+pub struct Flags {
+    #[command(flatten)]
+    call: CallFlags,
+    #[command(flatten)]
+    outputs: OutputFlags,
+    #[command(flatten)]
+    profile: ProfileFlags,
+}
+
+pub fn run(flags: &Flags) -> Result<()> {
+    let Call { devices, function, arguments } = flags.call.prepare()?;
+    let outputs = flags.outputs.open()?;
+    outputs
+        .check_count(function.results().len(), format_args!("one for each result of {function}"))?;
+    outputs.finish(&flags.profile.around(&devices, || function.call(&arguments))?)
+}

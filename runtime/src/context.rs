@@ -1,0 +1,138 @@
+//! Modules set up on their devices.
+
+use std::fmt;
+use std::sync::Arc;
+
+use halvik_hal::Device;
+use halvik_status::{Error, Result, ensure, error};
+use halvik_vm::{self as vm, Module};
+use parking_lot::Mutex;
+
+use crate::hal_module::{self, TraceSink};
+use crate::requirements::NO_DEVICE;
+use crate::{Function, Requirements, Tensor, entry_points};
+
+pub(crate) struct Shared {
+    /// Calls take turns, since a program's globals are not theirs alone.
+    pub(crate) vm: Mutex<vm::Context>,
+    pub(crate) devices: Vec<Device>,
+    modules: Vec<Module>,
+}
+
+/// Modules with their executables loaded, their constants on their devices and their own globals.
+///
+/// Cheap to clone, and usable from any thread. Calls into one context take turns; separate
+/// contexts run side by side, and may share modules and devices.
+#[derive(Clone)]
+pub struct Context(pub(crate) Arc<Shared>);
+
+impl Context {
+    /// Sets `module` up on `device`.
+    pub fn new(module: &Module, device: &Device) -> Result<Self> {
+        Self::builder().device(device).module(module).build()
+    }
+
+    /// For several modules or devices, or other settings.
+    pub fn builder() -> ContextBuilder {
+        ContextBuilder::default()
+    }
+
+    /// Its devices, in the order in which they were given.
+    pub fn devices(&self) -> &[Device] {
+        &self.0.devices
+    }
+
+    /// Finds `function`, or `module.function`.
+    pub fn function(&self, name: &str) -> Result<Function> {
+        let function = self.0.vm.lock().function(name)?;
+        Ok(Function::new(self.clone(), function))
+    }
+
+    /// The last module's only [entry point](entry_points). With several, the error names them.
+    pub fn only_function(&self) -> Result<Function> {
+        let module = self.0.modules.last();
+        let names: Vec<_> =
+            module.into_iter().flat_map(entry_points).map(vm::Export::name).collect();
+        match (module, &names[..]) {
+            (Some(module), [name]) => self.function(&format!("{}.{name}", module.name())),
+            (_, []) => Err(error!(NotFound, "the module exports no function")),
+            _ => Err(error!(
+                InvalidArgument,
+                "the module has {} functions, so name the one to call: {}",
+                names.len(),
+                names.join(", ")
+            )),
+        }
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Context").field(&self.0.modules).field(&self.0.devices).finish()
+    }
+}
+
+/// Collects what a [`Context`] is made of.
+#[derive(Default)]
+#[must_use]
+pub struct ContextBuilder {
+    devices: Vec<Device>,
+    modules: Vec<Module>,
+    trace: Option<TraceSink>,
+}
+
+impl ContextBuilder {
+    /// Adds a device. Each of a module's devices becomes the first one here that suits it.
+    pub fn device(mut self, device: &Device) -> Self {
+        self.devices.push(device.clone());
+        self
+    }
+
+    /// Adds a module, which may call those added before it.
+    pub fn module(mut self, module: &Module) -> Self {
+        self.modules.push(module.clone());
+        self
+    }
+
+    /// Receives the key and tensors of each `flow.tensor.trace`, in place of standard error. Its
+    /// error fails the call. It must not call into the same context.
+    pub fn on_trace(
+        mut self,
+        sink: impl FnMut(&str, &[Tensor]) -> Result<()> + Send + 'static,
+    ) -> Self {
+        self.trace = Some(Box::new(sink));
+        self
+    }
+
+    /// Checks the devices, links the modules and runs their initialisers.
+    pub fn build(self) -> Result<Context> {
+        let Self { devices, modules, trace } = self;
+        ensure!(!devices.is_empty(), InvalidArgument, "a context needs at least one device");
+        let needs = Requirements::of_all(&modules);
+        let mut context = vm::Context::new();
+        hal_module::add(&mut context, &devices, &needs, trace)?;
+        for module in &modules {
+            context.add_module(module).map_err(|error| explain(error, &needs, &devices))?;
+        }
+        Ok(Context(Arc::new(Shared { vm: Mutex::new(context), devices, modules })))
+    }
+}
+
+/// Replaces the dump of attributes with which a module reports a device that it lacks.
+fn explain(error: Error, needs: &Requirements, devices: &[Device]) -> Error {
+    let Some((name, rest)) =
+        error.message().strip_prefix(NO_DEVICE).and_then(|it| it.split_once('`'))
+    else {
+        return error;
+    };
+    if !rest.starts_with(" not found") {
+        return error;
+    }
+    let uris: Vec<_> = devices.iter().map(Device::uri).collect();
+    error!(
+        Incompatible,
+        "the module needs {}, but none of the devices given ({}) can be its device `{name}`",
+        needs.names(),
+        uris.join(", ")
+    )
+}

@@ -1,0 +1,102 @@
+//! The built-in drivers, and the choice of a device when the user names none.
+
+use halvik_hal::{Device, DeviceKind, Driver};
+use halvik_loader::Registry;
+use halvik_status::{Result, error};
+use halvik_vm::Module;
+
+use crate::Requirements;
+
+/// A registry of the drivers that this build's Cargo features link in. It starts none of them.
+pub fn drivers() -> Registry {
+    let plugins = [
+        #[cfg(feature = "cpu")]
+        halvik_driver_cpu::PLUGIN,
+        #[cfg(feature = "wgpu")]
+        halvik_driver_wgpu::PLUGIN,
+    ];
+    let mut registry = Registry::new();
+    for plugin in plugins {
+        registry.register(plugin).expect("a built-in driver's table is generated, so it is whole");
+    }
+    registry
+}
+
+/// Opens the best device that can run `module`: a real GPU, else the CPU, else any other device,
+/// else a software GPU. Drivers that load none of the module's formats aren't started.
+pub fn best_device(registry: &Registry, module: &Module) -> Result<Device> {
+    let needs = Requirements::of(module);
+    let might_run = |driver: &Driver| needs.might_run_on(driver);
+    best(registry, might_run, needs.targets().is_empty(), |device| needs.check(device))
+        .map_err(|tried| error!(Unavailable, "no device here can run this module. {needs}{tried}"))
+}
+
+/// Opens the best device that loads executables of this format, such as `wgsl`, in the order of
+/// [`best_device`].
+pub fn best_device_for_format(registry: &Registry, format: &str) -> Result<Device> {
+    let has = |formats: &[String]| formats.iter().any(|it| it == format);
+    let check = |device: &Device| match has(&device.info().formats) {
+        true => Ok(()),
+        false => Err(error!(Incompatible, "it doesn't load {format}")),
+    };
+    best(registry, |driver| has(driver.formats()), false, check)
+        .map_err(|tried| error!(Unavailable, "no device here loads {format}.{tried}"))
+}
+
+/// The error is a line for each driver, saying why it wasn't taken.
+fn best(
+    registry: &Registry,
+    might_run: impl Fn(&Driver) -> bool,
+    any_will_do: bool,
+    check: impl Fn(&Device) -> Result<()>,
+) -> Result<Device, String> {
+    let mut reasons = String::new();
+    let mut reject = |name: &str, why: &str| reasons += &format!("\n  {name}: {why}");
+    let mut candidates = Vec::new();
+    for driver in registry.drivers().into_iter().map(|it| it.driver) {
+        if !might_run(&driver) {
+            reject(driver.name(), &format!("it loads {}", list(driver.formats())));
+            continue;
+        }
+        match driver.devices() {
+            Ok(devices) => candidates.extend(
+                (0..).zip(devices).map(|(ordinal, it)| (rank(it.kind), driver.clone(), ordinal)),
+            ),
+            Err(error) => reject(driver.name(), error.message()),
+        }
+        // Looking further starts more GPU stacks, which is slow and can't find a better device.
+        if candidates.iter().any(|&(rank, ..)| rank == 0 || any_will_do)
+            && let Some(device) = first_that_passes(&mut candidates, &check, &mut reject)
+        {
+            return Ok(device);
+        }
+    }
+    first_that_passes(&mut candidates, &check, &mut reject).ok_or(reasons)
+}
+
+fn first_that_passes(
+    candidates: &mut Vec<(u8, Driver, u32)>,
+    check: &impl Fn(&Device) -> Result<()>,
+    reject: &mut impl FnMut(&str, &str),
+) -> Option<Device> {
+    candidates.sort_by_key(|&(rank, ..)| rank);
+    candidates.drain(..).find_map(|(_, driver, ordinal)| {
+        let device = driver.open(ordinal, &[]).and_then(|device| check(&device).map(|()| device));
+        device.inspect_err(|error| reject(driver.name(), error.message())).ok()
+    })
+}
+
+fn rank(kind: DeviceKind) -> u8 {
+    match kind {
+        DeviceKind::DiscreteGpu => 0,
+        DeviceKind::IntegratedGpu => 1,
+        DeviceKind::Cpu => 2,
+        DeviceKind::SoftwareGpu => 4,
+        _ => 3,
+    }
+}
+
+/// Executable formats, for a message.
+pub(crate) fn list(formats: &[String]) -> String {
+    if formats.is_empty() { "no executables".to_owned() } else { formats.join(", ") }
+}

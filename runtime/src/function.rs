@@ -1,0 +1,137 @@
+//! Calling a module's functions.
+
+use std::fmt;
+
+use halvik_hal::{Fence, Semaphore, Timeout};
+use halvik_status::{Code, Error, Result, ensure};
+use halvik_vm::{self as vm, Export, Module, Parameter, ValueType};
+
+use crate::{Context, Tensor, Value};
+
+/// The functions of a module that are meant for a user to call: not its initialisers, nor the
+/// `f$async` twin of a function `f`.
+pub fn entry_points(module: &Module) -> impl Iterator<Item = &Export> {
+    module.exports().iter().filter(|export| {
+        let twin = export.name().strip_suffix("$async").and_then(|name| module.export(name));
+        !export.name().starts_with("__") && twin.is_none()
+    })
+}
+
+/// A function of a [`Context`], which it keeps alive. Cheap to clone, and usable from any thread.
+#[derive(Clone)]
+pub struct Function {
+    context: Context,
+    function: vm::Function,
+    /// Whether it ends with a fence to wait for and one to signal.
+    takes_fences: bool,
+}
+
+impl Function {
+    pub(crate) fn new(context: Context, function: vm::Function) -> Self {
+        const REF: Parameter = Parameter::Value(ValueType::Ref);
+        let takes_fences = function.signature().parameters().ends_with(&[REF, REF])
+            && function.export().attributes().get("iree.abi.model") == Some("coarse-fences");
+        Self { context, function, takes_fences }
+    }
+
+    /// Its name, without its module's.
+    pub fn name(&self) -> &str {
+        self.function.name()
+    }
+
+    /// The kind of each argument that [`call`](Self::call) takes. A tensor is a
+    /// [`Ref`](ValueType::Ref).
+    pub fn parameters(&self) -> Vec<ValueType> {
+        let all = self.function.signature().parameters();
+        let kind = |parameter: &Parameter| match parameter {
+            Parameter::Value(kind) => *kind,
+            Parameter::Span(_) => ValueType::I32,
+        };
+        all[..self.parameter_count()].iter().map(kind).collect()
+    }
+
+    /// The kind of each result.
+    pub fn results(&self) -> &[ValueType] {
+        self.function.signature().results()
+    }
+
+    /// Calls it, and returns when its results are ready.
+    ///
+    /// A function of the asynchronous convention gets its two fences from this call. Pass them as
+    /// two more arguments to have it return as soon as its work is queued; its results then wait
+    /// for the second fence when they are read.
+    pub fn call(&self, arguments: &[Value]) -> Result<Vec<Value>> {
+        let (count, given) = (self.parameter_count(), arguments.len());
+        let own_fences = self.takes_fences && given == count + 2;
+        ensure!(
+            given == count || own_fences || self.function.signature().is_variadic(),
+            InvalidArgument,
+            "`{}` takes {count} argument{}, but got {given}; it is {self}",
+            self.name(),
+            if count == 1 { "" } else { "s" }
+        );
+
+        let devices = self.context.devices();
+        let mut tensors = Vec::new();
+        let lowered = arguments.iter().enumerate().map(|(index, argument)| {
+            let lowered = argument.lower(devices, &mut tensors);
+            lowered.map_err(|error| error.context(format_args!("argument {index}")))
+        });
+        let mut lowered = lowered.collect::<Result<Vec<_>>>()?;
+        let mut done = Fence::new();
+        if self.takes_fences && !own_fences {
+            done = Semaphore::new(0).at(1);
+            lowered.extend([
+                vm::Value::NULL,
+                Value::Fence(done.clone()).lower(devices, &mut tensors)?,
+            ]);
+        }
+
+        let results = self.context.0.vm.lock().call(&self.function, &lowered);
+        let results = results.map_err(|error| self.explain(error))?;
+        done.wait(Timeout::Never)?;
+        let results = results.iter().map(|it| Value::raise(it, devices, &mut tensors, 0));
+        let results = results.collect::<Result<Vec<_>>>()?;
+        if let (true, Some(Value::Fence(signal))) = (own_fences, arguments.last()) {
+            tensors.iter().for_each(|tensor: &Tensor| tensor.hold_until(signal));
+        }
+        Ok(results)
+    }
+
+    fn parameter_count(&self) -> usize {
+        self.function.signature().parameters().len() - if self.takes_fences { 2 } else { 0 }
+    }
+
+    fn declaration(&self) -> Option<&str> {
+        let text = self.function.export().attributes().get("iree.abi.declaration")?;
+        Some(text.split_once('@').map_or(text, |(_, rest)| rest))
+    }
+
+    /// A program's check of an argument knows only that argument; the declaration shows them all.
+    fn explain(&self, error: Error) -> Error {
+        let wrong_argument =
+            error.code() == Code::InvalidArgument && error.message().contains(": expected ");
+        match self.declaration() {
+            Some(_) if wrong_argument => {
+                Error::new(error.code(), format!("{error}\nthe function is {self}"))
+            }
+            _ => error,
+        }
+    }
+}
+
+/// Writes its name and type, as the compiler declared them if it did.
+impl fmt::Display for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.declaration() {
+            Some(text) => f.write_str(&text.replace(char::is_control, " ")),
+            None => write!(f, "{}{}", self.name(), self.function.signature()),
+        }
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Function({self})")
+    }
+}

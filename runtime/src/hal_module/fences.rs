@@ -1,0 +1,69 @@
+//! The imports on fences.
+
+use std::time::{Duration, Instant};
+
+use halvik_hal::{Fence, Semaphore};
+use halvik_status::{Code, Error, Result};
+use halvik_vm::{Call, Ref};
+
+use super::buffers::give;
+use super::objects::{Arguments, FenceObject};
+use super::{Builder, State};
+
+/// How long a wait goes without looking whether its call was cancelled.
+const SLICE: Duration = Duration::from_millis(100);
+
+pub(super) fn add(module: Builder) -> Builder {
+    module
+        .function("fence.create", "0rI_r", |_, call| {
+            give(call, FenceObject(Semaphore::new(0).at(1)))
+        })
+        .function("fence.join", "0ICrD_r", |_, call| {
+            let (_flags, fence) = (call.u64(), joined(call)?);
+            give(call, if fence.is_empty() { Ref::NULL } else { Ref::new(FenceObject(fence)) })
+        })
+        .function("fence.query", "0r_i", |_, call| {
+            let status = match call.fence()?.is_reached() {
+                Ok(true) => 0,
+                Ok(false) => Code::Deferred.number(),
+                Err(cause) => cause.code().number(),
+            };
+            give(call, status as i32)
+        })
+        .function("fence.signal", "0r_v", |_, call| call.fence()?.signal())
+        .function("fence.fail", "0ri_v", |_, call| {
+            let (fence, code) = (call.fence()?, Code::from_number(call.u32()));
+            fence.fail(Error::new(code, format!("the program failed a fence with {code}")));
+            Ok(())
+        })
+        .function("fence.await", "0iICrD_i", wait)
+}
+
+/// Reads a span of fences as one.
+fn joined(call: &mut Call<'_>) -> Result<Fence> {
+    let mut all = Fence::new();
+    for _ in 0..call.count() {
+        all.extend(call.fence()?);
+    }
+    Ok(all)
+}
+
+/// A time-out is the program's to handle, as a status. A failure ends the call with its cause,
+/// which a status would lose.
+fn wait(_: &mut State, call: &mut Call<'_>) -> Result<()> {
+    let (milliseconds, _flags, fence) = (call.u32(), call.u64(), joined(call)?);
+    let timeout = (milliseconds != u32::MAX).then(|| Duration::from_millis(milliseconds.into()));
+    let give_up = timeout.map(|timeout| Instant::now() + timeout);
+    while !fence.is_reached()? {
+        call.check_interrupt()?;
+        let now = Instant::now();
+        if give_up.is_some_and(|give_up| now >= give_up) {
+            return give(call, Code::DeadlineExceeded.number() as i32);
+        }
+        let until =
+            [give_up, call.deadline()].into_iter().flatten().fold(now + SLICE, Instant::min);
+        // The loop's own test tells a failure from the end of a slice.
+        let _ = fence.wait(until);
+    }
+    give(call, 0)
+}

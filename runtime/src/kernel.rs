@@ -1,0 +1,133 @@
+//! The user's own WGSL, dispatched on tensors.
+
+use std::fmt;
+use std::sync::Arc;
+
+use halvik_hal::{self as hal, BufferRef, Device, ExecutableSource, Fence, KernelInfo, Semaphore};
+use halvik_status::{Result, bail};
+
+use crate::Tensor;
+
+/// A WGSL compute entry point, compiled for a device. Cheap to clone, and usable from any thread.
+///
+/// ```no_run
+/// use halvik::{Kernel, Tensor};
+///
+/// let device = halvik::drivers().open("wgpu")?;
+/// let square = Kernel::from_wgsl(&device, "
+///     @group(0) @binding(0) var<storage, read_write> x: array<f32>;
+///     @compute @workgroup_size(64)
+///     fn main(@builtin(global_invocation_id) id: vec3u) {
+///         if id.x < arrayLength(&x) { x[id.x] *= x[id.x]; }
+///     }")?;
+/// let x = Tensor::from_slice(&device, &[3], &[1.0_f32, 2.0, 3.0])?;
+/// square.dispatch([1, 1, 1], &[], &[&x])?;
+/// assert_eq!(x.to_vec::<f32>()?, [1.0, 4.0, 9.0]);
+/// # Ok::<(), halvik::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Kernel {
+    device: Device,
+    kernel: hal::Kernel,
+}
+
+impl Kernel {
+    /// Compiles the only entry point of `source`.
+    pub fn from_wgsl(device: &Device, source: &str) -> Result<Self> {
+        Self::builder(source).build(device)
+    }
+
+    /// For choosing an entry point, naming the source or setting overrides.
+    pub fn builder(source: &str) -> KernelBuilder<'_> {
+        KernelBuilder { source, label: "", entry_point: None, overrides: Vec::new() }
+    }
+
+    /// Its name, workgroup size, constants and bindings.
+    pub fn info(&self) -> &KernelInfo {
+        self.kernel.info()
+    }
+
+    /// Queues a run of `workgroups` in x, y and z, and returns at once with the fence of its end.
+    ///
+    /// `constants` are the words of its `var<immediate>`. `tensors` are its bindings, in the order
+    /// of group and then binding. It runs after earlier work on them, and later work waits for it;
+    /// if it fails, so does every later use of them.
+    pub fn dispatch(
+        &self,
+        workgroups: [u32; 3],
+        constants: &[u32],
+        tensors: &[&Tensor],
+    ) -> Result<Fence> {
+        // Taking the locks in the order of their addresses keeps two dispatches from deadlocking.
+        let mut orders: Vec<_> = tensors.iter().map(|tensor| &tensor.pending).collect();
+        orders.sort_unstable_by_key(|order| Arc::as_ptr(order));
+        orders.dedup_by_key(|order| Arc::as_ptr(order));
+        let mut orders: Vec<_> = orders.into_iter().map(|order| order.lock()).collect();
+
+        let (wait, done) = (Fence::join(orders.iter().map(|it| &**it)), Semaphore::new(0).at(1));
+        let bindings: Vec<_> = tensors.iter().map(|tensor| binding(tensor)).collect();
+        self.device.queue().dispatch(
+            &wait,
+            &done,
+            &self.kernel,
+            workgroups,
+            constants,
+            &bindings,
+        )?;
+        orders.iter_mut().for_each(|order| order.clone_from(&done));
+        Ok(done)
+    }
+}
+
+fn binding(tensor: &Tensor) -> BufferRef<'_> {
+    tensor.view().buffer().range(0, tensor.view().byte_length())
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Kernel({} on {})", self.info().name, self.device.uri())
+    }
+}
+
+/// Settings for compiling a [`Kernel`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct KernelBuilder<'a> {
+    source: &'a str,
+    label: &'a str,
+    entry_point: Option<&'a str>,
+    overrides: Vec<(String, String)>,
+}
+
+impl<'a> KernelBuilder<'a> {
+    /// Names the source in errors, as its file's name would.
+    pub fn label(self, label: &'a str) -> Self {
+        Self { label, ..self }
+    }
+
+    /// Chooses the entry point. It may be left out when there is only one.
+    pub fn entry_point(self, name: &'a str) -> Self {
+        Self { entry_point: Some(name), ..self }
+    }
+
+    /// Sets an `override`, by its name or `@id`, to a number or a boolean.
+    pub fn set_override(mut self, name: &str, value: impl fmt::Display) -> Self {
+        self.overrides.push((name.to_owned(), value.to_string()));
+        self
+    }
+
+    /// Compiles it for `device`.
+    pub fn build(&self, device: &Device) -> Result<Kernel> {
+        let mut source = ExecutableSource::new("wgsl", self.source.as_bytes());
+        (source.label, source.overrides) = (self.label, &self.overrides);
+        let executable = device.load_executable(&source)?;
+        let kernel = match (self.entry_point, executable.kernels()) {
+            (Some(name), _) => executable.kernel(name)?,
+            (None, [_]) => executable.kernel_at(0)?,
+            (None, _) => {
+                bail!(InvalidArgument, "name the entry point to run; the source has {executable:?}")
+            }
+        };
+        Ok(Kernel { device: device.clone(), kernel })
+    }
+}

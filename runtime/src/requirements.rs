@@ -1,0 +1,177 @@
+//! What a module needs of a device, read without running it.
+//!
+//! A module has no table of this. But the compiler writes each device's target attribute into the
+//! message with which the module fails when it finds no such device, and that is read here. It is
+//! also the only record of the CPU features that the kernels use; running one on a CPU that lacks
+//! them would kill the process.
+
+use std::fmt;
+
+use halvik_hal::{Device, Driver};
+use halvik_status::{Result, bail};
+use halvik_vm::Module;
+
+use crate::drivers::list;
+
+/// The start of the message that holds a device's targets.
+pub(crate) const NO_DEVICE: &str = "HAL device `";
+
+const CPU_FLAGS: &str = "--iree-hal-target-device=local \
+    --iree-hal-local-target-device-backends=llvm-cpu --iree-llvmcpu-target-cpu=host";
+const VULKAN_FLAGS: &str = "--iree-hal-target-device=vulkan";
+
+/// One thing that a module's kernels were compiled for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Target {
+    /// The module's own name for the device that this is an option for.
+    pub device_name: String,
+    /// The kind of device: `local`, `vulkan`, `cuda`.
+    pub device: String,
+    /// The executable format.
+    pub format: String,
+    /// The CPU model, if there is one.
+    pub cpu: Option<String>,
+    /// The CPU features that its kernels may use, by LLVM's names.
+    pub cpu_features: Vec<String>,
+}
+
+impl Target {
+    fn missing_features(&self, device: &Device) -> Vec<&str> {
+        let features = self.cpu_features.iter().map(String::as_str);
+        features.filter(|feature| device.query("hal.cpu", feature) == Some(0)).collect()
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({}", self.device, self.format)?;
+        self.cpu.iter().try_for_each(|cpu| write!(f, ", CPU {cpu}"))?;
+        f.write_str(")")
+    }
+}
+
+/// The targets that a module was compiled for. It prints as a sentence.
+#[derive(Clone, Debug, Default)]
+pub struct Requirements {
+    targets: Vec<Target>,
+}
+
+impl Requirements {
+    /// Reads a module's requirements.
+    pub fn of(module: &Module) -> Self {
+        let messages = module.messages().filter(|text| text.starts_with(NO_DEVICE.as_bytes()));
+        Self { targets: messages.flat_map(|it| parse(&String::from_utf8_lossy(it))).collect() }
+    }
+
+    pub(crate) fn of_all<'a>(modules: impl IntoIterator<Item = &'a Module>) -> Self {
+        Self { targets: modules.into_iter().flat_map(|it| Self::of(it).targets).collect() }
+    }
+
+    /// Each target of each device that the module uses. Empty if it uses none.
+    pub fn targets(&self) -> &[Target] {
+        &self.targets
+    }
+
+    /// Succeeds if `device` can be one of the module's devices, and otherwise says why not.
+    pub fn check(&self, device: &Device) -> Result<()> {
+        self.choose(device).map(drop)
+    }
+
+    pub(crate) fn might_run_on(&self, driver: &Driver) -> bool {
+        self.targets.is_empty()
+            || self.targets.iter().any(|it| driver.formats().contains(&it.format))
+    }
+
+    /// The target that `device` is to run: that of its most native format.
+    pub(crate) fn choose(&self, device: &Device) -> Result<Option<&Target>> {
+        let (uri, info) = (device.uri(), device.info());
+        // Of two targets in one format, the module itself always takes the first.
+        let offered = |format: &String| self.targets.iter().find(|target| target.format == *format);
+        let mut offers = info.formats.iter().filter_map(offered);
+        let runnable = offers.clone().find(|target| target.missing_features(device).is_empty());
+        if runnable.is_some() || self.targets.is_empty() {
+            return Ok(runnable);
+        }
+        if let Some(target) = offers.next() {
+            bail!(
+                Incompatible,
+                "the module was compiled for another CPU ({}) and needs {}, which this one ({}) \
+                 lacks; compile it here with --iree-llvmcpu-target-cpu=host, or anywhere with \
+                 --iree-llvmcpu-target-cpu=generic",
+                target.cpu.as_deref().unwrap_or("unnamed"),
+                target.missing_features(device).join(", "),
+                info.name
+            );
+        }
+        let flags = info.formats.iter().find_map(|format| match format.as_str() {
+            "vulkan-spirv-fb" => Some(VULKAN_FLAGS),
+            other => other.starts_with("embedded-elf").then_some(CPU_FLAGS),
+        });
+        bail!(
+            Incompatible,
+            "the module was compiled for {}, but {uri} loads {}{}",
+            self.names(),
+            list(&info.formats),
+            flags
+                .map(|flags| format!("; for this device, compile with {flags}"))
+                .unwrap_or_default()
+        )
+    }
+
+    /// The targets, for a message: alternatives for one device, then the next device.
+    pub(crate) fn names(&self) -> String {
+        let devices = self.targets.chunk_by(|a, b| a.device_name == b.device_name);
+        let options = |targets: &[Target]| {
+            targets.iter().map(Target::to_string).collect::<Vec<_>>().join(" or ")
+        };
+        devices.map(options).collect::<Vec<_>>().join(" and ")
+    }
+}
+
+impl fmt::Display for Requirements {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.targets.is_empty() {
+            return f.write_str("It needs no particular device.");
+        }
+        write!(
+            f,
+            "It was compiled for {}. For the CPU, compile with {CPU_FLAGS}; for a GPU, with \
+             {VULKAN_FLAGS}.",
+            self.names()
+        )
+    }
+}
+
+/// Reads ``HAL device `NAME` ...: #hal.device.target<"ID", ... [#hal.executable.target<"BACKEND",
+/// "FORMAT", {cpu = "...", cpu_features = "+a,-b"}>, ...]>``, which may repeat.
+fn parse(message: &str) -> Vec<Target> {
+    let quoted = |text: &str, index: usize| {
+        text.split('"').nth(2 * index + 1).map(|it| it.escape_debug().to_string())
+    };
+    let attribute = |text: &str, key: &str| {
+        let starts =
+            text.match_indices(&format!("{key} = \"")).map(|(at, _)| at).collect::<Vec<_>>();
+        let at = starts.into_iter().find(|&at| text[..at].ends_with(['{', ' ']))?;
+        quoted(&text[at..], 0).filter(|value| !value.is_empty())
+    };
+    let device_name = message.split('`').nth(1).unwrap_or_default().escape_debug().to_string();
+    let mut targets = Vec::new();
+    for device in message.split("#hal.device.target<").skip(1) {
+        for executable in device.split("#hal.executable.target<").skip(1) {
+            let (Some(device), Some(format)) = (quoted(device, 0), quoted(executable, 1)) else {
+                continue;
+            };
+            let features = attribute(executable, "cpu_features").unwrap_or_default();
+            let enabled = features.split(',').filter_map(|it| it.trim().strip_prefix('+'));
+            targets.push(Target {
+                device_name: device_name.clone(),
+                device,
+                format,
+                cpu: attribute(executable, "cpu"),
+                cpu_features: enabled.map(str::to_owned).collect(),
+            });
+        }
+    }
+    targets
+}

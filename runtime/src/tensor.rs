@@ -1,0 +1,162 @@
+//! Tensors on a device, and the order of the work that uses them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use halvik_hal::{BufferParams, BufferUsage, BufferView, Device, ElementType, Fence, Timeout};
+use halvik_status::{Result, ensure};
+use parking_lot::Mutex;
+
+use crate::array::{check_element, dense_size, zeroed};
+use crate::{Array, Element};
+
+/// What compiled kernels assume of a binding's address, on any device.
+const LEAST_ALIGNMENT: u64 = 64;
+/// The most that any GPU asks of a binding's offset.
+const SAFE_ALIGNMENT: u64 = 256;
+
+/// A dense, row-major tensor on a device. Clones share its memory.
+///
+/// It knows the queued work that uses it: reading it, passing it to a function or dispatching a
+/// kernel on it comes after that work.
+#[derive(Clone)]
+pub struct Tensor {
+    device: Device,
+    view: BufferView,
+    /// Reached when all work that has been queued on it is done.
+    pub(crate) pending: Arc<Mutex<Fence>>,
+}
+
+impl Tensor {
+    /// Copies `elements`, in row-major order, to a device.
+    pub fn from_slice<T: Element>(device: &Device, shape: &[u64], elements: &[T]) -> Result<Self> {
+        Self::from_bytes(device, shape, T::TYPE, bytemuck::cast_slice(elements))
+    }
+
+    /// Copies the little-endian bytes of a tensor's elements to a device.
+    pub fn from_bytes(
+        device: &Device,
+        shape: &[u64],
+        element_type: ElementType,
+        bytes: &[u8],
+    ) -> Result<Self> {
+        Array::check_size(shape, element_type, bytes.len())?;
+        let buffer = device.allocator().allocate_with(params(), bytes)?;
+        Self::from_view(device, BufferView::new(buffer, shape, element_type)?)
+    }
+
+    /// Copies an array to a device.
+    pub fn from_array(device: &Device, array: &Array) -> Result<Self> {
+        Self::from_bytes(device, array.shape(), array.element_type(), array.bytes())
+    }
+
+    /// A tensor whose bytes are all zero.
+    pub fn zeros(device: &Device, shape: &[u64], element_type: ElementType) -> Result<Self> {
+        let buffer = device.allocator().allocate(params(), dense_size(shape, element_type)?)?;
+        let done = halvik_hal::Semaphore::new(0).at(1);
+        device.queue().fill(&Fence::new(), &done, &buffer, &[0])?;
+        let tensor = Self::from_view(device, BufferView::new(buffer, shape, element_type)?)?;
+        tensor.hold_until(&done);
+        Ok(tensor)
+    }
+
+    /// Wraps a view of one of `device`'s buffers, on which no work is pending.
+    pub fn from_view(device: &Device, view: BufferView) -> Result<Self> {
+        let owned = device.allocator().owns(view.buffer());
+        ensure!(owned, InvalidArgument, "{:?} is not on {}", view.buffer(), device.uri());
+        Ok(Self { device: device.clone(), view, pending: Arc::default() })
+    }
+
+    /// The device that holds it.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The dimensions, the outermost first. Empty for a scalar.
+    pub fn shape(&self) -> &[u64] {
+        self.view.shape()
+    }
+
+    /// The type of its elements.
+    pub fn element_type(&self) -> ElementType {
+        self.view.element_type()
+    }
+
+    /// Its buffer and shape. Work that you queue on it yourself must wait for [`ready`](Self::ready).
+    pub fn view(&self) -> &BufferView {
+        &self.view
+    }
+
+    /// The fence that is reached when the work queued on it so far is done.
+    pub fn ready(&self) -> Fence {
+        self.pending.lock().clone()
+    }
+
+    /// Copies its elements to the host. `T` is its element type; integers may differ in sign.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        check_element::<T>(self.element_type())?;
+        let mut elements = zeroed::<T>(self.view.byte_length() / size_of::<T>() as u64)?;
+        self.read(bytemuck::cast_slice_mut(&mut elements))?;
+        Ok(elements)
+    }
+
+    /// Copies it to the host.
+    pub fn to_array(&self) -> Result<Array> {
+        let mut bytes = zeroed(self.view.byte_length())?;
+        self.read(&mut bytes)?;
+        Array::from_bytes(self.shape(), self.element_type(), bytes)
+    }
+
+    /// The tensor on `device`: itself if it is there already, otherwise a copy.
+    pub fn to_device(&self, device: &Device) -> Result<Self> {
+        if *device == self.device {
+            Ok(self.clone())
+        } else {
+            Self::from_array(device, &self.to_array()?)
+        }
+    }
+
+    fn read(&self, target: &mut [u8]) -> Result<()> {
+        self.ready().wait(Timeout::Never)?;
+        self.view.buffer().read(0, target)
+    }
+
+    pub(crate) fn on_one_of(devices: &[Device], view: BufferView) -> Option<Self> {
+        let device = devices.iter().find(|device| device.allocator().owns(view.buffer()))?;
+        Some(Self { device: device.clone(), view, pending: Arc::default() })
+    }
+
+    /// Another view of the same allocation, which shares the order of its work.
+    pub(crate) fn alias(&self, view: BufferView) -> Self {
+        Self { view, ..self.clone() }
+    }
+
+    pub(crate) fn hold_until(&self, fence: &Fence) {
+        self.pending.lock().extend(fence);
+    }
+
+    /// The tensor as a program can bind it, with no work pending. A slice of a larger buffer, which
+    /// a function may return, is copied if it starts where a kernel can't.
+    pub(crate) fn for_binding(&self) -> Result<Self> {
+        let buffer = self.view.buffer();
+        let needed = if buffer.offset() == 0 { LEAST_ALIGNMENT } else { SAFE_ALIGNMENT };
+        if buffer.alignment() < needed && !buffer.is_empty() {
+            return Self::from_array(&self.device, &self.to_array()?);
+        }
+        self.ready().wait(Timeout::Never)?;
+        Ok(self.clone())
+    }
+}
+
+/// A tensor can be bound in any way that a kernel asks for.
+fn params() -> BufferParams {
+    let mut params = BufferParams::default();
+    params.usage |= BufferUsage::DISPATCH;
+    params
+}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tensor({} on {})", self.view, self.device.uri())
+    }
+}

@@ -1,0 +1,142 @@
+//! What functions take and return, and its form inside the VM.
+
+use halvik_hal::{Buffer, Device, Fence};
+use halvik_status::{Result, bail, ensure, error};
+use halvik_vm as vm;
+
+use crate::Tensor;
+use crate::hal_module::objects::{BufferObject, FenceObject, ViewObject};
+
+/// How deeply a result's lists may nest; a list can hold itself.
+const MOST_NESTING: usize = 64;
+
+/// An argument or a result.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Value {
+    /// A 32-bit integer. Booleans and narrower integers travel as one too.
+    I32(i32),
+    /// A 64-bit integer.
+    I64(i64),
+    /// A 32-bit float.
+    F32(f32),
+    /// A 64-bit float.
+    F64(f64),
+    /// A tensor.
+    Tensor(Tensor),
+    /// Bytes with no shape, such as the storage for a result.
+    Buffer(Buffer),
+    /// A fence of the asynchronous calling convention.
+    Fence(Fence),
+    /// A list. The function gets a copy.
+    List(Vec<Value>),
+    /// Any other object of the VM.
+    Object(vm::Ref),
+    /// No object.
+    Null,
+}
+
+impl Value {
+    /// The tensor, or an error that says what this is instead.
+    pub fn as_tensor(&self) -> Result<&Tensor> {
+        match self {
+            Self::Tensor(tensor) => Ok(tensor),
+            other => bail!(InvalidArgument, "expected a tensor, found {other:?}"),
+        }
+    }
+
+    /// Makes the VM's value, once earlier work on its tensors is done, and adds those to `tensors`.
+    pub(crate) fn lower(&self, devices: &[Device], tensors: &mut Vec<Tensor>) -> Result<vm::Value> {
+        Ok(match self {
+            Self::I32(number) => (*number).into(),
+            Self::I64(number) => (*number).into(),
+            Self::F32(number) => (*number).into(),
+            Self::F64(number) => (*number).into(),
+            Self::Tensor(tensor) => {
+                ensure!(
+                    devices.contains(tensor.device()),
+                    InvalidArgument,
+                    "the tensor is on another device ({}) than the context's; copy it with `to_device`",
+                    tensor.device().uri()
+                );
+                let tensor = tensor.for_binding()?;
+                ViewObject(tensors.push_mut(tensor).view().clone()).into()
+            }
+            Self::Buffer(buffer) => BufferObject(buffer.clone()).into(),
+            Self::Fence(fence) => FenceObject(fence.clone()).into(),
+            Self::List(items) => {
+                let list = vm::List::new();
+                items.iter().try_for_each(|item| list.push(item.lower(devices, tensors)?))?;
+                list.into()
+            }
+            Self::Object(object) => object.clone().into(),
+            Self::Null => vm::Value::NULL,
+        })
+    }
+
+    /// Reads the VM's value, and adds its tensors to `tensors`. One that shares memory with a
+    /// tensor already there also shares its order of work.
+    pub(crate) fn raise(
+        value: &vm::Value,
+        devices: &[Device],
+        tensors: &mut Vec<Tensor>,
+        depth: usize,
+    ) -> Result<Self> {
+        let object = match value {
+            vm::Value::I32(number) => return Ok(Self::I32(*number)),
+            vm::Value::I64(number) => return Ok(Self::I64(*number)),
+            vm::Value::F32(number) => return Ok(Self::F32(*number)),
+            vm::Value::F64(number) => return Ok(Self::F64(*number)),
+            vm::Value::Ref(object) => object,
+        };
+        Ok(if let Some(ViewObject(view)) = object.downcast() {
+            let alias =
+                tensors.iter().find(|it| it.view().buffer().shares_allocation(view.buffer()));
+            let tensor = match alias {
+                Some(alias) => alias.alias(view.clone()),
+                None => Tensor::on_one_of(devices, view.clone()).ok_or_else(|| {
+                    error!(InvalidArgument, "a result is on none of the context's devices")
+                })?,
+            };
+            Self::Tensor(tensors.push_mut(tensor).clone())
+        } else if let Some(BufferObject(buffer)) = object.downcast() {
+            Self::Buffer(buffer.clone())
+        } else if let Some(FenceObject(fence)) = object.downcast() {
+            Self::Fence(fence.clone())
+        } else if let Some(list) = object.downcast::<vm::List>() {
+            ensure!(
+                depth < MOST_NESTING,
+                OutOfRange,
+                "a result's lists nest over {MOST_NESTING} deep"
+            );
+            let items = list.to_vec();
+            let items = items.iter().map(|item| Self::raise(item, devices, tensors, depth + 1));
+            Self::List(items.collect::<Result<_>>()?)
+        } else if object.is_null() {
+            Self::Null
+        } else {
+            Self::Object(object.clone())
+        })
+    }
+}
+
+macro_rules! value_from {
+    ($($from:ty => $variant:ident),*) => {$(
+        impl From<$from> for Value {
+            fn from(value: $from) -> Self {
+                Self::$variant(value.into())
+            }
+        }
+    )*};
+}
+
+value_from!(
+    bool => I32, i32 => I32, i64 => I64, f32 => F32, f64 => F64,
+    Tensor => Tensor, Buffer => Buffer, Fence => Fence, Vec<Value> => List
+);
+
+impl From<&Tensor> for Value {
+    fn from(tensor: &Tensor) -> Self {
+        Self::Tensor(tensor.clone())
+    }
+}

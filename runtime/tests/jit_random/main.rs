@@ -1,0 +1,67 @@
+//! Random kernels give the same words on the CPU driver as on Vulkan.
+//!
+//! `HALVIK_RANDOM_KERNELS` sets how many are tried, and `HALVIK_RANDOM_SEED` the seed of the first.
+
+#![cfg(all(feature = "jit", feature = "wgpu"))]
+
+mod generator;
+
+use std::num::NonZero;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::{env, thread};
+
+use halvik::hal::Device;
+use halvik::{Kernel, Result, Tensor};
+
+use crate::generator::{Case, INPUT_WORDS, Random, TOTALS, WORKGROUPS};
+
+fn setting(name: &str, usual: u64) -> u64 {
+    env::var(name)
+        .map_or(usual, |text| text.parse().unwrap_or_else(|e| panic!("{name}={text}: {e}")))
+}
+
+/// The results, then the totals.
+fn run(device: &Device, case: &Case, input: &[u32]) -> Result<Vec<u32>> {
+    let buffers = [input, &vec![0; case.output_words], &[0; TOTALS], &[0; 37]];
+    let tensors = buffers.map(|words| Tensor::from_slice(device, &[words.len() as u64], words));
+    let tensors = tensors.into_iter().collect::<Result<Vec<_>>>()?;
+    let kernel = Kernel::from_wgsl(device, &case.source)?;
+    kernel.dispatch(WORKGROUPS, &[], &tensors.iter().collect::<Vec<_>>())?;
+    Ok([tensors[1].to_vec::<u32>()?, tensors[2].to_vec()?].concat())
+}
+
+/// Says how the devices differ, if they do.
+fn compare(cpu: &Device, vulkan: &Device, seed: u64) -> Option<String> {
+    let mut random = Random::new(seed);
+    let input: Vec<u32> = (0..INPUT_WORDS).map(|_| random.word()).collect();
+    let case = Case::new(random);
+    let difference = match (run(cpu, &case, &input), run(vulkan, &case, &input)) {
+        (Ok(found), Ok(expected)) => {
+            let at = found.iter().zip(&expected).position(|(found, expected)| found != expected)?;
+            format!("word {at} is {:#x} on the CPU and {:#x} on Vulkan", found[at], expected[at])
+        }
+        (Err(error), _) => format!("on the CPU: {error}"),
+        (_, Err(error)) => format!("on Vulkan: {error}"),
+    };
+    Some(format!("seed {seed}: {difference}\n{}", case.source))
+}
+
+#[test]
+fn random_kernels_agree_with_vulkan() {
+    let (first, count) = (setting("HALVIK_RANDOM_SEED", 0), setting("HALVIK_RANDOM_KERNELS", 200));
+    let next = AtomicU64::new(0);
+    let work = || {
+        let [cpu, vulkan] =
+            ["local-task", "vulkan"].map(|uri| halvik::drivers().open(uri).unwrap());
+        let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        let seeds = numbers.take_while(|number| *number < count).map(|it| first.wrapping_add(it));
+        let differences = seeds.filter_map(|seed| compare(&cpu, &vulkan, seed));
+        differences.inspect(|difference| eprintln!("{difference}")).count()
+    };
+    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(4);
+    let failures: usize = thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
+        workers.into_iter().map(|worker| worker.join().unwrap()).sum()
+    });
+    assert_eq!(failures, 0, "of {count} kernels");
+}
