@@ -10,6 +10,7 @@ use rspirv::spirv::Op;
 use super::module::{Id, Module, Parts, malformed};
 use crate::source::MAX_NESTING;
 
+const MAX_CALL_DEPTH: usize = 64;
 const MAX_BLOCKS: usize = 32768;
 /// Structured code settles in two or three rounds.
 const MAX_ROUNDS: usize = 8;
@@ -23,6 +24,26 @@ pub(super) fn check(m: &Module) -> Result<()> {
         graph.check_structure(function)?;
         graph.check_uses(function, |id| m.global(id).is_some() || others.contains(&id))?;
     }
+    check_calls(m)
+}
+
+/// Refuses recursion, and calls so deep that inlining them would be.
+fn check_calls(m: &Module) -> Result<()> {
+    let callees = |function: &Function| -> Vec<_> {
+        let calls = function.all_inst_iter().filter(|inst| inst.op() == Op::FunctionCall);
+        calls.map(|call| call.ids().next()).collect()
+    };
+    let mut left: HashMap<_, _> =
+        m.raw.functions.iter().map(|f| (f.def_id(), callees(f))).collect();
+    for _ in 0..MAX_CALL_DEPTH {
+        let callers: HashSet<_> = left.keys().copied().collect();
+        left.retain(|_, callees| callees.iter().any(|callee| callers.contains(callee)));
+    }
+    ensure!(
+        left.is_empty(),
+        InvalidArgument,
+        "its calls recurse, or are over {MAX_CALL_DEPTH} deep"
+    );
     Ok(())
 }
 

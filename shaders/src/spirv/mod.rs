@@ -80,7 +80,7 @@ fn mend(
     passes::signedness(m)?;
     passes::signed_atomics(m)?;
     passes::nan_min_max(m)?;
-    passes::unordered_comparisons(m)?;
+    passes::float_comparisons(m)?;
     passes::float_classes(m)?;
     passes::run_time_constants(m)?;
     buffers(m, kernel, views, options)?;

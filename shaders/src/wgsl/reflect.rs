@@ -10,7 +10,7 @@ use naga::{
 use super::text::Text;
 use crate::layout::{Tail, View};
 use crate::source::{MAX_BINDINGS, MAX_CONSTANTS, MAX_NESTING};
-use crate::{Binding, BufferKind, ENTRY_POINT, Feature, Ir, Kernel, ir, kernel};
+use crate::{Binding, BufferKind, ENTRY_POINT, Feature, Kernel, ir, kernel};
 
 /// What any kernel may use.
 const BASE: Caps = Caps::IMMEDIATES
@@ -158,7 +158,7 @@ pub(super) fn kernel(name: &str, whole: &Module, mut module: Module) -> Result<K
     let entry = &mut module.entry_points[0];
     entry.name = ENTRY_POINT.to_owned();
     let workgroup_size = entry.workgroup_size;
-    let ir = Ir::new(module)?;
+    let ir = ir::from_wgsl(module)?;
     Ok(Kernel {
         name: name.to_owned(),
         bindings,

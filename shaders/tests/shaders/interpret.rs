@@ -1,7 +1,8 @@
 //! Runs one invocation of naga IR that has only 32-bit types. Values are lists of words.
 //!
-//! Like the GPU compilers at their worst, it gives `min` and `max` a wrong answer for NaN, and it
-//! panics on what they disagree about: `!=` of floats, `isNan`, and `&&` of vectors.
+//! It has the faults of the GPU compilers at their worst: it loses the values of a loop's body
+//! before the `continuing` block, it is wrong about NaN in comparisons, `min` and `max`, and it
+//! panics on `isNan` and on `&&` of vectors.
 
 use std::collections::HashMap;
 
@@ -151,7 +152,13 @@ impl<'a> Machine<'a> {
             S::Loop { body, continuing, break_if } => loop {
                 match self.block(f, body) {
                     Err(Exit::Break) => break,
-                    Ok(()) | Err(Exit::Continue) => self.block(f, continuing)?,
+                    Ok(()) | Err(Exit::Continue) => {
+                        for statement in body {
+                            let S::Emit(range) = statement else { continue };
+                            range.clone().for_each(|handle| drop(f.values.remove(&handle)));
+                        }
+                        self.block(f, continuing)?;
+                    }
                     exit => return exit,
                 }
                 if break_if.is_some_and(|condition| self.value(f, condition) == [1]) {
@@ -326,13 +333,14 @@ fn convert(from: K, to: K, word: u32) -> u32 {
 fn binary(op: B, kind: K, a: u32, b: u32) -> u32 {
     let (x, y) = (number(kind, a), number(kind, b));
     match (op, kind) {
+        _ if x.is_nan() || y.is_nan() => u32::from(x.is_nan()),
+        (B::NotEqual, _) => u32::from(x != y),
         (B::Equal, _) => u32::from(x == y),
         (B::Less, _) => u32::from(x < y),
         (B::LessEqual, _) => u32::from(x <= y),
         (B::Greater, _) => u32::from(x > y),
         (B::GreaterEqual, _) => u32::from(x >= y),
         (_, K::Float) => panic!("can't run {op:?} on floats"),
-        (B::NotEqual, _) => u32::from(a != b),
         (B::Add, _) => a.wrapping_add(b),
         (B::Subtract, _) => a.wrapping_sub(b),
         (B::Multiply, _) => a.wrapping_mul(b),

@@ -117,7 +117,7 @@ fn signedness_of_conversions() {
 
 #[test]
 fn signed_comparisons_need_no_rewrite() {
-    let comparisons: [(Op, fn(&i32, &i32) -> bool); 4] = [
+    let comparisons: [(Op, fn(&_, &_) -> _); 4] = [
         (Op::SLessThan, i32::lt),
         (Op::SLessThanEqual, i32::le),
         (Op::SGreaterThan, i32::gt),
@@ -204,9 +204,14 @@ fn extended_arithmetic() {
 }
 
 #[test]
-fn unordered_comparisons() {
+fn float_comparisons() {
     use std::cmp::Ordering::{self, Equal, Greater, Less};
-    let comparisons: [(Op, &[Option<Ordering>]); 7] = [
+    let comparisons: [(Op, &[Option<Ordering>]); 12] = [
+        (Op::FOrdEqual, &[Some(Equal)]),
+        (Op::FOrdLessThan, &[Some(Less)]),
+        (Op::FOrdLessThanEqual, &[Some(Less), Some(Equal)]),
+        (Op::FOrdGreaterThan, &[Some(Greater)]),
+        (Op::FOrdGreaterThanEqual, &[Some(Greater), Some(Equal)]),
         (Op::FUnordEqual, &[None, Some(Equal)]),
         (Op::FUnordNotEqual, &[None, Some(Less), Some(Greater)]),
         (Op::FUnordLessThan, &[None, Some(Less)]),
@@ -315,6 +320,32 @@ fn constant_operands() {
         };
         check_integers(build, |_, y| Some(y));
     }
+}
+
+#[test]
+fn inline_continuing() {
+    // IREE's shape of loop: phis and the test in the header, everything else in the continue block.
+    let fibonacci = |a: &mut Assembler, count, _| {
+        let [before, header, body, after, next_step, sum] = [(); 6].map(|()| a.b.id());
+        let (zero, one) = (a.uint(0), a.uint(1));
+        a.b.branch(before).unwrap();
+        a.b.begin_block(Some(before)).unwrap();
+        a.b.branch(header).unwrap();
+        a.b.begin_block(Some(header)).unwrap();
+        let step = a.b.phi(a.uint, None, [(zero, before), (next_step, body)]).unwrap();
+        let newer = a.b.phi(a.uint, None, [(one, before), (sum, body)]).unwrap();
+        let older = a.b.phi(a.uint, None, [(zero, before), (newer, body)]).unwrap();
+        let more = a.op(Op::ULessThan, a.bool, &[step, count]);
+        a.b.loop_merge(after, body, rspirv::spirv::LoopControl::NONE, []).unwrap();
+        a.b.branch_conditional(more, body, after, []).unwrap();
+        a.b.begin_block(Some(body)).unwrap();
+        a.b.i_add(a.uint, Some(next_step), step, one).unwrap();
+        a.b.i_add(a.uint, Some(sum), older, newer).unwrap();
+        a.b.branch(header).unwrap();
+        a.b.begin_block(Some(after)).unwrap();
+        vec![older]
+    };
+    check(&[0, 1, 6], fibonacci, |count, _| Some(vec![[0, 1, 1, 2, 3, 5, 8][count as usize]]));
 }
 
 #[test]

@@ -146,6 +146,20 @@ fn immediates_of_every_width_take_a_workgroup_base() {
 }
 
 #[test]
+fn a_continuing_block_sees_the_values_of_its_body() {
+    let body =
+        "var n = 0u; loop { let old = n; continuing { n += 1; out[0] = old; break if old == 3; } }";
+    let mut bindings = [vec![0]];
+    run(
+        &load_wgsl(&around("", body)).naga(&Options::default()).unwrap(),
+        &[],
+        &mut bindings,
+        Ids::default(),
+    );
+    assert_eq!(bindings[0], [3]);
+}
+
+#[test]
 fn errors_show_file_line_and_source_in_any_encoding() {
     for (body, place) in
         [("  out[0] = missing;", "k.wgsl:4:12: "), ("  out[0] = 1.5 + vec2f();", "k.wgsl:4:")]

@@ -15,7 +15,7 @@ mod workgroup_base;
 pub(super) use constants::{constant_operands, run_time_constants};
 pub(super) use extended_arithmetic::extended_arithmetic;
 pub(super) use isolate::{isolate, prune};
-pub(super) use nan::{float_classes, nan_min_max, unordered_comparisons};
+pub(super) use nan::{float_classes, float_comparisons, nan_min_max};
 pub(super) use push_constants::push_constants;
 pub(super) use signed_atomics::signed_atomics;
 pub(super) use signedness::{signed_modulo, signedness};

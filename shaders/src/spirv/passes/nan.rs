@@ -15,27 +15,30 @@ fn is_nan(m: &mut Module, value: Id) -> Result<Option<Id>> {
     Ok((!is_finite_constant(m, value)).then(|| m.emit(Op::IsNan, bools, &[value])))
 }
 
-/// Writes each unordered comparison as an ordered one, or NaN. `!=` is avoided altogether: naga's
-/// back ends disagree on whether it is ordered.
-pub(in crate::spirv) fn unordered_comparisons(m: &mut Module) -> Result<()> {
+/// Makes each comparison of floats test for NaN itself. naga reads the unordered ones as ordered,
+/// and a compiler may turn an ordered one that feeds a `Select` into a minimum or maximum.
+pub(in crate::spirv) fn float_comparisons(m: &mut Module) -> Result<()> {
     m.rewrite(|m, inst| {
-        let ordered: &[Op] = match inst.op() {
-            Op::FUnordEqual => &[Op::FOrdEqual],
-            Op::FUnordLessThan => &[Op::FOrdLessThan],
-            Op::FUnordLessThanEqual => &[Op::FOrdLessThanEqual],
-            Op::FUnordGreaterThan => &[Op::FOrdGreaterThan],
-            Op::FUnordGreaterThanEqual => &[Op::FOrdGreaterThanEqual],
-            Op::FUnordNotEqual | Op::FOrdNotEqual => &[Op::FOrdLessThan, Op::FOrdGreaterThan],
+        let on_numbers = match inst.op() {
+            Op::FOrdEqual | Op::FUnordEqual => Op::FOrdEqual,
+            Op::FOrdNotEqual | Op::FUnordNotEqual => Op::FOrdNotEqual,
+            Op::FOrdLessThan | Op::FUnordLessThan => Op::FOrdLessThan,
+            Op::FOrdLessThanEqual | Op::FUnordLessThanEqual => Op::FOrdLessThanEqual,
+            Op::FOrdGreaterThan | Op::FUnordGreaterThan => Op::FOrdGreaterThan,
+            Op::FOrdGreaterThanEqual | Op::FUnordGreaterThanEqual => Op::FOrdGreaterThanEqual,
             _ => return Ok(false),
         };
         let (ty, a, b) = (inst.result()?.0, inst.id(0)?, inst.id(1)?);
-        let mut cases: Vec<_> = ordered.iter().map(|op| m.emit(*op, ty, &[a, b])).collect();
-        if inst.op() != Op::FOrdNotEqual {
-            cases.extend(is_nan(m, a)?.into_iter().chain(is_nan(m, b)?));
+        let mut value = m.emit(on_numbers, ty, &[a, b]);
+        for nan in [is_nan(m, a)?, is_nan(m, b)?].into_iter().flatten() {
+            value = if inst.op() == on_numbers {
+                let number = m.emit(Op::LogicalNot, ty, &[nan]);
+                m.emit(Op::LogicalAnd, ty, &[value, number])
+            } else {
+                m.emit(Op::LogicalOr, ty, &[value, nan])
+            };
         }
-        let any =
-            cases[1..].iter().fold(cases[0], |any, case| m.emit(Op::LogicalOr, ty, &[any, *case]));
-        m.replace(inst, any)
+        m.replace(inst, value)
     })
 }
 
