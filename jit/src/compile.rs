@@ -14,15 +14,14 @@ use crate::analysis::Analysis;
 use crate::emit::emit;
 use crate::lower::{lower, sees_subgroups};
 use crate::prune::prune;
+
+use crate::width::{self, Translation};
 use crate::{Kernel, MAX_INVOCATIONS, SUBGROUP_SIZE};
 
 /// The most stack that a kernel's spilled registers may take, on whichever thread runs it.
 const MAX_STACK: u32 = 256 << 10;
 /// The most scratch memory, which holds the variables and what outlives barriers.
 const MAX_SCRATCH: usize = 64 << 20;
-/// A kernel with more operations gets narrower gangs: it has enough work in flight without, and
-/// takes less time to compile.
-const LARGE_KERNEL: usize = 1500;
 
 impl Kernel {
     /// Compiles the first compute entry point of a module. `info` is what naga's validator gave for
@@ -51,25 +50,24 @@ fn compile(module: &Module, info: &ModuleInfo) -> Result<Kernel> {
         "its workgroup size is {:?}; the CPU takes from 1 to {MAX_INVOCATIONS} invocations",
         entry.workgroup_size
     );
-    let translate = |lanes| -> Result<_> {
+    let translate = |lanes| {
         let mut program = lower(module, entry, info.get_entry_point(index), lanes)?;
         let uses = prune(&mut program);
-        Ok((program, uses))
+        Ok(Translation { analysis: Analysis::of(&program), program, uses })
     };
-    let is_fixed = sees_subgroups(module, entry);
-    let lanes = if is_fixed { SUBGROUP_SIZE as usize } else { usual_lanes(invocations) };
-    let (mut program, mut uses) = translate(lanes)?;
-    let size = uses.iter().filter(|uses| **uses > 0).count();
-    if !is_fixed && lanes > 4 && size > LARGE_KERNEL {
-        (program, uses) = translate(if size > 4 * LARGE_KERNEL { 4 } else { 8 })?;
-    }
+    let Translation { program, analysis, uses } = if sees_subgroups(module, entry) {
+        translate(SUBGROUP_SIZE as usize)?
+    } else {
+        width::choose(invocations, translate)?
+    };
     let isa = host()?;
-    let (function, scratch_bytes) = emit(&program, &Analysis::of(&program), &uses, &**isa);
+    let (function, scratch_bytes) = emit(&program, &analysis, &uses, &**isa);
     ensure!(
         scratch_bytes <= MAX_SCRATCH,
         ResourceExhausted,
         "a workgroup needs {scratch_bytes} bytes of memory; the limit is {MAX_SCRATCH}"
     );
+
     let mut context = Context::for_function(function);
     let compiled = context.compile(&**isa, &mut Default::default());
     let compiled =
@@ -88,17 +86,6 @@ fn compile(module: &Module, info: &ModuleInfo) -> Result<Kernel> {
     Kernel::new(compiled.code_buffer(), program.tables, scratch_bytes, program.binding_count)
 }
 
-/// Four vectors in flight hide the latency of arithmetic and spread the cost of checks and
-/// branches. A small workgroup takes fewer, so that few lanes are idle.
-fn usual_lanes(invocations: u32) -> usize {
-    match invocations {
-        1 => 1,
-        2..=4 | 12 | 20 => 4,
-        5..=8 | 24 | 40 | 56 => 8,
-        _ => 16,
-    }
-}
-
 /// Cranelift's back end for this processor.
 fn host() -> Result<&'static OwnedTargetIsa> {
     static HOST: OnceLock<Result<OwnedTargetIsa, String>> = OnceLock::new();
@@ -108,7 +95,7 @@ fn host() -> Result<&'static OwnedTargetIsa> {
         }
         let mut flags = settings::builder();
         for (name, value) in [
-            ("opt_level", "speed"),
+            ("opt_level", "none"),
             ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
             ("unwind_info", "false"),
             ("enable_probestack", "true"),

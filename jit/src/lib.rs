@@ -8,6 +8,7 @@
 //! | `lower` | Inlines calls and takes values apart into scalars, giving the structured SSA of `ir` |
 //! | `prune` | Drops unused work and fuses multiplies with adds |
 //! | `analysis` | Finds the `shape` of each value across a gang, and where lanes part ways |
+//! | `width` | Chooses the lanes of a gang from what those three find |
 //! | `emit` | Writes Cranelift IR: scalars where the shape allows, vectors elsewhere |
 //! | `tidy` | Shares equal instructions and takes invariant ones out of loops |
 //! | `code` | Maps the machine code and calls it |
@@ -48,6 +49,7 @@ mod lower;
 mod prune;
 mod shape;
 mod tidy;
+mod width;
 
 pub use code::{Binding, Dispatch, Kernel};
 

@@ -14,20 +14,22 @@ struct Tidier<'a> {
     f: &'a mut Function,
     dominators: DominatorTree,
     loops: LoopAnalysis,
+    sealed: Option<Block>,
     /// The latest value that each instruction gave, with constant operands named by `constants`.
     known: FastHashMap<(InstructionData, Type), Value>,
     /// For a constant, the first one that is equal to it.
     constants: SecondaryMap<Value, Option<Value>>,
 }
 
-pub fn tidy(f: &mut Function) {
+/// Nothing leaves the loop whose head is `sealed`.
+pub fn tidy(f: &mut Function, sealed: Option<Block>) {
     let graph = ControlFlowGraph::with_function(f);
     let dominators = DominatorTree::with_function(f, &graph);
     let mut loops = LoopAnalysis::new();
     loops.compute(f, &graph, &dominators);
     let blocks: Vec<Block> = dominators.cfg_rpo().copied().collect();
     let (known, constants) = (FastHashMap::default(), SecondaryMap::new());
-    let mut tidier = Tidier { f, dominators, loops, known, constants };
+    let mut tidier = Tidier { f, dominators, loops, sealed, known, constants };
     for block in &blocks {
         let mut next = tidier.f.layout.first_inst(*block);
         while let Some(inst) = next {
@@ -102,6 +104,7 @@ impl Tidier<'_> {
         let changing = || operands.iter().filter(|operand| self.constants[**operand].is_none());
         while !self.f.layout.is_cold(block)
             && let Some(around) = self.loops.innermost_loop(block)
+            && Some(self.loops.loop_header(around)) != self.sealed
             && changing().all(|operand| !self.loops.is_in_loop(self.block_of(*operand), around))
             && let Some(before) = self.dominators.idom(self.loops.loop_header(around))
         {
@@ -117,7 +120,7 @@ impl Tidier<'_> {
             let operand = self.f.dfg.inst_args(inst)[position];
             if let Some(first) = self.constants[operand] {
                 let original = self.f.dfg.value_def(operand).unwrap_inst();
-let copy = self.f.dfg.clone_inst(original);
+                let copy = self.f.dfg.clone_inst(original);
                 self.f.layout.insert_inst(copy, end);
                 let copy = self.f.dfg.first_result(copy);
                 self.constants[copy] = Some(first);

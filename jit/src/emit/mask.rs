@@ -120,11 +120,7 @@ impl Emitter<'_> {
         }
         let [first, limit] = [run, limit].map(|value| {
             let value = self.part(value, 0);
-            if op == Op::SLt {
-                self.f.ins().sextend(I64, value)
-            } else {
-                self.f.ins().uextend(I64, value)
-            }
+            self.widen(value, op == Op::SLt)
         });
         let distance = self.f.ins().isub(limit, first);
         let [zero, one, most] =

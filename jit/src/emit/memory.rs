@@ -72,11 +72,21 @@ impl Emitter<'_> {
         end.zip(access.region.known_length()).is_some_and(|(end, length)| end <= length)
     }
 
+    /// The greatest offset at which `bytes` are in range, an `I64` that is negative if there is none.
+    fn last_offset(&mut self, region: Region, bytes: u32) -> cl::Value {
+        match region.known_length() {
+            Some(length) => self.f.ins().iconst(I64, i64::from(length) - i64::from(bytes)),
+            None => {
+                let length = self.length(region);
+                self.f.ins().iadd_imm_s(length, -i64::from(bytes))
+            }
+        }
+    }
+
     /// The address at an `I32` offset, and whether `bytes` from there are in range.
     fn check(&mut self, region: Region, offset: cl::Value, bytes: u32) -> (cl::Value, cl::Value) {
-        let (offset, base) = (self.f.ins().uextend(I64, offset), self.base(region));
-        let length = self.length(region);
-        let last = self.f.ins().iadd_imm_s(length, -i64::from(bytes));
+        let (offset, base) = (self.widen(offset, false), self.base(region));
+        let last = self.last_offset(region, bytes);
         (
             self.f.ins().iadd(base, offset),
             self.f.ins().icmp(IntCC::SignedLessThanOrEqual, offset, last),
@@ -144,8 +154,7 @@ impl Emitter<'_> {
         if !self.is_proven(access, bytes) {
             let most =
                 offsets[1..].iter().fold(offsets[0], |most, it| self.f.ins().umax(most, *it));
-            let length = self.length(access.region);
-            let end = self.f.ins().iadd_imm_s(length, 1 - i64::from(bytes));
+            let end = self.last_offset(access.region, bytes - 1);
             let zero = self.zero(I64);
             let end = self.f.ins().smax(end, zero);
             let end = self.f.ins().ireduce(I32, end);

@@ -26,6 +26,7 @@ use self::flow::Meeting;
 use crate::analysis::Analysis;
 use crate::code::Arguments;
 use crate::ir::{MAX_LANES, Program, Stmt};
+use crate::tidy::tidy;
 
 /// A value in registers: a scalar for each class of its shape, or a vector for each four lanes.
 type Parts = SmallVec<[cl::Value; 4]>;
@@ -131,6 +132,8 @@ pub fn emit(
     let scratch_bytes = emitter.workgroups(workgroup, turn, end_x);
     emitter.f.seal_all_blocks();
     emitter.f.finalize(isa.frontend_config());
+    // What left the loop of turns would hold a register through every phase, for the sake of one.
+    tidy(&mut function, Stmt::any_barrier(&program.body).then_some(turn));
     (function, scratch_bytes)
 }
 

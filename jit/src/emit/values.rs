@@ -205,6 +205,16 @@ impl Emitter<'_> {
         }
     }
 
+    /// An `I32` as an `I64`.
+    pub(super) fn widen(&mut self, value: cl::Value, is_signed: bool) -> cl::Value {
+        match self.integer_constant(value) {
+            Some(bits) if is_signed => self.f.ins().iconst(I64, i64::from(bits as i32)),
+            Some(bits) => self.f.ins().iconst(I64, i64::from(bits as u32)),
+            None if is_signed => self.f.ins().sextend(I64, value),
+            None => self.f.ins().uextend(I64, value),
+        }
+    }
+
     /// What to branch on for a boolean scalar, and whether to swap the outcomes.
     pub(super) fn flag(&self, boolean: cl::Value) -> (cl::Value, bool) {
         let opposite = self.made_by(Opcode::Bnot, boolean);
