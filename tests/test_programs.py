@@ -11,7 +11,13 @@ from tests.harness.cases import all_cases
 from tests.harness.compiler import path_from
 
 # Each device, and the compiler target whose modules it runs.
-DEVICES = {"local-task": "cpu", "local-sync": "cpu", "vulkan": "vulkan"}
+DEVICES = {
+    "local-task": "cpu",
+    "local-sync": "cpu",
+    "vulkan": "vulkan",
+    "vulkan://0?shaders=naga": "vulkan",
+    "gl": "vulkan",
+}
 
 PLUGINS = {"cpu": "halvik_driver_cpu", "vulkan": "halvik_driver_wgpu"}
 THROUGH_PLUGINS = {

@@ -71,3 +71,8 @@ def iota(count):
 @case(ints(4_500_001))
 def many_workgroups(a):
     return a + np.arange(a.size, dtype=np.int32)
+
+
+@case(ints(), np.array([0, 2**25 - 1, 2**25, 2**25 + 1, 40_000_003, 49_999_999], np.int32))
+def large_binding(seed, places):
+    return seed ^ places
