@@ -11,6 +11,8 @@ pub struct Builder {
     known: FastHashMap<(Def, Ty), Value>,
     /// The entries of `known` that go out of sight when their body ends.
     scoped: Vec<Value>,
+    /// The statements so far that aren't pure operations.
+    effects: usize,
 }
 
 /// A body that is set aside while one nested in it is built.
@@ -61,7 +63,7 @@ impl Operand for f64 {
 impl Builder {
     pub fn new(lanes: usize, invocations: u32) -> Self {
         let program = Program { lanes, invocations, ..Program::default() };
-        Self { program, known: FastHashMap::default(), scoped: Vec::new() }
+        Self { program, known: FastHashMap::default(), scoped: Vec::new(), effects: 0 }
     }
 
     pub fn open(&mut self) -> Scope {
@@ -76,7 +78,13 @@ impl Builder {
     }
 
     pub fn push(&mut self, statement: Stmt) {
+        self.effects += usize::from(!matches!(statement, Stmt::Let(_)));
         self.program.body.push(statement);
+    }
+
+    /// How much has been built, in operations. An access or a branch is worth several.
+    pub fn size(&self) -> usize {
+        self.program.values.len() + 8 * self.effects
     }
 
     pub fn extend(&mut self, body: Vec<Stmt>) {

@@ -50,7 +50,10 @@ impl Lowering<'_> {
             Expression::Compose { ty, ref components } => {
                 let items =
                     components.iter().map(|it| operand(self, *it)).collect::<Result<Vec<_>>>()?;
-                Ok(Val::List(match self.types.kind(ty)? {
+                let kind = self.types.kind(ty)?;
+                // Members are shared, so a short source can make a value of any size.
+                self.spend(self.types.census(kind).count as usize)?;
+                Ok(Val::List(match kind {
                     Kind::Vector(..) => items.iter().flat_map(Val::items).cloned().collect(),
                     _ => items.into(),
                 }))

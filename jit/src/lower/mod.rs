@@ -27,8 +27,8 @@ use crate::ir::{Input, Program, Value};
 
 /// The most steps of translation. Inlining can make a short source exponentially long.
 const MAX_STEPS: usize = 4_000_000;
-/// The most values of one kernel, which keeps its compilation to seconds.
-const MAX_VALUES: usize = 200_000;
+/// The most operations of one kernel, which keeps its compilation to seconds.
+const MAX_SIZE: usize = 200_000;
 /// The deepest nesting of statements and calls, which keeps the compiler within its stack.
 const MAX_DEPTH: usize = 160;
 
@@ -249,10 +249,10 @@ impl<'a> Lowering<'a> {
     fn spend(&mut self, steps: usize) -> Result<()> {
         self.steps = self.steps.saturating_add(steps);
         ensure!(
-            self.steps <= MAX_STEPS && self.b.next().index() <= MAX_VALUES,
+            self.steps <= MAX_STEPS && self.b.size() <= MAX_SIZE,
             ResourceExhausted,
             "it is too large: with calls inlined and copies of arrays written out, the limit is \
-             {MAX_VALUES} operations; use loops in place of repeated calls and whole-array copies"
+             {MAX_SIZE} operations; use loops in place of repeated calls and whole-array copies"
         );
         Ok(())
     }

@@ -124,3 +124,32 @@ fn indices_known_only_at_run_time() {
         let item = items[(a + b % 2) % 70]; return u32(item.is_set) + u32(item.wide >> 40) + u32(item.small);";
     exact(mixed, body, |a, b| if b % 4 == 2 { 3 + (a >> 8) } else { 0 });
 }
+
+#[test]
+fn loops_that_are_written_out_and_loops_that_turn_out_too_long() {
+    for (rows, columns) in [(3, 4), (3, 40), (40, 3), (0, 2)] {
+        let body = format!(
+            "var sums: array<u32, 40>;
+             for (var i = 0u; i < {rows}; i++) {{
+                 if a % 64 == i {{ return sums[0]; }}
+                 for (var j = 0u; j < {columns}; j++) {{
+                     if (b + j) % 3 == 0 {{ continue; }}
+                     sums[j] += sums[i] + j + 1;
+                 }}
+             }}
+             return sums[1] ^ sums[2];"
+        );
+        exact("", &body, |a, b| {
+            let mut sums = [0u32; 40];
+            for i in 0..rows {
+                if a as usize % 64 == i {
+                    return sums[0];
+                }
+                for j in (0..columns).filter(|j| b.wrapping_add(*j) % 3 != 0) {
+                    sums[j as usize] = sums[j as usize].wrapping_add(sums[i]).wrapping_add(j + 1);
+                }
+            }
+            sums[1] ^ sums[2]
+        });
+    }
+}

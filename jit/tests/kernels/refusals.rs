@@ -32,7 +32,7 @@ fn features_that_are_left_out() {
 
 #[test]
 fn sizes_have_limits() {
-    let too_large = |declarations: &str, size, body, words| {
+    let too_large = |declarations: &str, size, body: &str, words| {
         refused(&kernel(declarations, size, body), Code::ResourceExhausted, words);
     };
     too_large("", 1025, "", "1024 invocations");
@@ -44,6 +44,9 @@ fn sizes_have_limits() {
         format!("fn f0() {{ data[0] += 1; }} {}", links.collect::<String>())
     };
     too_large(&chain(40, 2), 1, "f40();", "too large");
+    let doublings = (0..27).map(|n| format!("let a{} = array(a{n}, a{n});", n + 1));
+    let doubled = format!("let a0 = data[0]; {}", doublings.collect::<String>());
+    too_large("", 1, &doubled, "too large");
     too_large(&chain(500, 1), 1, "f500();", "nest more than");
 }
 
