@@ -99,7 +99,7 @@ impl Kernel {
         self.workgroup_memory
     }
 
-    /// The subgroup size that it was compiled for, if it has subgroup operations and names one.
+    /// The subgroup size that it was compiled for, if it has subgroup operations that assume one.
     /// With any other size its results may be wrong.
     pub fn subgroup_size(&self) -> Option<u32> {
         self.subgroup_size
@@ -176,6 +176,7 @@ impl fmt::Debug for Kernel {
             .field("bindings", &self.bindings)
             .field("constant_count", &self.constant_count)
             .field("workgroup_size", &self.workgroup_size)
+            .field("subgroup_size", &self.subgroup_size)
             .field("features", &self.features)
             .finish_non_exhaustive()
     }

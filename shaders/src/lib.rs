@@ -25,6 +25,9 @@
 //! - **Constants** are the first [`Kernel::constant_count`] words of the one `immediate` (push
 //!   constant) variable, which is `layout.immediate_words` long.
 //!
+//! In IR from SPIR-V the entry point copies its built-in values to private variables and calls the
+//! kernel, and loops usually have no `continuing` block.
+//!
 //! Neither adds bounds checks: whoever compiles the result does. A WGSL kernel isn't trusted, so
 //! keep wgpu's runtime checks on for it. Kernels are `Send + Sync`, and can be prepared in
 //! parallel and any number of times.

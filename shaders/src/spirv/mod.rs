@@ -5,6 +5,7 @@ mod flow;
 mod module;
 mod passes;
 mod reflect;
+mod subgroup_size;
 mod types;
 mod typing;
 

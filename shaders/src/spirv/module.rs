@@ -15,10 +15,13 @@ pub(crate) type Id = u32;
 /// The bound on ids that SPIR-V itself sets.
 const MAX_IDS: u32 = 0x3f_ffff;
 const HEADER_WORDS: usize = 5;
+const MLIR_GENERATOR: u32 = 22;
 
 #[derive(Clone)]
 pub(crate) struct Module {
     pub(super) raw: dr::Module,
+    /// Whether MLIR, and so IREE, wrote it.
+    pub(super) is_from_mlir: bool,
     next_id: Id,
     /// The position of each type, constant and global variable in `raw.types_global_values`.
     globals: HashMap<Id, usize>,
@@ -124,6 +127,7 @@ impl Module {
         }
         let mut module = Self {
             raw,
+            is_from_mlir: words.get(2).is_some_and(|generator| generator >> 16 == MLIR_GENERATOR),
             next_id,
             globals: HashMap::new(),
             interned: HashMap::new(),
@@ -286,12 +290,7 @@ impl Module {
     /// Declares a global variable that holds a `ty`.
     pub(super) fn variable(&mut self, class: StorageClass, ty: Id) -> Id {
         let pointer = self.pointer(class, ty);
-        let id = self.declare(Op::Variable, Some(pointer), vec![Operand::StorageClass(class)]);
-        // From SPIR-V 1.4 an entry point lists every global that it uses.
-        if self.raw.header.as_ref().is_some_and(|header| header.version() >= (1, 4)) {
-            self.raw.entry_points.iter_mut().for_each(|e| e.operands.push(Operand::IdRef(id)));
-        }
-        id
+        self.declare(Op::Variable, Some(pointer), vec![Operand::StorageClass(class)])
     }
 
     /// Offers each instruction of each function to `replace`, which either emits what takes its

@@ -7,7 +7,7 @@ use rspirv::dr::Operand;
 use rspirv::spirv::{BuiltIn, Capability, Decoration, ExecutionMode, Op, StorageClass};
 
 use super::module::{Id, Module, Parts, malformed};
-use super::{flow, passes, typing};
+use super::{flow, passes, subgroup_size, typing};
 use crate::kernel::Code;
 use crate::layout::View;
 use crate::source::{MAX_BINDINGS, MAX_CONSTANTS};
@@ -79,8 +79,14 @@ pub(crate) fn kernel(
         "its code declares {used_constants} constants, but its layout only {constant_count}"
     );
     let views = views(m, buffers, &mut bindings)?;
-    let has_subgroups =
-        [Feature::Subgroups, Feature::CooperativeMatrix].map(|f| features.contains(&f));
+    let uses = |feature| features.contains(&feature);
+    let subgroup_size = match subgroup_size {
+        0 if uses(Feature::Subgroups) && m.is_from_mlir => {
+            subgroup_size::assumed(m, workgroup_size[0])
+        }
+        0 => None,
+        size => (uses(Feature::Subgroups) || uses(Feature::CooperativeMatrix)).then_some(size),
+    };
     Ok(Kernel {
         name: name.to_owned(),
         bindings,
@@ -88,8 +94,7 @@ pub(crate) fn kernel(
         constant_count,
         workgroup_size,
         workgroup_memory,
-        subgroup_size: (subgroup_size != 0 && has_subgroups.contains(&true))
-            .then_some(subgroup_size),
+        subgroup_size,
         features,
         code: Code::Spirv(module.into_words()),
     })

@@ -8,6 +8,9 @@ use rspirv::spirv::{GlslStd450Op as Glsl, Op, StorageClass};
 use super::module::{Id, Module, Parts, malformed};
 use super::types::{Kind, Numeric};
 
+/// naga panics on a larger type. A runtime-sized array has no such limit.
+const MAX_TYPE_BYTES: u64 = naga::valid::MAX_TYPE_SIZE as u64;
+
 pub(super) fn check(m: &Module) -> Result<()> {
     let code = m.raw.functions.iter().flat_map(|function| function.all_inst_iter());
     for inst in m.raw.types_global_values.iter().chain(code) {
@@ -51,10 +54,11 @@ fn is_well_typed(m: &Module, inst: &Instruction) -> Result<bool> {
     };
     Ok(match inst.op() {
         Op::TypeVector => m.numeric(inst.id(0)?)?.lanes == 1,
-        Op::TypeArray => {
-            is_data(inst.id(0)?) && m.size_of(inst.result_id.unwrap_or(0))? <= u32::MAX.into()
+        Op::TypeArray | Op::TypeStruct => {
+            inst.ids().take(if inst.op() == Op::TypeArray { 1 } else { usize::MAX }).all(is_data)
+                && m.size_of(inst.result_id.unwrap_or(0))? <= MAX_TYPE_BYTES
         }
-        Op::TypeStruct | Op::TypeRuntimeArray | Op::TypePointer => inst.ids().all(is_data),
+        Op::TypeRuntimeArray | Op::TypePointer => inst.ids().all(is_data),
         Op::TypeFunction => inst.ids().all(|ty| m.declaration(ty).is_ok()),
         Op::Constant => m.numeric(ty()?).is_ok_and(|ty| ty.lanes == 1 && ty.kind != Kind::Bool),
         Op::ConstantTrue | Op::ConstantFalse => m.declaration(ty()?)?.op() == Op::TypeBool,

@@ -3,6 +3,7 @@
 use halvik_shaders::{Source, load};
 use halvik_status::{Code, Result};
 
+use crate::assemble::Assembler;
 use crate::container::EXECUTABLE;
 use crate::{assert_says, options};
 
@@ -26,6 +27,14 @@ fn the_wrong_kind_of_data_is_named() {
     let mut newer = EXECUTABLE.clone();
     newer[4] = 1;
     assert_says(&prepare(&newer).unwrap_err(), &["version 1"]);
+}
+
+#[test]
+fn a_type_too_large_for_naga_is_refused() {
+    let mut a = Assembler::new();
+    let (buffer, zero) = (a.buffer(0, Some(0x3fff_ffff)), a.uint(0));
+    a.store(buffer, &[zero]);
+    assert_says(&load(&Source::new("spirv", &a.finish())).unwrap_err(), &["OpTypeArray"]);
 }
 
 #[test]

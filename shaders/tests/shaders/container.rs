@@ -62,6 +62,23 @@ fn a_richer_target_names_its_features() {
 }
 
 #[test]
+fn a_reduction_gives_the_subgroup_size_of_its_target() {
+    let program = "func.func @main(%a: tensor<4xLENGTHxf32>, %b: tensor<4xf32>) -> tensor<4xf32> {
+      %c = linalg.reduce { arith.addf } ins(%a : tensor<4xLENGTHxf32>) outs(%b : tensor<4xf32>)
+          dimensions = [1]
+      return %c : tensor<4xf32>
+    }";
+    for (target, length, size) in
+        [("ampere", "4096", 32), ("ampere", "128", 32), ("adreno", "512", 64)]
+    {
+        let flag = format!("--iree-vulkan-target={target}");
+        let executable = compile(&program.replace("LENGTH", length), &[&flag]);
+        let kernel = load(&Source::new("vulkan-spirv-fb", &executable)).unwrap().remove(0);
+        assert_eq!(kernel.subgroup_size(), Some(size), "{target}: {kernel:?}");
+    }
+}
+
+#[test]
 fn buffer_device_addresses_are_refused_with_the_flag() {
     let executable =
         compile(PROGRAM, &["--iree-vulkan-target=ampere", "--iree-vulkan-dispatch-abi=bda"]);

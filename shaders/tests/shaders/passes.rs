@@ -3,7 +3,7 @@
 use halvik_shaders::naga::{self, ScalarKind, Statement};
 use halvik_shaders::{Options, Source};
 use rspirv::dr::Operand;
-use rspirv::spirv::{Capability, Decoration, GlslStd450Op as Glsl, GroupOperation, Op};
+use rspirv::spirv::{self, Capability, Decoration, GlslStd450Op as Glsl, GroupOperation, Op};
 
 use crate::assemble::Assembler;
 use crate::interpret::{Ids, run};
@@ -12,6 +12,8 @@ use crate::{assert_says, load_spirv, options};
 const INTEGERS: [i32; 11] =
     [0, 1, -1, 3, -3, 7, -100, 0x1234_5679, -0x0fed_cba9, i32::MAX, i32::MIN];
 const FLOATS: [f32; 7] = [0.0, 1.5, -2.5, f32::MAX, f32::INFINITY, f32::NEG_INFINITY, f32::NAN];
+
+type Binary<Operand, Result> = fn(Operand, Operand) -> Result;
 
 /// Checks a function of two words for every pair of `inputs` that `expected` defines.
 #[track_caller]
@@ -164,7 +166,7 @@ fn signed_modulo() {
 
 #[test]
 fn signed_atomics() {
-    let atomics: [(Op, fn(i32, i32) -> i32); 3] = [
+    let atomics: [(Op, Binary<i32, i32>); 3] = [
         (Op::AtomicSMin, i32::min),
         (Op::AtomicSMax, i32::max),
         (Op::AtomicUMax, |x, y| (x as u32).max(y as u32) as i32),
@@ -186,7 +188,7 @@ fn signed_atomics() {
 
 #[test]
 fn extended_arithmetic() {
-    let operations: [(Op, fn(u32, u32) -> u64); 4] = [
+    let operations: [(Op, Binary<u32, u64>); 4] = [
         (Op::IAddCarry, |x, y| u64::from(x) + u64::from(y)),
         (Op::ISubBorrow, |x, y| u64::from(x.wrapping_sub(y)) | u64::from(x < y) << 32),
         (Op::UMulExtended, |x, y| u64::from(x) * u64::from(y)),
@@ -231,7 +233,7 @@ fn float_comparisons() {
 
 #[test]
 fn nan_min_max() {
-    let operations: [(Glsl, fn(f32, f32) -> f32); 3] =
+    let operations: [(Glsl, Binary<f32, f32>); 3] =
         [(Glsl::NMin, f32::min), (Glsl::NMax, f32::max), (Glsl::NClamp, |x, y| x.max(y).min(1.0))];
     for (op, expected) in operations {
         let build = |a: &mut Assembler, x, y| {
@@ -245,8 +247,7 @@ fn nan_min_max() {
 
 #[test]
 fn float_classes() {
-    let classes: [(Op, fn(f32) -> bool); 2] =
-        [(Op::IsNan, f32::is_nan), (Op::IsInf, f32::is_infinite)];
+    let classes: [(_, fn(_) -> _); 2] = [(Op::IsNan, f32::is_nan), (Op::IsInf, f32::is_infinite)];
     for (op, expected) in classes {
         let build = |a: &mut Assembler, x, _| {
             let holds = a.op(op, a.bool, &[x]);
@@ -336,7 +337,7 @@ fn inline_continuing() {
         let newer = a.b.phi(a.uint, None, [(one, before), (sum, body)]).unwrap();
         let older = a.b.phi(a.uint, None, [(zero, before), (newer, body)]).unwrap();
         let more = a.op(Op::ULessThan, a.bool, &[step, count]);
-        a.b.loop_merge(after, body, rspirv::spirv::LoopControl::NONE, []).unwrap();
+        a.b.loop_merge(after, body, spirv::LoopControl::NONE, []).unwrap();
         a.b.branch_conditional(more, body, after, []).unwrap();
         a.b.begin_block(Some(body)).unwrap();
         a.b.i_add(a.uint, Some(next_step), step, one).unwrap();
@@ -371,6 +372,35 @@ fn specialise() {
     let mut bindings = [vec![0; 3]];
     run(&prepared, &[], &mut bindings, Ids::default());
     assert_eq!(bindings[0], [6, 5, 30]);
+}
+
+#[test]
+fn isolate_and_prune() {
+    let mut a = Assembler::new();
+    let (output, one) = (a.buffer(3, None), a.uint(1));
+    let sum = a.op(Op::IAdd, a.uint, &[one, one]);
+    a.b.decorate(sum, Decoration::NoSignedWrap, []);
+    a.store(output, &[sum]);
+    a.b.ret().unwrap();
+    a.b.end_function().unwrap();
+    let void = a.b.type_void();
+    let signature = a.b.type_function(void, []);
+    let idle = a.b.begin_function(void, None, spirv::FunctionControl::NONE, signature).unwrap();
+    a.b.begin_block(None).unwrap();
+    a.b.entry_point(spirv::ExecutionModel::GLCompute, idle, "idle", []);
+    a.b.execution_mode(idle, spirv::ExecutionMode::LocalSize, [9, 1, 1]);
+
+    let kernels = halvik_shaders::load(&Source::new("spirv", &a.finish())).unwrap();
+    let found: Vec<_> =
+        kernels.iter().map(|k| (k.name(), k.bindings().len(), k.workgroup_size())).collect();
+    assert_eq!(found, [("idle", 0, [9, 1, 1]), ("kernel", 1, [4, 2, 3])]);
+    for kernel in kernels {
+        let module =
+            rspirv::dr::load_words(kernel.spirv(&Options::default()).unwrap().code).unwrap();
+        assert_eq!((module.entry_points.len(), module.functions.len()), (1, 1));
+        let hint = Decoration::NoSignedWrap.into();
+        assert!(module.annotations.iter().all(|inst| !inst.operands.contains(&hint)));
+    }
 }
 
 #[test]

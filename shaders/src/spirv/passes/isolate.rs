@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use halvik_status::{Result, bail, ensure};
 use rspirv::dr::{Instruction, Operand};
-use rspirv::spirv::{ExecutionModel, Op};
+use rspirv::spirv::{Decoration, ExecutionModel, Op, StorageClass};
 
 use crate::ENTRY_POINT;
 use crate::spirv::module::{Module, Parts, malformed};
@@ -42,13 +42,16 @@ pub(in crate::spirv) fn isolate(m: &mut Module, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// Drops the declarations that no function uses, and the debug information.
+/// Drops the declarations that no function uses, the debug information, and the hints that integers
+/// don't wrap: IREE gives those without the extension that they need.
 pub(in crate::spirv) fn prune(m: &mut Module) {
     let raw = &mut m.raw;
     let is_line = |inst: &Instruction| matches!(inst.op(), Op::Line | Op::NoLine);
     for block in raw.functions.iter_mut().flat_map(|function| &mut function.blocks) {
         block.instructions.retain(|inst| !is_line(inst));
     }
+    let hints = [Decoration::NoSignedWrap, Decoration::NoUnsignedWrap].map(Operand::Decoration);
+    raw.annotations.retain(|inst| !hints.iter().any(|hint| inst.operands.contains(hint)));
     raw.debug_names.clear();
     raw.debug_module_processed.clear();
     raw.debug_string_source.retain(|inst| inst.op() == Op::String);
@@ -66,8 +69,17 @@ pub(in crate::spirv) fn prune(m: &mut Module) {
     raw.types_global_values.retain(is_used);
     raw.debug_string_source.retain(is_used);
     raw.annotations.retain(|inst| inst.ids().all(|id| used.contains(&id)));
-    for entry in &mut raw.entry_points {
-        entry.operands.retain(|operand| operand.id_ref_any().is_none_or(|id| used.contains(&id)));
-    }
     m.reindex();
+    list_interface(m);
+}
+
+/// An entry point lists its inputs, and from SPIR-V 1.4 its other variables too. For some targets
+/// IREE lists them all under an older version.
+fn list_interface(m: &mut Module) {
+    let all = m.raw.header.as_ref().is_some_and(|header| header.version() >= (1, 4));
+    let listed =
+        m.variables().into_iter().filter(|(_, class)| all || *class == StorageClass::Input);
+    if let Some(entry) = m.raw.entry_points.first_mut() {
+        entry.operands.splice(3.., listed.map(|(variable, _)| Operand::IdRef(variable)));
+    }
 }

@@ -1,4 +1,5 @@
-//! The rewrites of a SPIR-V module, a kind to a file. Each leaves a valid module valid.
+//! The rewrites of a SPIR-V module, a kind to a file. After the last, `prune`, a module that
+//! was valid is valid again.
 
 mod constants;
 mod extended_arithmetic;
