@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
 
-use halvik_driver_api::abi::{HalvikDeviceListing, HalvikDriver};
+use halvik_driver_api::abi::{HalvikDeviceListing, HalvikDriver, HalvikHost};
 use halvik_driver_api::raw::{read_sized, slice};
 use halvik_driver_api::{DeviceKind, DeviceListing, Plugin};
 use halvik_status::{Result, ensure};
@@ -80,6 +80,20 @@ impl Driver {
             missing.join(", ")
         );
         Ok(Self(Arc::new(Checked { table, name, description, formats: split_list(&formats) })))
+    }
+
+    /// A driver whose table is what `wrap` makes of the host's table and this driver's, for a tool
+    /// that watches or alters the calls between them.
+    ///
+    /// # Safety
+    /// The new table keeps the contract of [`abi`](halvik_driver_api::abi), and what it points to
+    /// lives as long as the process.
+    pub unsafe fn intercept(
+        &self,
+        wrap: impl FnOnce(&'static HalvikHost, HalvikDriver) -> HalvikDriver,
+    ) -> Result<Self> {
+        // SAFETY: the caller's promise; the table itself is copied.
+        unsafe { Self::from_table(&wrap(&HOST, self.0.table)) }
     }
 
     /// The scheme of its device URIs.
