@@ -224,7 +224,10 @@ impl Operation {
         drop(state);
         let runnable = failure.map_or_else(|| self.core.ledger().check_alive(), Err);
         let outcome = match (runnable, work.expect("an operation starts once")) {
-            (Err(cause), _) => Err(cause),
+            (Err(cause), work) => {
+                self.state.lock().work = Some(work);
+                Err(cause)
+            }
             (_, Work::Barrier) => Ok(()),
             (_, Work::Alloca { allocation, host_local }) => allocation.bind(host_local),
             (_, Work::Dealloca(allocation)) => {
@@ -285,6 +288,18 @@ impl Operation {
     }
 
     pub(super) fn finish(self: Arc<Self>) {
+        // What a call that never ran has captured may block as it is dropped, as a mapping does.
+        let uncalled = self.state.lock().work.take_if(|work| matches!(work, Work::Host(_)));
+        if let Some(uncalled) = uncalled {
+            let this = self.clone();
+            let drop_and_finish = Box::new(move || {
+                worklist::contain(|| drop(uncalled));
+                worklist::push(Step::Finish(this));
+            });
+            if self.core.host_threads.run(drop_and_finish).is_ok() {
+                return;
+            }
+        }
         let mut state = self.state.lock();
         let (work, bound, failure) = (state.work.take(), state.bound.take(), state.failure.take());
         let subscriptions = std::mem::take(&mut state.subscriptions);
