@@ -48,7 +48,7 @@ pub(super) enum Transient {
 pub(crate) struct Allocation {
     pub(crate) core: Arc<Core>,
     pub(crate) params: BufferParams,
-    size: u64,
+    pub(crate) size: u64,
     storage: Storage,
     owners: AtomicU32,
 }

@@ -23,6 +23,10 @@ use crate::profile::Span;
 use crate::sync::{Waiter, WaiterKey, check_rises};
 use crate::{Fence, Semaphore};
 
+/// Running work holds a buffer's memory past an early dealloca, so the allocas behind it need new
+/// memory. For larger buffers, a round trip costs less than a queue full of them.
+const LARGEST_EARLY_DEALLOCA: u64 = 256 << 10;
+
 pub(crate) enum Work {
     Barrier,
     Alloca {
@@ -40,7 +44,8 @@ impl Work {
     /// writes are outside that order.
     fn can_start_early(&self) -> bool {
         match self {
-            Self::Barrier | Self::Alloca { .. } | Self::Dealloca(_) => true,
+            Self::Barrier | Self::Alloca { .. } => true,
+            Self::Dealloca(allocation) => allocation.size <= LARGEST_EARLY_DEALLOCA,
             Self::Commands(batch) => !batch.touches_host_memory(),
             Self::Host(_) => false,
         }
