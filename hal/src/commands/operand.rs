@@ -102,7 +102,10 @@ impl Role {
         buffer.check_access(access, purpose)?;
         let length = subrange(offset, length, buffer.len(), "a buffer")?;
         if length > 0 {
-            self.check_start(buffer.start() + offset)?;
+            // A kernel needs an aligned address; the rest of the contract speaks of offsets.
+            let is_binding = matches!(self, Self::Binding(_));
+            let start = if is_binding { buffer.start() } else { buffer.driver_offset() };
+            self.check_start(start + offset)?;
         }
         self.check_length(length)?;
         Ok(length)

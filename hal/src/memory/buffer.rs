@@ -227,6 +227,14 @@ impl Buffer {
         }
     }
 
+    /// Where it begins in the driver's buffer.
+    pub(crate) fn driver_offset(&self) -> u64 {
+        match &self.allocation.storage {
+            Storage::Fixed(block) => block.location().1 + self.offset,
+            Storage::Transient(_) => self.offset,
+        }
+    }
+
     pub(crate) fn check_access(&self, needed: MemoryAccess, purpose: &str) -> Result<()> {
         ensure!(
             self.access().contains(needed),
