@@ -32,11 +32,18 @@ struct State {
     threads: usize,
     busy: usize,
     closed: bool,
+    /// The process that the threads are in.
+    process: u32,
 }
 
 impl HostThreads {
     pub(super) fn run(&self, job: Job) -> Result<()> {
         let mut state = self.0.state.lock();
+        let process = std::process::id();
+        if state.process != process {
+            // A forked child has none of the threads, and their calls are its parent's.
+            std::mem::forget(std::mem::replace(&mut *state, State { process, ..State::default() }));
+        }
         if state.jobs.len() >= state.threads - state.busy && state.threads < MOST_THREADS {
             let shared = self.0.clone();
             match std::thread::Builder::new()

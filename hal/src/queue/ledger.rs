@@ -15,13 +15,15 @@ use super::{Operation, worklist};
 pub(crate) struct QueueId(u64);
 
 pub(crate) struct Ledger {
-    pub(super) queue: QueueId,
+    pub(crate) queue: QueueId,
     entries: Mutex<Entries>,
     /// Operations that have been released and haven't finished.
     pub(super) running: AtomicUsize,
     /// Each operation holds a clone until it has dropped everything else.
     presence: Arc<()>,
     lost: OnceLock<Error>,
+    /// The process that opened the device.
+    process: u32,
 }
 
 #[derive(Default)]
@@ -35,7 +37,7 @@ impl Ledger {
         static NEXT_QUEUE: AtomicU64 = AtomicU64::new(0);
         let queue = QueueId(NEXT_QUEUE.fetch_add(1, Ordering::Relaxed));
         let (entries, running, presence, lost) = Default::default();
-        Self { queue, entries, running, presence, lost }
+        Self { queue, entries, running, presence, lost, process: std::process::id() }
     }
 
     /// Enters the operation that `make` builds from its ticket and its token of presence. A ticket
@@ -90,10 +92,10 @@ impl Ledger {
     }
 
     /// Polls, so that finishing an operation need not check for a sleeper. A lost device's driver
-    /// may never finish its work, so that ends the wait too.
+    /// may never finish its work, and a forked child lacks the threads that would, so neither waits.
     fn sleep_until(&self, done: impl Fn() -> bool) {
         let mut pause = Duration::from_micros(10);
-        while !done() && self.lost.get().is_none() {
+        while !done() && self.lost.get().is_none() && self.process == std::process::id() {
             std::thread::sleep(pause);
             pause = (pause * 2).min(Duration::from_millis(2));
         }
