@@ -7,10 +7,15 @@ use halvik_driver_api::{ExecutableSource, KernelInfo, Result, bail};
 
 use crate::elf;
 use crate::scratch::Scratch;
+#[cfg(feature = "jit")]
+use crate::shader;
 
 /// The formats that [`Executable::load`] takes, the native one first.
 pub(crate) fn formats() -> Vec<String> {
-    elf::native_format().map(str::to_owned).into_iter().collect()
+    let formats = elf::native_format().into_iter();
+    #[cfg(feature = "jit")]
+    let formats = formats.chain(shader::FORMATS.iter().copied());
+    formats.map(str::to_owned).collect()
 }
 
 pub(crate) struct Executable {
@@ -21,6 +26,8 @@ pub(crate) struct Executable {
 
 enum Code {
     Elf(elf::Library),
+    #[cfg(feature = "jit")]
+    Shaders(shader::Shaders),
 }
 
 /// What all workgroups of one dispatch are given.
@@ -42,6 +49,12 @@ impl Executable {
         threads: usize,
     ) -> Result<(Self, Vec<KernelInfo>)> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        #[cfg(feature = "jit")]
+        if shader::FORMATS.contains(&source.format) {
+            let (shaders, kernels) = shader::Shaders::load(source, threads)?;
+            return Ok((Self { id, code: Code::Shaders(shaders) }, kernels));
+        }
         if Some(source.format) != elf::native_format() {
             bail!(
                 Unimplemented,
@@ -55,7 +68,6 @@ impl Executable {
                 "" => error,
                 label => error.context(label.escape_debug()),
             })?;
-        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         Ok((Self { id, code: Code::Elf(library) }, kernels))
     }
 
@@ -73,6 +85,9 @@ impl Executable {
         match &self.code {
             // SAFETY: the caller's promise.
             Code::Elf(library) => unsafe { library.run(call, workgroups, scratch) },
+            #[cfg(feature = "jit")]
+            // SAFETY: as above.
+            Code::Shaders(shaders) => unsafe { shaders.run(call, workgroups) },
         }
     }
 }

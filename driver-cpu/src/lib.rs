@@ -8,6 +8,9 @@
 //! Both keep buffers in host memory, and run the `embedded-elf-*` executables that `iree-compile`
 //! emits. Such a kernel is native code, as trusted as a shared library. It runs on a 16 MiB stack
 //! of the driver's own, with denormal numbers flushed to zero, as it does under IREE's runtime.
+//!
+//! With the feature `jit`, which is on by default, they also take `wgsl`, `vulkan-spirv-fb` and
+//! `spirv`. Those kernels are compiled as they are loaded, and are bounds-checked.
 
 mod buffer;
 mod device;
@@ -18,6 +21,8 @@ mod plan;
 mod pool;
 mod processor;
 mod scratch;
+#[cfg(feature = "jit")]
+mod shader;
 mod transfer;
 
 halvik_driver_api::export_plugin!(device::CpuDriver::Task, device::CpuDriver::Sync);

@@ -1,0 +1,119 @@
+//! WGSL and SPIR-V executables, whose kernels are compiled to machine code as they are loaded.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use halvik_driver_api::{
+    BindingAccess, BindingInfo, ExecutableSource, KernelInfo, Result, ensure, error,
+};
+use halvik_jit::{Binding, Dispatch, SUBGROUP_SIZE};
+use halvik_shaders::{Feature, Language, Options, Prepared, Slot, Source};
+use smallvec::SmallVec;
+
+use crate::executable::Call;
+
+pub(crate) use halvik_shaders::FORMATS;
+
+/// Translators recurse through nested blocks, and a caller's own stack may be tiny.
+const COMPILER_STACK: usize = 16 << 20;
+
+pub(crate) struct Shaders(Vec<Kernel>);
+
+struct Kernel {
+    code: halvik_jit::Kernel,
+    slots: Vec<Slot>,
+    /// What the length of a binding is rounded up to a multiple of.
+    granule: usize,
+}
+
+impl Shaders {
+    /// Compiles every kernel, on up to `threads` threads.
+    pub(crate) fn load(
+        source: &ExecutableSource<'_>,
+        threads: usize,
+    ) -> Result<(Self, Vec<KernelInfo>)> {
+        let mut shader = Source::new(source.format, source.data);
+        (shader.constants, shader.label, shader.overrides) =
+            (source.constants, source.label, source.overrides);
+        let kernels = halvik_shaders::load(&shader)?;
+        let compiled: Vec<_> = kernels.iter().map(|_| OnceLock::new()).collect();
+        let next = AtomicUsize::new(0);
+        let work = || {
+            while let Some((kernel, result)) =
+                kernels.iter().zip(&compiled).nth(next.fetch_add(1, Ordering::Relaxed))
+            {
+                result.get_or_init(|| Kernel::compile(kernel));
+            }
+        };
+        thread::scope(|scope| {
+            let builder =
+                || thread::Builder::new().name("halvik-compile".into()).stack_size(COMPILER_STACK);
+            // One thread that starts is enough to do them all.
+            (0..threads.min(kernels.len())).for_each(|_| drop(builder().spawn_scoped(scope, work)));
+        });
+        let no_thread =
+            || Err(error!(ResourceExhausted, "the host can't start a thread to compile kernels"));
+        let compiled =
+            compiled.into_iter().map(|result| result.into_inner().unwrap_or_else(no_thread));
+        let compiled = compiled.collect::<Result<_>>().map_err(|error| match source.label {
+            "" => error,
+            label => error.context(label.escape_debug()),
+        })?;
+        Ok((Self(compiled), kernels.iter().map(describe).collect()))
+    }
+
+    /// # Safety
+    /// As for [`Executable::run`](crate::executable::Executable::run).
+    pub(crate) unsafe fn run(&self, call: &Call<'_>, workgroups: Range<u64>) -> Result<()> {
+        let kernel = &self.0[call.kernel];
+        let bindings = kernel.slots.iter().map(|slot| {
+            let length = call.lengths[slot.binding].next_multiple_of(kernel.granule);
+            Binding::new(call.addresses[slot.binding], length)
+        });
+        let bindings: SmallVec<[Binding; 16]> = bindings.collect();
+        // SAFETY: the host has checked the bindings' access and alignment against `describe`. A
+        // rounded length ends in the aligned word that the binding ends in, so on the same page.
+        unsafe { kernel.code.run(&Dispatch::new(&bindings, call.constants, call.grid), workgroups) }
+    }
+}
+
+impl Kernel {
+    fn compile(kernel: &halvik_shaders::Kernel) -> Result<Self> {
+        use Feature::*;
+        let name = kernel.name().escape_debug();
+        kernel.require(|feature| {
+            matches!(feature, Float16 | Float64 | Int16 | Int64 | Storage16 | Subgroups)
+                || matches!(feature, Int64Atomics | Float32Atomics | IntegerDotProduct)
+        })?;
+        let size = kernel.subgroup_size().unwrap_or(SUBGROUP_SIZE);
+        ensure!(
+            size == SUBGROUP_SIZE,
+            FailedPrecondition,
+            "kernel `{name}` needs subgroups of {size}, and this device's have {SUBGROUP_SIZE}; \
+             compile it without `--iree-vulkan-target`, or for a target with that size"
+        );
+        let Prepared { code: ir, layout, .. } = kernel.naga(&Options::default())?;
+        let code = halvik_jit::Kernel::compile(&ir.module, &ir.info);
+        Ok(Self {
+            code: code.map_err(|error| error.context(format_args!("kernel `{name}`")))?,
+            slots: layout.slots,
+            // `iree-compile` reaches bytes through the words that hold them, the last one too.
+            granule: if kernel.language() == Language::Spirv { 4 } else { 1 },
+        })
+    }
+}
+
+fn describe(kernel: &halvik_shaders::Kernel) -> KernelInfo {
+    let alignment = if kernel.features().contains(&Feature::Int64Atomics) { 8 } else { 4 };
+    let bindings = kernel.bindings().iter().map(|binding| {
+        let access = if binding.writable { BindingAccess::Write } else { BindingAccess::Read };
+        let mut info = BindingInfo::new(alignment, access);
+        (info.min_length, info.max_length) = (binding.min_length, Binding::MAX_LENGTH / 4 * 4);
+        info
+    });
+    let mut info = KernelInfo::new(kernel.name(), kernel.constant_count(), bindings.collect());
+    info.workgroup_size = kernel.workgroup_size();
+    info
+}
