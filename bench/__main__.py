@@ -1,4 +1,4 @@
-"""Checks real models against ONNX Runtime, and times them beside IREE's runtime."""
+"""Checks and times real models beside IREE's runtime, and WGSL kernels beside Vulkan."""
 
 import argparse
 import os
@@ -13,10 +13,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="cargo xtask bench",
         description=__doc__,
-        epilog=f"The rows are {', '.join(row.name for row in rows.ROWS)}. "
+        epilog=f"The rows are {', '.join(rows.NAMES)}. "
         "The exit status is 1 if an answer is wrong or a target is missed.",
     )
-    parser.add_argument("rows", nargs="*", metavar="ROW", help="a row, a model or a device")
+    parser.add_argument("rows", nargs="*", metavar="ROW", help="a row, or one half of its name")
     parser.add_argument(
         "--models",
         type=Path,
@@ -31,32 +31,44 @@ def main() -> None:
     if not {"HALVIK_BIN", "HALVIK_CACHE"} <= os.environ.keys():
         parser.error("HALVIK_BIN or HALVIK_CACHE is not set; run `cargo xtask bench`")
     try:
-        chosen = rows.select(options.rows)
+        names = rows.select(options.rows)
     except ValueError as error:
         parser.error(str(error))
 
     # Only now, so that `--help` works before the benchmark's packages are installed.
-    from bench import measure, models, report
+    from bench import jit, measure, models, report
 
     halvik, cache = Path(os.environ["HALVIK_BIN"]), Path(os.environ["HALVIK_CACHE"]) / "models"
+    chosen = [row for row in rows.ROWS if row.name in names]
+    kernels = [name for name in rows.KERNELS if f"kernels/{name}" in names]
+    needed = [row.model for row in chosen] + ["minilm"] * (rows.START_UP in names)
+    rounds = 0 if options.check_only else options.rounds
+    missed = []
     try:
         built = {
             name: models.Model(options.models / name)
             if options.models
             else models.cached(name, cache)
-            for name in dict.fromkeys(row.model for row in chosen)
+            for name in dict.fromkeys(needed)
         }
-        report.accuracy({row.name: measure.check(row, built[row.model], halvik) for row in chosen})
-        if options.check_only:
-            return
-        results = []
-        for row in chosen:
-            print(f"timing {row.name}", file=sys.stderr)
-            results.append(measure.compare(row, built[row.model], halvik, options.rounds))
+        if chosen:
+            report.accuracy({r.name: measure.check(r, built[r.model], halvik) for r in chosen})
+        if chosen and rounds:
+            results = []
+            for row in chosen:
+                print(f"timing {row.name}", file=sys.stderr)
+                results.append(measure.compare(row, built[row.model], halvik, rounds))
+            report.speed(results, rounds)
+            missed += [result.row.name for result in results if result.missed]
+        if rows.START_UP in names:
+            missed += jit.start_up(built["minilm"], halvik, rounds)
+        if kernels:
+            missed += jit.kernels(kernels, halvik, rounds)
     except (measure.BenchError, subprocess.CalledProcessError, OSError) as error:
         sys.exit(f"error: {error}")
-    report.speed(results, options.rounds)
-    if missed := [result.row.name for result in results if result.missed]:
+    if rounds:
+        report.hardware()
+    if missed:
         sys.exit(f"error: the target was missed on {', '.join(missed)}")
 
 

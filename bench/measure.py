@@ -39,13 +39,13 @@ class Timing:
     def add_round(self, command: list[str], iterations: int) -> "Timing":
         counts = [f"--iterations={iterations}", f"--warmup={max(1, iterations // 5)}"]
         try:
-            report = json.loads(_output([*command, *counts]))
+            report = json.loads(output([*command, *counts]))
         except HangError as error:
             if command[: len(PEER)] != PEER:
                 raise
             # The peer is not under test: one hang of its own should not cost the whole run.
             print(f"warning: {error}; trying once more", file=sys.stderr)
-            report = json.loads(_output([*command, *counts]))
+            report = json.loads(output([*command, *counts]))
         self.device = report["device"]
         self.samples_ns += report["samples_ns"]
         self.cpu_ns += report["cpu_ns"]
@@ -95,7 +95,7 @@ def check(row: Row, model: Model, halvik: Path) -> dict[str, float]:
     for way, runner in runners.items():
         with tempfile.TemporaryDirectory() as scratch:
             result = Path(scratch) / "result.npy"
-            _output([*runner, *_call(row, model), f"--output=@{result}"])
+            output([*runner, *_call(row, model), f"--output=@{result}"])
             found = np.load(result)
         if (found.dtype, found.shape) != (expected.dtype, expected.shape):
             raise BenchError(
@@ -146,7 +146,7 @@ def _call(row: Row, model: Model) -> list[str]:
     return [f"--module={module}", f"--device={row.device}", "--function=main", *inputs]
 
 
-def _output(command: list[str]) -> str:
+def output(command: list[str]) -> str:
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
     except subprocess.TimeoutExpired:

@@ -10,7 +10,7 @@ from bench.measure import TOLERANCE, Comparison, usable_cpus
 
 def accuracy(errors: dict[str, dict[str, float]]) -> None:
     print(f"\nLargest difference from ONNX Runtime's answer (at most {TOLERANCE}):\n")
-    _table(
+    table(
         [
             {"Row": name} | {way: f"{error:.1e}" for way, error in ways.items()}
             for name, ways in errors.items()
@@ -20,12 +20,15 @@ def accuracy(errors: dict[str, dict[str, float]]) -> None:
 
 def speed(results: list[Comparison], rounds: int) -> None:
     print(f"\nMilliseconds a call, over {rounds} rounds in turns. Pairs are Halvik / IREE.\n")
-    _table([_cells(result) for result in results])
-    print(f"\nHardware: {_processor()}, {len(usable_cpus())} CPUs, {platform.system()}.")
-    print(f"Peer: iree-base-runtime {version('iree-base-runtime')}, with its fastest settings.\n")
+    table([_cells(result) for result in results])
+    print(f"\nPeer: iree-base-runtime {version('iree-base-runtime')}, with its fastest settings.\n")
     for result in results:
         settings = " ".join(result.peer_flags) or "its defaults"
         print(f"- {result.row.name}: Halvik on {result.ours.device}; IREE with {settings}")
+
+
+def hardware() -> None:
+    print(f"\nHardware: {_processor()}, {len(usable_cpus())} CPUs, {platform.system()}.")
 
 
 def _cells(result: Comparison) -> dict[str, str]:
@@ -42,7 +45,7 @@ def _cells(result: Comparison) -> dict[str, str]:
     }
 
 
-def _table(rows: list[dict[str, str]]) -> None:
+def table(rows: list[dict[str, str]]) -> None:
     widths = {title: max(len(title), *(len(row[title]) for row in rows)) for title in rows[0]}
     heading = {title: title for title in widths}
     rule = {title: "-" * width for title, width in widths.items()}

@@ -1,6 +1,7 @@
 """What is measured. To measure something more, add a row."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,16 @@ ROWS = [
     Row("resnet18", "local-sync", iterations=15),
 ]
 
+# WGSL kernels, on the CPU driver beside Vulkan. `kernels/src/cases.rs` says what each runs on.
+KERNELS = sorted(path.stem for path in Path(__file__).with_name("kernels").glob("wgsl/*.wgsl"))
+# Vulkan-target MiniLM on the CPU driver, from the start of a process to its result.
+START_UP = "minilm/start-up"
+NAMES = [*(row.name for row in ROWS), START_UP, *(f"kernels/{name}" for name in KERNELS)]
 
-def select(words: list[str]) -> list[Row]:
-    """The rows that any of the words names, by model, device or both; all if there are none."""
-    named = {word: [r for r in ROWS if word in (r.name, r.model, r.device)] for word in words}
-    if unknown := [word for word, rows in named.items() if not rows]:
-        known = ", ".join(row.name for row in ROWS)
-        raise ValueError(f"no row is named {', '.join(unknown)}; the rows are {known}")
-    return [row for row in ROWS if not words or any(row in rows for rows in named.values())]
+
+def select(words: list[str]) -> list[str]:
+    """The names that any of the words is, or is one half of; all if there are no words."""
+    named = {word: [name for name in NAMES if word in (name, *name.split("/"))] for word in words}
+    if unknown := [word for word, names in named.items() if not names]:
+        raise ValueError(f"no row is named {', '.join(unknown)}; the rows are {', '.join(NAMES)}")
+    return [name for name in NAMES if not words or any(name in it for it in named.values())]

@@ -45,7 +45,7 @@ pub fn bench(project: &Project, args: &[OsString]) -> Result {
     if !args.iter().any(|arg| arg == "--help" || arg == "-h") {
         python::add_bench_packages(project)?;
         let packages = ["-p", "halvik-cli", "-p", "halvik-driver-cpu", "-p", "halvik-driver-wgpu"];
-        run(project.cargo(&["build", "--release"]).args(packages))?;
+        run(project.cargo(&["build", "--release", "-p", "halvik-bench-kernels"]).args(packages))?;
     }
     // Relative paths among the arguments are the caller's, so the working directory stays.
     let here = env::current_dir().map_err(|error| format!("no working directory: {error}"))?;
