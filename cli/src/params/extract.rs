@@ -1,0 +1,87 @@
+//! `halvik params extract`. A key is any text, so a file's name is made from it and never is it.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use halvik::parameters::Entry;
+use halvik::{Error, Result};
+
+use super::{Files, Progress, find};
+use crate::print;
+
+#[derive(Args)]
+#[command(after_help = "Example:
+  halvik params extract model.gguf --key=output.weight --output=weights")]
+pub struct Flags {
+    #[command(flatten)]
+    files: Files,
+    /// The folder to write KEY.bin files in; it is made if need be
+    #[arg(long, short, value_name = "FOLDER")]
+    output: PathBuf,
+    /// A parameter to write [repeatable; default: all]
+    #[arg(long, value_name = "KEY")]
+    key: Vec<String>,
+}
+
+pub fn run(flags: &Flags) -> Result<()> {
+    let (index, folder) = (flags.files.open()?, &flags.output);
+    let entries: Vec<_> = match &flags.key[..] {
+        [] => index.entries().iter().collect(),
+        keys => keys.iter().map(|key| find(&index, key)).collect::<Result<_>>()?,
+    };
+    entries.iter().try_for_each(|entry| entry.storage().map(drop))?;
+    fs::create_dir_all(folder).map_err(|it| Error::from(it).context(folder.display()))?;
+
+    let total = entries.iter().map(|entry| entry.len()).fold(0, u64::saturating_add);
+    let (progress, mut done, mut taken) = (Progress::new(), 0, HashSet::new());
+    for (number, entry) in entries.into_iter().enumerate() {
+        let mut name = file_name(entry.key());
+        // Some file systems take names that differ only in case for the same.
+        if name.len() > LONGEST || !taken.insert(name.to_ascii_lowercase()) {
+            name = format!("{name:.LONGEST$}~{number}");
+        }
+        let path = folder.join(name + ".bin");
+        write(entry, folder, &path, |bytes| {
+            done += bytes;
+            progress.set(done, total);
+        })
+        .map_err(|error| error.context(format_args!("can't write {}", path.display())))?;
+        progress.0.suspend(|| print::line(path.display()))?;
+    }
+    Ok(())
+}
+
+/// File systems allow 255 bytes, and the ending needs some.
+const LONGEST: usize = 200;
+
+/// The key with all but letters, digits and `._-` percent-encoded.
+fn file_name(key: &str) -> String {
+    let stem = key.split('.').next().unwrap_or_default().to_ascii_uppercase();
+    // Names that are devices on Windows, hidden files, or flags to the next command.
+    let is_special = key.starts_with(['.', '-'])
+        || matches!(stem.as_bytes(), b"CON" | b"PRN" | b"AUX" | b"NUL")
+        || matches!(
+            stem.as_bytes(),
+            [b'C', b'O', b'M', b'0'..=b'9'] | [b'L', b'P', b'T', b'0'..=b'9']
+        );
+    let encode = |(at, byte): (usize, u8)| {
+        let is_plain = byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        match is_plain && !(at == 0 && is_special) {
+            true => char::from(byte).to_string(),
+            false => format!("%{byte:02X}"),
+        }
+    };
+    if key.is_empty() { "%".into() } else { key.bytes().enumerate().map(encode).collect() }
+}
+
+/// The file is renamed into place, so it is whole, and a link there is replaced and not followed.
+fn write(entry: &Entry, folder: &Path, path: &Path, mut wrote: impl FnMut(u64)) -> Result<()> {
+    let create = |path: &Path| File::create_new(path);
+    let mut file = tempfile::Builder::new().prefix(".halvik-").make_in(folder, create)?;
+    entry
+        .read_in_pieces(|piece| Ok(file.write_all(piece).map(|()| wrote(piece.len() as u64))?))?;
+    file.persist(path).map(drop).map_err(|failure| failure.error.into())
+}

@@ -1,0 +1,23 @@
+//! Weights that a program loads by name, from IRPA, GGUF and safetensors files or from memory.
+//!
+//! ```no_run
+//! use halvik::parameters::{Index, Mode};
+//! # let (module, device): (halvik::Module, halvik::Device) = unimplemented!();
+//!
+//! let weights = Index::open("model.safetensors", Mode::Map)?;
+//! let builder = halvik::Context::builder().device(&device).module(&module);
+//! let context = builder.parameters("model", weights).build()?;
+//! # Ok::<(), halvik::Error>(())
+//! ```
+//!
+//! Where a device's memory is the host's, a constant that lies in [memory](Entry::memory) at an
+//! address that 64 divides is used in place. Anything else is copied, in queue order.
+
+mod module;
+mod scopes;
+mod transfer;
+
+pub use halvik_params::{Entry, FileHandle, Index, Mode, Storage, TensorType};
+pub(crate) use module::add;
+pub use scopes::Provider;
+pub(crate) use scopes::Scopes;

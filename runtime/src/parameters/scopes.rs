@@ -1,0 +1,147 @@
+//! Finds the entries that a program asks for, and reports all those that can't be had.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use halvik_params::{Entry, Index};
+use halvik_status::{Code, Error, Result};
+
+/// A source of parameters. [`Index`] is one; implement it to make or fetch entries on demand.
+pub trait Provider: Send + Sync + 'static {
+    /// The entry with this key, or `None` to have the scope's next provider asked.
+    fn find(&self, key: &str) -> Result<Option<Entry>>;
+
+    /// The files or other places that it looks in, for the error about missing parameters.
+    fn sources(&self) -> Vec<String> {
+        vec!["a custom provider".into()]
+    }
+}
+
+impl Provider for Index {
+    fn find(&self, key: &str) -> Result<Option<Entry>> {
+        Ok(self.get(key).cloned())
+    }
+
+    fn sources(&self) -> Vec<String> {
+        match self.files() {
+            [] => vec!["an index in memory".into()],
+            files => files.to_vec(),
+        }
+    }
+}
+
+impl<P: Provider + ?Sized> Provider for Arc<P> {
+    fn find(&self, key: &str) -> Result<Option<Entry>> {
+        (**self).find(key)
+    }
+
+    fn sources(&self) -> Vec<String> {
+        (**self).sources()
+    }
+}
+
+/// Part of a parameter that a program wants, and its place in a buffer.
+pub(super) struct Span {
+    pub(super) key: String,
+    pub(super) offset: u64,
+    pub(super) buffer_offset: u64,
+    pub(super) length: u64,
+}
+
+/// What a program asked for and can't have.
+#[derive(Default)]
+pub(super) struct Shortfall {
+    /// The keys, by scope.
+    missing: BTreeMap<String, BTreeSet<String>>,
+    /// Of entries that are too short or can't be read.
+    unusable: Vec<Error>,
+}
+
+impl Shortfall {
+    pub(super) fn is_empty(&self) -> bool {
+        self.missing.is_empty() && self.unusable.is_empty()
+    }
+}
+
+/// Providers with their scopes, in the order in which they are searched.
+#[derive(Default)]
+pub(crate) struct Scopes(Vec<(String, Box<dyn Provider>)>);
+
+impl Scopes {
+    pub(crate) fn add(&mut self, scope: &str, provider: impl Provider) {
+        self.0.push((scope.to_owned(), Box::new(provider)));
+    }
+
+    fn providers<'a>(&'a self, scope: &'a str) -> impl Iterator<Item = &'a dyn Provider> {
+        self.0.iter().filter(move |it| it.0 == scope).map(|it| &*it.1)
+    }
+
+    /// An entry for each span, or else `None` and the reasons in `shortfall`.
+    pub(super) fn find(
+        &self,
+        scope: &str,
+        spans: &[Span],
+        shortfall: &mut Shortfall,
+    ) -> Result<Option<Vec<Entry>>> {
+        let mut entries = Vec::with_capacity(spans.len());
+        for Span { key, offset, length, .. } in spans {
+            let found = self.providers(scope).find_map(|provider| {
+                provider.find(key).map(|entry| Some((provider, entry?))).transpose()
+            });
+            let Some((provider, entry)) = found.transpose()? else {
+                shortfall.missing.entry(scope.to_owned()).or_default().insert(key.clone());
+                continue;
+            };
+            match entry.storage_of(*offset, *length) {
+                Ok(_) => entries.push(entry),
+                Err(why) => shortfall.unusable.push(why.context(match entry.storage() {
+                    Ok(halvik_params::Storage::File { handle, .. }) => handle.name().to_owned(),
+                    _ => provider.sources().join(", "),
+                })),
+            }
+        }
+        Ok((entries.len() == spans.len()).then_some(entries))
+    }
+
+    pub(super) fn report(&self, shortfall: &Shortfall) -> Error {
+        let mut lines = Vec::new();
+        for (scope, keys) in &shortfall.missing {
+            let sources: Vec<_> = self.providers(scope).flat_map(Provider::sources).collect();
+            let searched = match &sources[..] {
+                [] => "for which no file was given".to_owned(),
+                sources => format!("after searching {}", sources.join(", ")),
+            };
+            let count = match keys.len() {
+                1 => "1 parameter is".to_owned(),
+                count => format!("{count} parameters are"),
+            };
+            lines.push(format!("{count} missing from {}, {searched}:", named(scope)));
+            lines.extend(keys.iter().map(|key| format!("  {key:?}")));
+            lines.extend(self.elsewhere(scope, keys));
+            if sources.is_empty() {
+                let prefix = if scope.is_empty() { "" } else { "=" };
+                let scope = scope.escape_debug();
+                lines.push(format!("on the command line, give --parameters={scope}{prefix}FILE"));
+            }
+        }
+        lines.extend(shortfall.unusable.iter().map(Error::to_string));
+        let first = shortfall.unusable.first().filter(|_| shortfall.missing.is_empty());
+        Error::new(first.map_or(Code::NotFound, Error::code), lines.join("\n"))
+    }
+
+    /// The usual mistake is the right file under the wrong scope.
+    fn elsewhere(&self, scope: &str, keys: &BTreeSet<String>) -> Option<String> {
+        self.0.iter().filter(|it| it.0 != scope).find_map(|(other, provider)| {
+            let count = keys.iter().filter(|key| matches!(provider.find(key), Ok(Some(_)))).count();
+            let files = provider.sources().join(", ");
+            (count > 0).then(|| format!("{files} has {count} of them, but is in {}", named(other)))
+        })
+    }
+}
+
+fn named(scope: &str) -> String {
+    match scope {
+        "" => "the unnamed scope".into(),
+        _ => format!("the scope {scope:?}"),
+    }
+}
