@@ -105,6 +105,12 @@ pub(crate) fn find(api: Api) -> Result<Vec<Adapter>> {
         std::env::consts::OS
     );
     let mut found = FOUND.lock();
+    // EGL has one display for the whole process, so a child can't make its own.
+    ensure!(
+        api != Api::Gl || found.iter().all(|entry| entry.1 != api || entry.0 == process),
+        FailedPrecondition,
+        "OpenGL was started before this process forked, and can't be used in the child"
+    );
     let known = found.iter().position(|entry| (entry.0, entry.1) == (process, api));
     let index = known.unwrap_or_else(|| {
         found.push((process, api, enumerate(api)));

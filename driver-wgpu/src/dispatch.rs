@@ -2,13 +2,15 @@
 //! over the adapter's limit.
 
 use halvik_driver_api::{Dispatch, Result, ensure, error};
+use halvik_shaders::{Language, Slot};
 use smallvec::SmallVec;
 
 use crate::batch::{Place, Recorder};
 use crate::bindings::View;
-use crate::device::GpuDevice;
+use crate::buffer::Buffer;
+use crate::device::{GpuDevice, Range};
 use crate::executable::Kernel;
-use crate::requirements;
+use crate::{requirements, staging, transfer};
 
 /// Records one piece of a grid of `counts` workgroups, and gives the number of pieces.
 pub(crate) fn record(
@@ -42,7 +44,7 @@ pub(crate) fn record(
     let slots = &variant.layout.slots;
 
     // wgpu has no empty bindings, so they get a buffer whose contents mean nothing.
-    let is_empty = |slot: &halvik_shaders::Slot| slot.range(lengths[slot.binding]).is_empty();
+    let is_empty = |slot: &Slot| slot.range(lengths[slot.binding]).is_empty();
     let scratch = slots.iter().any(is_empty).then(|| recorder.scratch()).transpose()?;
     let mut views = SmallVec::<[View<'_>; 8]>::new();
     for slot in slots {
@@ -68,8 +70,40 @@ pub(crate) fn record(
     if kernel.splittable {
         immediates.extend(base.into_iter().chain(counts));
     }
+    let exposed = exposed_ends(kernel, &ranges);
+    let safe = (!exposed.is_empty()).then(|| recorder.scratch()).transpose()?;
+    let saved = safe.iter().flat_map(|safe| {
+        // The start of the scratch buffer stands in for empty bindings.
+        let place = |index: usize| (&**safe, staging::LARGE - 4 * (index as u64 + 1));
+        exposed.iter().enumerate().map(move |(index, &end)| (end, place(index)))
+    });
+    for ((buffer, end), (safe, at)) in saved.clone() {
+        recorder.encoder().copy_buffer_to_buffer(&buffer.raw, end / 4 * 4, &safe.raw, at, 4);
+    }
     recorder.run(&variant.pipeline, &views, &immediates, size, timed)?;
+    for ((buffer, end), (safe, at)) in saved {
+        transfer::copy_bytes(recorder, (safe, at + end % 4), (buffer, end), 4 - end % 4)?;
+    }
     Ok(pieces)
+}
+
+/// Where a WGSL kernel's writable bindings end inside a word. Its bounds checks cover the whole
+/// word, so the rest of that is put back afterwards. Compiled SPIR-V keeps to its own bytes.
+fn exposed_ends<'a>(
+    kernel: &Kernel,
+    ranges: &[Option<Range<'a>>],
+) -> SmallVec<[(&'a Buffer, u64); 2]> {
+    if kernel.source.language() == Language::Spirv {
+        return SmallVec::new();
+    }
+    let written = std::iter::zip(kernel.source.bindings(), ranges)
+        .filter_map(|(binding, range)| range.filter(|_| binding.writable));
+    let is_written = |buffer: &Buffer, byte: u64| {
+        let holds = |it: Range<'_>| (it.offset..it.offset + it.length).contains(&byte);
+        written.clone().any(|it| it.buffer.id == buffer.id && holds(it))
+    };
+    let ends = written.clone().map(|range| (range.buffer, range.offset + range.length));
+    ends.filter(|&(buffer, end)| end % 4 != 0 && !is_written(buffer, end)).collect()
 }
 
 /// Workgroups, in pieces of at most `limit` in each dimension.

@@ -73,15 +73,23 @@ pub(crate) fn copy(
             recorder.encoder().copy_buffer_to_buffer(&scratch.raw, 0, &target.raw, to, size);
             Ok(size)
         }
-        Piece::Bytes(length) => {
-            let gpu = recorder.gpu;
-            let kernel = compiled(gpu, &mut recorder.supplies.kernels.copy, "copy", 2)?;
-            let views = [around(gpu, target, to, length), around(gpu, source, from, length)];
-            let source = [from - views[1].offset, views[1].size / 4 - 1].map(|it| it as u32);
-            run(recorder, &kernel, &views, to, length, source)?;
-            Ok(length)
-        }
+        Piece::Bytes(length) => copy_bytes(recorder, (source, from), (target, to), length),
     }
+}
+
+/// Copies with the kernel, from and to a buffer and an offset: at most [`KERNEL_PIECE`] bytes.
+pub(crate) fn copy_bytes(
+    recorder: &mut Recorder<'_>,
+    (source, from): (&Buffer, u64),
+    (target, to): (&Buffer, u64),
+    length: u64,
+) -> Result<u64> {
+    let gpu = recorder.gpu;
+    let kernel = compiled(gpu, &mut recorder.supplies.kernels.copy, "copy", 2)?;
+    let views = [around(gpu, target, to, length), around(gpu, source, from, length)];
+    let source = [from - views[1].offset, views[1].size / 4 - 1].map(|it| it as u32);
+    run(recorder, &kernel, &views, to, length, source)?;
+    Ok(length)
 }
 
 pub(crate) fn upload(

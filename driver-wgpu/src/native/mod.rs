@@ -24,11 +24,8 @@ pub(crate) struct Extras {
     pub(crate) memory_size: Option<u64>,
     pub(crate) int8: bool,
     pub(crate) storage_8bit: bool,
-    pub(crate) uniform_8bit: bool,
     pub(crate) dot_product: bool,
     pub(crate) variable_pointers: bool,
-    /// Subgroup operations on 8-, 16- and 64-bit values.
-    pub(crate) subgroup_types: bool,
 }
 
 /// An open device, or why there is none.

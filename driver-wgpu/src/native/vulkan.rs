@@ -17,10 +17,10 @@ pub(crate) fn open(adapter: &wgpu::Adapter, descriptor: &wgpu::DeviceDescriptor<
     let Some(native) = (unsafe { adapter.as_hal::<Vulkan>() }) else {
         return super::open_plainly(adapter, descriptor);
     };
-    let extras = extras(&native);
+    let Survey { extras, uniform_8bit, subgroup_types } = survey(&native);
     let mut bytes = vk::PhysicalDevice8BitStorageFeatures::default()
         .storage_buffer8_bit_access(extras.storage_8bit)
-        .uniform_and_storage_buffer8_bit_access(extras.uniform_8bit);
+        .uniform_and_storage_buffer8_bit_access(uniform_8bit);
     let mut pointers = vk::PhysicalDeviceVariablePointersFeatures::default()
         .variable_pointers_storage_buffer(true)
         .variable_pointers(true);
@@ -34,7 +34,7 @@ pub(crate) fn open(adapter: &wgpu::Adapter, descriptor: &wgpu::DeviceDescriptor<
         if extras.storage_8bit {
             *arguments.create_info = arguments.create_info.push_next(bytes);
         }
-        if extras.subgroup_types {
+        if subgroup_types {
             *arguments.create_info = arguments.create_info.push_next(types);
         }
         if extras.variable_pointers {
@@ -53,7 +53,15 @@ pub(crate) fn open(adapter: &wgpu::Adapter, descriptor: &wgpu::DeviceDescriptor<
     Ok((device, queue, extras))
 }
 
-fn extras(adapter: &hal::Adapter) -> Extras {
+/// What an adapter has that wgpu doesn't report.
+struct Survey {
+    extras: Extras,
+    uniform_8bit: bool,
+    /// Subgroup operations on 8-, 16- and 64-bit values.
+    subgroup_types: bool,
+}
+
+fn survey(adapter: &hal::Adapter) -> Survey {
     let device_version = adapter.physical_device_capabilities().properties().api_version;
     let version = device_version.min(adapter.shared_instance().instance_api_version());
     let instance = adapter.shared_instance().raw_instance();
@@ -63,7 +71,7 @@ fn extras(adapter: &hal::Adapter) -> Extras {
     let memory_size = Some(memory.memory_heaps_as_slice().iter().map(|heap| heap.size).sum());
     let mut extras = Extras { vulkan_version: version, memory_size, ..Extras::default() };
     if version < vk::API_VERSION_1_1 {
-        return extras;
+        return Survey { extras, uniform_8bit: false, subgroup_types: false };
     }
     let capabilities = adapter.physical_device_capabilities();
     let imports = capabilities.supports_extension(ext::external_memory_host::NAME);
@@ -93,14 +101,16 @@ fn extras(adapter: &hal::Adapter) -> Extras {
     }
     extras.int8 = arithmetic.shader_int8 != 0;
     extras.storage_8bit = bytes.storage_buffer8_bit_access != 0;
-    extras.uniform_8bit = bytes.uniform_and_storage_buffer8_bit_access != 0;
     extras.dot_product = dot.shader_integer_dot_product != 0;
     extras.variable_pointers = pointers.variable_pointers != 0;
-    extras.subgroup_types = types.shader_subgroup_extended_types != 0;
     // Rounding out to more than a page could reach memory that isn't mapped.
     let (alignment, page) = (host.min_imported_host_pointer_alignment, page_size());
     extras.import_alignment = (imports && alignment <= page as u64).then_some(page);
-    extras
+    Survey {
+        extras,
+        uniform_8bit: bytes.uniform_and_storage_buffer8_bit_access != 0,
+        subgroup_types: types.shader_subgroup_extended_types != 0,
+    }
 }
 
 fn page_size() -> usize {

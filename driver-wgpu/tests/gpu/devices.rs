@@ -2,7 +2,7 @@
 
 use std::sync::mpsc;
 
-use halvik_hal::{Code, Fence};
+use halvik_hal::{Code, Error, Fence};
 
 use crate::support::{APIS, Chain, PATIENCE, buffer, on_each_api, open, registry};
 
@@ -59,7 +59,8 @@ fn work_finishes_when_nobody_waits_for_it() {
         for value in 1..4 {
             let (sender, receiver) = mpsc::channel();
             chain.then(|w, s| queue.fill(w, s, &target, &[value]));
-            let tell = move || Ok(sender.send(()).unwrap());
+            let tell =
+                move || sender.send(()).map_err(|_| Error::new(Code::Aborted, "no receiver"));
             queue.host_call(&chain.semaphore.at(chain.length), &Fence::new(), tell).unwrap();
             receiver.recv_timeout(PATIENCE).unwrap();
             assert_eq!(target.to_vec().unwrap(), [value; 8]);

@@ -155,6 +155,16 @@ fn wgsl_stays_inside_its_bindings_and_its_own_arrays() {
 }
 
 #[test]
+fn wgsl_leaves_the_rest_of_a_bindings_last_word_alone() {
+    on_each_api(|device| {
+        let (terms, sums) = (buffer(device, &[0u32; 2]), buffer(device, &[9u8; 9]));
+        let bindings = [(&terms).into(), sums.range(0, 5)];
+        run(device, &load(device, ADD).unwrap(), [1; 3], &[2, 0x0403_0201], &bindings);
+        assert_eq!(contents::<u8>(&sums), [1, 2, 3, 4, 1, 9, 9, 9, 9]);
+    });
+}
+
+#[test]
 fn optional_types_work_or_are_refused_by_name() {
     let kernel = |enable: &str, ty: &str, value: &str| {
         format!(

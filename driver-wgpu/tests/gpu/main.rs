@@ -6,4 +6,5 @@ mod imports;
 #[cfg(target_os = "linux")]
 mod processes;
 mod support;
+mod targets;
 mod transfers;
