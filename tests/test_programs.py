@@ -10,14 +10,15 @@ import pytest
 from tests.harness.cases import all_cases
 from tests.harness.compiler import path_from
 
-# Each device, and the compiler target whose modules it runs.
-DEVICES = {
-    "local-task": "cpu",
-    "local-sync": "cpu",
-    "vulkan": "vulkan",
-    "vulkan://0?shaders=naga": "vulkan",
-    "gl": "vulkan",
-}
+# Each device, and a compiler target whose modules it runs.
+DEVICES = [
+    ("local-task", "cpu"),
+    ("local-task", "vulkan"),
+    ("local-sync", "cpu"),
+    ("vulkan", "vulkan"),
+    ("vulkan://0?shaders=naga", "vulkan"),
+    ("gl", "vulkan"),
+]
 
 PLUGINS = {"cpu": "halvik_driver_cpu", "vulkan": "halvik_driver_wgpu"}
 THROUGH_PLUGINS = {
@@ -48,11 +49,18 @@ PEER_FAULTS = {
 }
 
 
+def marks(device, target):
+    """The peer's CPU drivers don't run SPIR-V."""
+    return [pytest.mark.halvik_only] if device.startswith("local-") and target == "vulkan" else []
+
+
 def on_every_device(cases):
     calls = [
-        pytest.param(case, device, target, id=f"{case.name}-{device}")
+        pytest.param(
+            case, device, target, id=f"{case.name}-{device}-{target}", marks=marks(device, target)
+        )
         for case in cases
-        for device, target in DEVICES.items()
+        for device, target in DEVICES
         if target in case.program.targets
     ]
     return pytest.mark.parametrize(("case", "device", "target"), calls)
@@ -94,5 +102,7 @@ def test_program(runner, case, module, device, target, tmp_path, request):
 @on_every_device({case.name: case for case in all_cases()}[n] for n in sorted(THROUGH_PLUGINS))
 def test_program_through_plugin(runner, case, module, device, target, tmp_path):
     pattern = {"win32": "{}.dll", "darwin": "lib{}.dylib"}.get(sys.platform, "lib{}.so")
-    plugin = path_from("HALVIK_BIN").with_name(pattern.format(PLUGINS[target]))
+    plugin = path_from("HALVIK_BIN").with_name(
+        pattern.format(PLUGINS["cpu" if device.startswith("local-") else "vulkan"])
+    )
     check([*runner, f"--plugin={plugin}"], case, module, device, tmp_path)
