@@ -1,0 +1,171 @@
+//! The cases, a file for each topic. Each name is a statement that the case checks.
+
+mod alloca;
+mod allocator;
+mod binding_table;
+mod buffer;
+mod command_buffer;
+mod contract;
+mod device;
+mod dispatch;
+mod executable;
+mod fence;
+mod file;
+mod host_call;
+mod import;
+mod indirect;
+mod lifetime;
+mod loss;
+mod mapping;
+mod ordering;
+mod profiling;
+mod random;
+mod semaphore;
+mod transfer;
+mod validation;
+mod wgsl;
+
+use halvik_hal::DeviceInfo;
+
+use crate::rig::{Kernels, Outcome, Rig, Stop};
+
+/// What every file of cases uses.
+mod prelude {
+    pub(super) use std::sync::Arc;
+    pub(super) use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+    pub(super) use std::thread;
+    pub(super) use std::time::{Duration, Instant};
+
+    pub(super) use halvik_hal::*;
+
+    pub(super) use super::{Topic, on_threads};
+    pub(super) use crate::rig::*;
+}
+
+pub(crate) struct Case {
+    pub(crate) name: String,
+    /// The kernels that it is for, or why it can't run.
+    pub(crate) kernels: Outcome<Option<&'static Kernels>>,
+    pub(crate) body: fn(&Rig) -> Outcome,
+}
+
+/// Collects the cases of one topic.
+struct Topic<'a> {
+    cases: &'a mut Vec<Case>,
+    name: String,
+    kernels: Outcome<Option<&'static Kernels>>,
+}
+
+impl Topic<'_> {
+    fn case(&mut self, statement: &str, body: fn(&Rig) -> Outcome) {
+        let (name, kernels) = (format!("{}: {statement}", self.name), self.kernels.clone());
+        self.cases.push(Case { name, kernels, body });
+    }
+}
+
+type Topics = [(&'static str, fn(&mut Topic<'_>))];
+
+/// Simple things come first, so that a driver's first failure is near its cause.
+const GENERAL: &Topics = &[
+    ("device", device::cases),
+    ("allocator", allocator::cases),
+    ("buffer", buffer::cases),
+    ("fill", transfer::fills),
+    ("update", transfer::updates),
+    ("copy", transfer::copies),
+    ("mapping", mapping::cases),
+    ("import", import::cases),
+    ("semaphore", semaphore::cases),
+    ("fence", fence::cases),
+    ("future", fence::futures),
+    ("ordering", ordering::cases),
+    ("failure", ordering::failures),
+    ("two devices", ordering::two_devices),
+    ("command buffer", command_buffer::cases),
+    ("binding table", binding_table::cases),
+    ("validation", validation::cases),
+    ("alloca", alloca::cases),
+    ("file", file::cases),
+    ("host call", host_call::cases),
+    ("contract", contract::cases),
+    ("lifetime", lifetime::cases),
+    ("loss", loss::cases),
+    ("profiling", profiling::cases),
+    ("random", random::cases),
+];
+
+const FOR_EACH_FORMAT: &Topics = &[
+    ("executable", executable::cases),
+    ("dispatch", dispatch::cases),
+    ("indirect", indirect::cases),
+    ("validation", validation::dispatches),
+    ("profiling", profiling::dispatches),
+    ("random", random::dispatches),
+];
+
+/// Every case for a device.
+pub(crate) fn all(device: &DeviceInfo) -> Vec<Case> {
+    let mut cases = Vec::new();
+    let mut add = |topics: &Topics, format: &str, kernels: Outcome<_>| {
+        for (topic, collect) in topics {
+            let name = format!("{topic}{}{format}", if format.is_empty() { "" } else { "/" });
+            collect(&mut Topic { cases: &mut cases, name, kernels: kernels.clone() });
+        }
+    };
+    let skip = |reason: &str| Err(Stop::Skipped(reason.to_owned()));
+    add(GENERAL, "", Ok(None));
+    for format in &device.formats {
+        match Kernels::of(format) {
+            Some(kernels) => add(FOR_EACH_FORMAT, format, Ok(Some(kernels))),
+            None => {
+                let reason = format!("the suite has no kernels in the format `{format}`");
+                let one: &Topics = &[("dispatch", |s| s.case("kernels run", |_| Ok(())))];
+                add(one, format, skip(&reason));
+            }
+        }
+    }
+    if device.formats.is_empty() {
+        add(FOR_EACH_FORMAT, "none", skip("the device loads no executables"));
+    }
+    let wgsl = match device.formats.iter().any(|format| format == "wgsl") {
+        true => Ok(Kernels::of("wgsl")),
+        false => skip("the device doesn't load WGSL"),
+    };
+    add(&[("language", wgsl::language), ("source", wgsl::source)], "wgsl", wgsl);
+    cases
+}
+
+/// Runs `body` on several threads at once, each with its number.
+fn on_threads(count: u8, body: impl Fn(u8) -> Outcome + Sync) -> Outcome {
+    let (body, start) = (&body, &std::sync::Barrier::new(count.into()));
+    std::thread::scope(|scope| {
+        let spawn = |number| {
+            scope.spawn(move || {
+                start.wait();
+                body(number)
+            })
+        };
+        let threads: Vec<_> = (0..count).map(spawn).collect();
+        threads.into_iter().try_for_each(|thread| {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use halvik_hal::{DeviceInfo, DeviceKind};
+
+    #[test]
+    fn every_case_has_a_name_of_its_own() {
+        let mut device = DeviceInfo::new("any", DeviceKind::Other, 1 << 20);
+        device.formats = ["wgsl", "vulkan-spirv-fb", "unheard-of"].map(String::from).into();
+        let mut names = HashSet::new();
+        for case in super::all(&device) {
+            assert!(names.insert(case.name.clone()), "{} is there twice", case.name);
+        }
+        assert!(names.contains("dispatch/unheard-of: kernels run"));
+    }
+}

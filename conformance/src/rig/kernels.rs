@@ -1,0 +1,44 @@
+//! The suite's own kernels, in each format that it has them for. `kernels/build.sh` makes them.
+
+/// The same two executables in one format.
+#[derive(Debug)]
+pub(crate) struct Kernels {
+    pub(crate) format: &'static str,
+    /// Those that `kernels/kernels.wgsl` describes.
+    pub(crate) main: &'static [u8],
+    /// The one of `kernels/constants.wgsl`.
+    pub(crate) constants: &'static [u8],
+}
+
+macro_rules! compiled {
+    ($format:literal) => {
+        Kernels {
+            format: $format,
+            main: include_bytes!(concat!("../../kernels/kernels.", $format, ".bin")),
+            constants: include_bytes!(concat!("../../kernels/constants.", $format, ".bin")),
+        }
+    };
+}
+
+static ALL: [Kernels; 5] = [
+    compiled!("embedded-elf-x86_64"),
+    compiled!("embedded-elf-arm_64"),
+    compiled!("embedded-elf-riscv_64"),
+    compiled!("vulkan-spirv-fb"),
+    Kernels {
+        format: "wgsl",
+        main: include_bytes!("../../kernels/kernels.wgsl"),
+        constants: include_bytes!("../../kernels/constants.wgsl"),
+    },
+];
+
+impl Kernels {
+    pub(crate) fn of(format: &str) -> Option<&'static Self> {
+        ALL.iter().find(|kernels| kernels.format == format)
+    }
+}
+
+/// What the kernel `churn` makes of a word.
+pub(crate) fn churned(word: u32, [rounds, factor]: [u32; 2]) -> u32 {
+    (0..rounds).fold(word, |value, _| (value ^ (value >> 13)).wrapping_mul(factor))
+}

@@ -1,0 +1,207 @@
+//! Sits in the C table between the host and one device of any driver, to count what passes and to
+//! bring about what a healthy device never does: losing itself, failing work, running out of memory.
+//!
+//! The host and the wrapped driver keep the contract of the table, which is the safety condition of
+//! every `extern` function here. The host's handle for the device is the [`Tap`].
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::atomic::{AtomicI64, AtomicPtr, AtomicU32, Ordering::SeqCst};
+
+use halvik_driver_api::abi::{
+    HalvikBytes, HalvikDeviceInfo, HalvikDriver, HalvikError, HalvikExecutableSource, HalvikHost,
+    HalvikOpenRequest, HalvikSubmission,
+};
+use halvik_hal::{Code, Driver, Error, Result};
+use parking_lot::Mutex;
+
+pub(crate) struct Tap {
+    host: &'static HalvikHost,
+    inner: HalvikDriver,
+    device: AtomicPtr<c_void>,
+    /// The host's side of the device, while that is open.
+    owner: Mutex<Option<*mut c_void>>,
+    /// With `Some`, submissions are kept here in place of being passed on.
+    held: Mutex<Option<Vec<HalvikSubmission>>>,
+    /// Buffers and executables that the driver has made and not yet freed.
+    pub(crate) objects: AtomicI64,
+    /// Submissions that the host has made.
+    pub(crate) submissions: AtomicU32,
+    /// How many of the next allocations are to find no memory.
+    pub(crate) shortages: AtomicU32,
+}
+
+// SAFETY: the contract lets any thread use the tables, handles and open submissions.
+unsafe impl Sync for Tap {}
+
+/// A call that only needs its handle changed, and changes the count of objects if it succeeds.
+macro_rules! forward {
+    ($inner:expr, $call:ident($($name:ident: $type:ty),*) $(-> $result:ty)? $(, $count:expr)?) => {{
+        unsafe extern "C" fn call(tap: *mut c_void, $($name: $type),*) $(-> $result)? {
+            // SAFETY: see the module's comment; this is in the table only if the driver's call is.
+            unsafe {
+                let tap = &*tap.cast::<Tap>();
+                let result = tap.inner.$call.unwrap_unchecked()(tap.device.load(SeqCst), $($name),*);
+                $(tap.objects.fetch_add($count(&result), SeqCst);)?
+                result
+            }
+        }
+        $inner.$call.and(Some(call))
+    }};
+}
+
+impl Tap {
+    /// A driver that opens one device of `driver`, with no extensions, and the tap on that device.
+    pub(super) fn insert(driver: &Driver) -> Result<(Driver, &'static Self)> {
+        let mut made = None;
+        let wrap = |host, inner| {
+            let (device, owner, held, objects, submissions, shortages) = Default::default();
+            let tap = Self { host, inner, device, owner, held, objects, submissions, shortages };
+            made.insert(&*Box::leak(Box::new(tap))).table()
+        };
+        // SAFETY: the table passes each call on, and its context is never freed.
+        let driver = unsafe { driver.intercept(wrap) }?;
+        Ok((driver, made.expect("`intercept` wraps the table")))
+    }
+
+    fn table(&'static self) -> HalvikDriver {
+        unsafe extern "C" fn list(
+            tap: *mut c_void,
+            list: *mut c_void,
+            add: unsafe extern "C" fn(
+                *mut c_void,
+                *const halvik_driver_api::abi::HalvikDeviceListing,
+            ),
+        ) -> *mut HalvikError {
+            // SAFETY: see the module's comment; the call is a required one.
+            unsafe {
+                let inner = &(*tap.cast::<Tap>()).inner;
+                inner.list_devices.unwrap_unchecked()(inner.context, list, add)
+            }
+        }
+        let inner = self.inner;
+        HalvikDriver {
+            context: ptr::from_ref(self).cast_mut().cast(),
+            list_devices: Some(list),
+            open_device: Some(open),
+            close_device: Some(close),
+            allocate: Some(allocate),
+            submit: Some(submit),
+            free_buffer: forward!(inner, free_buffer(it: *mut c_void), |_| -1),
+            load_executable: forward!(
+                inner,
+                load_executable(source: *const HalvikExecutableSource, it: *mut *mut c_void)
+                    -> *mut HalvikError,
+                |error: &*mut HalvikError| error.is_null().into()
+            ),
+            free_executable: forward!(inner, free_executable(it: *mut c_void), |_| -1),
+            query: forward!(inner, query(a: HalvikBytes, b: HalvikBytes, value: *mut i64) -> u32),
+            flush: forward!(inner, flush()),
+            wait: forward!(inner, wait(stop: *const u32, timeout_ns: u64)),
+            trim: forward!(inner, trim()),
+            extension: None,
+            ..inner
+        }
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.owner.lock().is_none()
+    }
+
+    /// From now on submissions stay open, as on a busy device.
+    pub(crate) fn hold(&self) {
+        self.held.lock().get_or_insert_default();
+    }
+
+    /// Passes on the submissions that were held, and later ones.
+    pub(crate) fn release(&self) {
+        let held = self.held.lock().take();
+        for submission in held.iter().flatten() {
+            // SAFETY: it is open, so its device is, and all that it points to is valid.
+            unsafe { self.inner.submit.unwrap_unchecked()(self.device.load(SeqCst), submission) }
+        }
+    }
+
+    /// Ends the submissions that were held without running them, and passes later ones on.
+    pub(crate) fn complete_held(&self, outcome: &Result<()>) {
+        let (held, owner) = (self.held.lock().take(), *self.owner.lock());
+        for (submission, owner) in held.iter().flatten().zip(owner.iter().cycle()) {
+            let error = outcome.as_ref().map_or_else(|it| self.export(it), |()| ptr::null_mut());
+            // SAFETY: it is open, so its device is.
+            unsafe { (self.host.complete)(*owner, submission.ticket, error) }
+        }
+    }
+
+    /// Reports a loss, as the driver would.
+    pub(crate) fn lose(&self, cause: &Error) {
+        // The lock keeps `close` from returning, and the host never closes from inside this call.
+        if let Some(owner) = *self.owner.lock() {
+            // SAFETY: the device is open.
+            unsafe { (self.host.lose_device)(owner, self.export(cause)) }
+        }
+    }
+
+    fn export(&self, error: &Error) -> *mut HalvikError {
+        // SAFETY: the host copies the message during the call.
+        unsafe { (self.host.make_error)(error.code().number(), HalvikBytes::new(error.message())) }
+    }
+}
+
+unsafe extern "C" fn open(
+    context: *mut c_void,
+    request: *const HalvikOpenRequest,
+    device: *mut *mut c_void,
+    info: *mut *const HalvikDeviceInfo,
+) -> *mut HalvikError {
+    // SAFETY: see the module's comment; the call is a required one.
+    unsafe {
+        let tap = &*context.cast::<Tap>();
+        let error =
+            tap.inner.open_device.unwrap_unchecked()(tap.inner.context, request, device, info);
+        if error.is_null() {
+            tap.device.store(device.replace(context), SeqCst);
+            *tap.owner.lock() = Some((*request).owner);
+        }
+        error
+    }
+}
+
+unsafe extern "C" fn close(tap: *mut c_void) {
+    // SAFETY: see the module's comment; the call is a required one.
+    unsafe {
+        let tap = &*tap.cast::<Tap>();
+        tap.inner.close_device.unwrap_unchecked()(tap.device.load(SeqCst));
+        *tap.owner.lock() = None;
+    }
+}
+
+unsafe extern "C" fn allocate(
+    tap: *mut c_void,
+    size: u64,
+    buffer: *mut *mut c_void,
+    address: *mut *mut c_void,
+) -> *mut HalvikError {
+    // SAFETY: see the module's comment; the call is a required one.
+    unsafe {
+        let tap = &*tap.cast::<Tap>();
+        if tap.shortages.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok() {
+            return tap.export(&Error::new(Code::ResourceExhausted, "the planted shortage"));
+        }
+        let device = tap.device.load(SeqCst);
+        let error = tap.inner.allocate.unwrap_unchecked()(device, size, buffer, address);
+        tap.objects.fetch_add(error.is_null().into(), SeqCst);
+        error
+    }
+}
+
+unsafe extern "C" fn submit(tap: *mut c_void, submission: *const HalvikSubmission) {
+    // SAFETY: see the module's comment; the call is a required one.
+    unsafe {
+        let tap = &*tap.cast::<Tap>();
+        tap.submissions.fetch_add(1, SeqCst);
+        if let Some(held) = tap.held.lock().as_mut() {
+            return held.push(*submission);
+        }
+        tap.inner.submit.unwrap_unchecked()(tap.device.load(SeqCst), submission);
+    }
+}

@@ -1,0 +1,75 @@
+//! What the runner asks of a worker and what it hears back, as one line of JSON each.
+
+use std::time::Duration;
+
+use halvik_status::{Code, Error};
+use serde_json::{Value, json};
+
+use crate::Verdict;
+
+/// The variable that makes a process a worker, and holds its request.
+pub(super) const VARIABLE: &str = "HALVIK_CONFORMANCE_WORKER";
+/// Tells an event from what drivers and test harnesses print, even in the middle of their line.
+pub(super) const MARK: &str = "\u{1e}halvik-conformance ";
+
+#[derive(Clone, Debug)]
+pub(super) struct Request {
+    pub(super) device: String,
+    pub(super) filter: String,
+    pub(super) seed: u64,
+    /// How many of the chosen cases have run already.
+    pub(super) first: usize,
+}
+
+impl Request {
+    pub(super) fn encode(&self) -> String {
+        json!([self.device, self.filter, self.seed, self.first]).to_string()
+    }
+
+    pub(super) fn decode(text: &str) -> Option<Self> {
+        let (device, filter, seed, first) = serde_json::from_str(text).ok()?;
+        Some(Self { device, filter, seed, first })
+    }
+}
+
+pub(super) enum Event {
+    Opened {
+        device_name: String,
+        cases: Vec<String>,
+    },
+    Refused(Error),
+    /// The next case has ended.
+    Ended(Verdict, Duration),
+}
+
+impl Event {
+    pub(super) fn encode(&self) -> String {
+        let value = match self {
+            Self::Opened { device_name, cases } => json!(["opened", device_name, cases]),
+            Self::Refused(cause) => json!(["refused", cause.message(), cause.code().number()]),
+            Self::Ended(verdict, time) => {
+                let (status, message) = verdict.parts();
+                json!([status, message.unwrap_or(""), time.as_micros() as u64])
+            }
+        };
+        value.to_string()
+    }
+
+    pub(super) fn decode(line: &str) -> Option<Self> {
+        let (kind, text, rest): (String, String, Value) = serde_json::from_str(line).ok()?;
+        let verdict = match kind.as_str() {
+            "opened" => {
+                let cases = serde_json::from_value(rest).ok()?;
+                return Some(Self::Opened { device_name: text, cases });
+            }
+            "refused" => {
+                let code = Code::from_number(rest.as_u64()? as u32);
+                return Some(Self::Refused(Error::new(code, text)));
+            }
+            "passed" => Verdict::Passed,
+            "skipped" => Verdict::Skipped(text),
+            _ => Verdict::Failed(text),
+        };
+        Some(Self::Ended(verdict, Duration::from_micros(rest.as_u64()?)))
+    }
+}
