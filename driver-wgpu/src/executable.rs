@@ -17,7 +17,7 @@ use crate::buffer::Buffer;
 use crate::device::STACK_SIZE;
 use crate::gpu::{Gated, Gpu, SharedGpu};
 use crate::pipeline::Recipe;
-use crate::{bounds, requirements};
+use crate::{gl_checks, requirements};
 
 /// The immediate words with which a dispatch is issued in parts.
 const GRID_WORDS: u32 = 6;
@@ -153,9 +153,7 @@ impl Kernel {
         } else {
             let prepared = self.source.naga(options)?;
             let mut module = match untrusted && gpu.adapter.api == Api::Gl {
-                true => {
-                    bounds::clamp_indices(&prepared.code).map_err(|error| self.blame(&error))?
-                }
+                true => gl_checks::add(&prepared.code).map_err(|error| self.blame(&error))?,
                 false => prepared.code.module,
             };
             let create = &mut || naga_module(gpu, std::mem::take(&mut module), untrusted);

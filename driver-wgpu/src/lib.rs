@@ -9,7 +9,6 @@
 mod adapters;
 mod batch;
 mod bindings;
-mod bounds;
 mod buffer;
 mod device;
 mod dispatch;
@@ -17,6 +16,7 @@ mod driver;
 mod engine;
 mod executable;
 mod exit;
+mod gl_checks;
 mod gpu;
 mod hazards;
 #[cfg(test)]

@@ -165,6 +165,24 @@ fn wgsl_leaves_the_rest_of_a_bindings_last_word_alone() {
 }
 
 #[test]
+fn wgsl_division_and_shifts_are_defined_in_every_lane() {
+    const ARITHMETIC: &str = "
+        @group(0) @binding(0) var<storage, read_write> v: array<vec4<i32>, 5>;
+        @compute @workgroup_size(1)
+        fn main() {
+            v[2] = v[0] / v[1];
+            v[3] = v[0] % v[1].y + v[0] % v[1];
+            v[4] = v[0] >> vec4<u32>(v[1]);
+        }";
+    on_each_api(|device| {
+        let v = buffer(device, &[[i32::MIN, 7, -7, 80], [-1, 0, 2, 33], [0; 4], [0; 4], [0; 4]]);
+        run(device, &load(device, ARITHMETIC).unwrap(), [1; 3], &[], &[(&v).into()]);
+        let expected = [[i32::MIN, 7, -3, 2], [0, 0, -1, 14], [-1, 7, -2, 40]];
+        assert_eq!(contents::<[i32; 4]>(&v)[2..], expected);
+    });
+}
+
+#[test]
 fn optional_types_work_or_are_refused_by_name() {
     let kernel = |enable: &str, ty: &str, value: &str| {
         format!(

@@ -1,7 +1,8 @@
-//! Clamps every index of a kernel to what it indexes.
+//! Adds the checks that WGSL promises and that wgpu leaves out on OpenGL: indices are clamped, and
+//! integer division and shifts are defined for all operands.
 //!
-//! wgpu adds such checks on every API but OpenGL, where a stray index into a private or workgroup
-//! array is undefined, and on a software adapter overwrites the process's memory.
+//! Without them, a stray index into a private array overwrites the process's memory on a software
+//! adapter.
 
 use halvik_driver_api::{Result, bail};
 use halvik_shaders::Ir;
@@ -9,12 +10,13 @@ use halvik_shaders::naga::proc::IndexableLength;
 use halvik_shaders::naga::valid::FunctionInfo;
 use halvik_shaders::naga::{
     Arena, AtomicFunction, BinaryOperator, Block, Expression, Function, GatherMode, Handle,
-    Literal, MathFunction, Module, Range, Scalar, Span, Statement,
+    Literal, MathFunction, Module, Range, Scalar, ScalarKind, Span, Statement, TypeInner,
+    VectorSize,
 };
 
 type Value = Handle<Expression>;
 
-pub(crate) fn clamp_indices(ir: &Ir) -> Result<Module> {
+pub(crate) fn add(ir: &Ir) -> Result<Module> {
     let mut module = ir.module.clone();
     for (handle, function) in module.functions.iter_mut() {
         rewrite(function, &ir.module, &ir.info[handle])?;
@@ -36,15 +38,23 @@ struct Rewriter {
 fn rewrite(function: &mut Function, module: &Module, info: &FunctionInfo) -> Result<()> {
     let mut rewriter = Rewriter::default();
     for (_, mut expression, span) in function.expressions.drain() {
-        let length = match expression {
-            Expression::Access { base, .. } | Expression::AccessIndex { base, .. } => {
-                info[base].ty.inner_with(&module.types).indexable_length_resolved(module).ok()
-            }
+        let type_of = |value: Value| info[value].ty.inner_with(&module.types);
+        let subject = match expression {
+            Expression::Access { base, .. } | Expression::AccessIndex { base, .. } => Some(base),
+            Expression::Binary { right, .. } => Some(right),
             _ => None,
         };
         rewriter.renumber_expression(&mut expression)?;
-        if let Some(length) = length {
-            expression = rewriter.clamped(expression, length);
+        match (&mut expression, subject.map(type_of)) {
+            (Expression::Binary { op, left, right }, Some(ty)) => {
+                *right = rewriter.defined_operand(*op, *left, *right, ty);
+            }
+            (_, Some(ty)) => {
+                if let Ok(length) = ty.indexable_length_resolved(module) {
+                    expression = rewriter.clamped(expression, length);
+                }
+            }
+            (_, None) => {}
         }
         rewriter.moved.push(rewriter.expressions.append(expression, span));
     }
@@ -68,6 +78,54 @@ impl Rewriter {
         self.add(Expression::Literal(Literal::U32(value)))
     }
 
+    fn binary(&mut self, op: BinaryOperator, left: Value, right: Value) -> Value {
+        self.add(Expression::Binary { op, left, right })
+    }
+
+    /// An integer of this kind, in each lane if there are several. OpenGL has only 32-bit ones.
+    fn integer(&mut self, value: i32, (lanes, scalar): (Option<VectorSize>, Scalar)) -> Value {
+        let value = match scalar.kind {
+            ScalarKind::Sint => self.add(Expression::Literal(Literal::I32(value))),
+            _ => self.literal(value.cast_unsigned()),
+        };
+        lanes.map_or(value, |size| self.add(Expression::Splat { size, value }))
+    }
+
+    /// What to put in the place of `right`, of type `ty`, so that GLSL gives WGSL's result.
+    fn defined_operand(
+        &mut self,
+        op: BinaryOperator,
+        left: Value,
+        right: Value,
+        ty: &TypeInner,
+    ) -> Value {
+        use BinaryOperator as Op;
+        let is_integer = |shape: &(_, Scalar)| [Scalar::I32, Scalar::U32].contains(&shape.1);
+        let Some(shape) = ty.vector_size_and_scalar().filter(is_integer) else { return right };
+        match op {
+            Op::ShiftLeft | Op::ShiftRight => {
+                let mask = self.integer(31, shape);
+                self.binary(Op::And, right, mask)
+            }
+            // Dividing by 1 instead gives both the quotient and the remainder that WGSL defines.
+            Op::Divide | Op::Modulo => {
+                let mut is = |value, number| {
+                    let number = self.integer(number, shape);
+                    self.binary(Op::Equal, value, number)
+                };
+                let mut condition = is(right, 0);
+                if shape.1 == Scalar::I32 {
+                    let (least, negated) = (is(left, i32::MIN), is(right, -1));
+                    let overflows = self.binary(Op::And, least, negated);
+                    condition = self.binary(Op::InclusiveOr, condition, overflows);
+                }
+                let accept = self.integer(1, shape);
+                self.add(Expression::Select { condition, accept, reject: right })
+            }
+            _ => right,
+        }
+    }
+
     fn clamped(&mut self, access: Expression, length: IndexableLength) -> Expression {
         let (base, index) = match (&access, &length) {
             (&Expression::Access { base, index }, _) => {
@@ -84,7 +142,7 @@ impl Rewriter {
             // A binding always holds at least one element.
             IndexableLength::Dynamic => {
                 let (left, right) = (self.add(Expression::ArrayLength(base)), self.literal(1));
-                self.add(Expression::Binary { op: BinaryOperator::Subtract, left, right })
+                self.binary(BinaryOperator::Subtract, left, right)
             }
         };
         let fun = MathFunction::Min;
