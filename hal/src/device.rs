@@ -7,6 +7,7 @@ use std::sync::Arc;
 use halvik_driver_api::{DeviceInfo, ExecutableSource, Features};
 use halvik_status::{Result, ensure};
 
+use crate::commands::Peers;
 use crate::memory::Pool;
 use crate::profile::Profiler;
 use crate::queue::{HostThreads, Ledger, worklist};
@@ -18,6 +19,7 @@ pub(crate) struct Core {
     pub(crate) uri: String,
     pub(crate) info: DeviceInfo,
     pub(crate) pool: Pool,
+    pub(crate) peers: Peers,
     pub(crate) profiler: Profiler,
     pub(crate) host_threads: HostThreads,
     pub(crate) raw: RawDevice,
@@ -30,6 +32,17 @@ impl Core {
 
     pub(crate) fn has(&self, feature: Features) -> bool {
         self.info.features.contains(feature)
+    }
+
+    /// Refuses a buffer that is too large for the device.
+    pub(crate) fn check_size(&self, size: u64) -> Result<()> {
+        let (limit, uri) = (self.info.max_buffer_size, &self.uri);
+        ensure!(
+            size <= limit,
+            ResourceExhausted,
+            "can't allocate {size} bytes: a buffer on {uri} holds at most {limit}"
+        );
+        Ok(())
     }
 
     /// Refuses `what`, which `owner` made, unless that is this device.
@@ -76,8 +89,8 @@ pub struct Device(Arc<Owner>);
 
 impl Device {
     pub(crate) fn new(driver: Driver, uri: String, raw: RawDevice, info: DeviceInfo) -> Self {
-        let (pool, profiler, host_threads) = Default::default();
-        let core = Arc::new(Core { uri, info, pool, profiler, host_threads, raw });
+        let (pool, peers, profiler, host_threads) = Default::default();
+        let core = Arc::new(Core { uri, info, pool, peers, profiler, host_threads, raw });
         Self(Arc::new(Owner { driver, core }))
     }
 
@@ -123,6 +136,14 @@ impl Device {
     /// A queue that runs work on the logical queues in `affinity`.
     pub fn queue_with_affinity(&self, affinity: QueueAffinity) -> Queue {
         Queue::new(self.clone(), affinity)
+    }
+
+    /// From now on lets this device's commands use `other`'s buffers, which they otherwise refuse.
+    ///
+    /// Where both devices work on host memory, nothing is copied. Otherwise the ranges that a
+    /// submission uses are copied here before it runs, and what it changed is copied back.
+    pub fn accept_buffers_of(&self, other: &Self) {
+        self.core().peers.insert(other.core());
     }
 
     /// Loads an executable in one of the device's [`formats`](DeviceInfo::formats).

@@ -1,5 +1,6 @@
 //! Commands on their way to a driver: first with their binding table, then with real memory.
 
+use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 
@@ -42,6 +43,8 @@ impl Direction {
 pub(crate) struct Batch {
     list: Arc<CommandList>,
     memory: Memory,
+    /// This device's memory for each allocation that is another device's.
+    pub(super) stand_ins: Vec<(Arc<Allocation>, Arc<Block>)>,
 }
 
 enum Memory {
@@ -76,7 +79,7 @@ impl Batch {
                 }
             }
         }
-        Ok(Self { list, memory: Memory::Table(used) })
+        Ok(Self { list, memory: Memory::Table(used), stand_ins: Vec::new() })
     }
 
     /// A transfer between `host` and the block, which has that many bytes at `offset`.
@@ -87,7 +90,8 @@ impl Batch {
         host: HostBytes,
     ) -> Self {
         let memory = Memory::Block(block, offset, host.len() as u64);
-        Self { list: Arc::new(CommandList::of_transfer(direction, host)), memory }
+        let list = Arc::new(CommandList::of_transfer(direction, host));
+        Self { list, memory, stand_ins: Vec::new() }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -99,9 +103,27 @@ impl Batch {
         self.list.touches_host_memory()
     }
 
+    /// The ranges that are in another device's buffers and have no stand-in, with their roles.
+    pub(crate) fn foreign_ranges<'a>(
+        &'a self,
+        core: &'a Core,
+    ) -> impl Iterator<Item = (&'a Arc<Allocation>, Range<u64>, Role)> {
+        let table = match &self.memory {
+            Memory::Table(table) if self.stand_ins.is_empty() => Some(table),
+            _ => None,
+        };
+        let operands = table.into_iter().flat_map(move |table| {
+            self.list.operands.iter().map(move |operand| {
+                let (allocation, offset) = locate(&self.list, table, operand);
+                (allocation, offset..offset + length_of(table, operand), operand.role)
+            })
+        });
+        operands.filter(move |(allocation, ..)| !ptr::eq(&*allocation.core, core))
+    }
+
     /// Finds each range's memory, which fails for a buffer that has none now.
     pub(crate) fn bind(self, with_timestamps: bool) -> Result<Bound> {
-        let Self { list, memory } = self;
+        let Self { list, memory, stand_ins } = self;
         let mut blocks = SmallVec::new();
         let ranges = match memory {
             Memory::Block(block, offset, length) => {
@@ -114,18 +136,20 @@ impl Batch {
                 let mut ranges = Vec::with_capacity(list.operands.len());
                 for operand in &list.operands {
                     let (allocation, offset) = locate(&list, &table, operand);
-                    let (index, length) = match operand.source {
-                        Source::Allocation(index) => (index as usize, operand.length),
-                        Source::Slot(slot) => {
-                            let rest = slot_buffer(&table, slot).len() - operand.offset;
-                            (list.allocations.len() + slot as usize, operand.length.min(rest))
-                        }
+                    let index = match operand.source {
+                        Source::Allocation(index) => index as usize,
+                        Source::Slot(slot) => list.allocations.len() + slot as usize,
                     };
                     let block = match &mut blocks[index] {
                         Some(block) => block,
-                        unknown => unknown.insert(allocation.block()?),
+                        unknown => unknown.insert(
+                            match stand_ins.iter().find(|(it, _)| Arc::ptr_eq(it, allocation)) {
+                                Some((_, stand_in)) => stand_in.clone(),
+                                None => allocation.block()?,
+                            },
+                        ),
                     };
-                    ranges.push(range(block, offset, length));
+                    ranges.push(range(block, offset, length_of(&table, operand)));
                 }
                 ranges
             }
@@ -174,6 +198,14 @@ fn locate<'a>(
             let buffer = slot_buffer(table, slot);
             (&buffer.allocation, buffer.offset + operand.offset)
         }
+    }
+}
+
+/// The length of a checked operand, which in a slot may be open-ended.
+fn length_of(table: &[Option<Buffer>], operand: &Operand) -> u64 {
+    match operand.source {
+        Source::Allocation(_) => operand.length,
+        Source::Slot(slot) => operand.length.min(slot_buffer(table, slot).len() - operand.offset),
     }
 }
 

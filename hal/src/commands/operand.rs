@@ -97,14 +97,22 @@ impl Role {
                 _ => (READABLE | Usage::DISPATCH_STORAGE_WRITE, Access::empty(), "a binding"),
             },
         };
-        core.check_owns(&buffer.allocation.core, "the buffer")?;
+        let owner = &*buffer.allocation.core;
+        let is_foreign = !std::ptr::eq(core, owner);
+        if is_foreign && !core.peers.contains(owner) {
+            core.check_owns(owner, "the buffer")?;
+        }
         buffer.check_usage(usage, purpose)?;
         buffer.check_access(access, purpose)?;
         let length = subrange(offset, length, buffer.len(), "a buffer")?;
         if length > 0 {
             // A kernel needs an aligned address; the rest of the contract speaks of offsets.
-            let is_binding = matches!(self, Self::Binding(_));
-            let start = if is_binding { buffer.start() } else { buffer.driver_offset() };
+            // A peer's buffer gets a stand-in, whose own start suits both.
+            let start = match self {
+                _ if is_foreign => buffer.offset,
+                Self::Binding(_) => buffer.start(),
+                _ => buffer.driver_offset(),
+            };
             self.check_start(start + offset)?;
         }
         self.check_length(length)?;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use halvik_driver_api::Features;
-use halvik_status::{Result, ensure};
+use halvik_status::Result;
 
 use super::buffer::{Allocation, Storage};
 use super::{
@@ -83,7 +83,7 @@ impl Allocator {
 
     /// Allocates a buffer of `size` bytes, which may be 0.
     pub fn allocate(&self, params: BufferParams, size: u64) -> Result<Buffer> {
-        self.check_size(size)?;
+        self.0.check_size(size)?;
         let block = Block::allocate(&self.0, size, params.is_host_local())?;
         Ok(self.buffer(params, size, Storage::Fixed(block), self.0.has(Features::HOST_MEMORY)))
     }
@@ -105,20 +105,20 @@ impl Allocator {
         if size == 0 {
             return self.allocate(params, 0);
         }
-        self.check_size(size)?;
+        self.0.check_size(size)?;
         Ok(self.buffer(params, size, Storage::Fixed(Block::import(&self.0, bytes)?), true))
     }
 
     /// A buffer whose memory is bound later, by the queue.
     pub(crate) fn reserve(&self, params: BufferParams, size: u64) -> Result<Buffer> {
-        self.check_size(size)?;
+        self.0.check_size(size)?;
         Ok(self.buffer(params, size, Storage::unbound(), self.0.has(Features::HOST_MEMORY)))
     }
 
     /// What could be done with a buffer of this sort and size. Empty if there can be none.
     pub fn compatibility(&self, params: BufferParams, size: u64) -> BufferCompatibility {
         use BufferCompatibility as Can;
-        if self.check_size(size).is_err() {
+        if self.0.check_size(size).is_err() {
             return Can::empty();
         }
         let host_reaches = self.0.has(Features::HOST_MEMORY);
@@ -144,16 +144,6 @@ impl Allocator {
     /// Frees the memory that is kept for reuse, here and in the driver.
     pub fn trim(&self) {
         self.0.pool.trim(&self.0.raw);
-    }
-
-    fn check_size(&self, size: u64) -> Result<()> {
-        let (limit, uri) = (self.0.info.max_buffer_size, &self.0.uri);
-        ensure!(
-            size <= limit,
-            ResourceExhausted,
-            "can't allocate {size} bytes: a buffer on {uri} holds at most {limit}"
-        );
-        Ok(())
     }
 
     fn buffer(&self, params: BufferParams, size: u64, storage: Storage, reaches: bool) -> Buffer {

@@ -97,6 +97,10 @@ pub(crate) fn enqueue(
     work: Work,
 ) -> Result<()> {
     check_signals(wait, signal).map_err(|error| error.context(name))?;
+    let work = match work {
+        Work::Commands(batch) => core.peers.work_for(core, batch),
+        other => other,
+    };
     let ledger = core.ledger();
     let early = (core.has(Features::IN_ORDER) && work.can_start_early()).then_some(ledger.queue);
     let state = Mutex::new(State {
