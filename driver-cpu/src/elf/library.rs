@@ -202,8 +202,13 @@ impl Kernel {
     fn read(image: &Image, tables: &abi::Tables, index: usize) -> Result<Self> {
         let address = image.read(tables.kernel_functions, index, "a kernel's address")?;
         let function = image.function(address, "a kernel")?;
+        // Compiler 3.11 dispatches by position, and strips the names with the debug symbols.
+        let name = match tables.kernel_names {
+            0 => format!("kernel_{index}"),
+            names => image.text(names, index, "a kernel's name")?,
+        };
         Ok(Self {
-            name: image.text(tables.kernel_names, index, "a kernel's name")?,
+            name,
             // SAFETY: it is in the library's code, and the ABI gives kernels this signature.
             function: unsafe { transmute::<*const u8, KernelFn>(function) },
             attributes: image.read(tables.kernel_attributes, index, "a kernel's description")?,
