@@ -1,35 +1,21 @@
 //! The flags that describe a call of a module's function, and setting that call up.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
-use halvik::{Context, Device, Error, Function, Module, Result, Value};
+use clap::Args;
+use halvik::{Device, Function, Result, Value};
 use halvik_status::ensure;
 
-use crate::devices::{PluginFlags, announce};
 use crate::inputs;
-
-#[derive(Clone, Copy, ValueEnum)]
-enum ModuleMode {
-    /// Map the file, and read its constants as they are used
-    Mmap,
-    /// Read the whole file first
-    Preload,
-}
+use crate::setup::SetupFlags;
 
 #[derive(Args)]
 pub struct CallFlags {
     /// The compiled module (.vmfb), or - for standard input [repeatable: each may call earlier ones]
     #[arg(long, value_name = "FILE", required = true)]
     module: Vec<PathBuf>,
-    /// How to load the module
-    #[arg(long = "module_mode", alias = "module-mode", value_enum, default_value = "mmap")]
-    module_mode: ModuleMode,
-    /// The device, such as local-task or vulkan://1 [default: the best that can run the module]
-    #[arg(long, value_name = "URI")]
-    device: Vec<String>,
     #[command(flatten)]
-    plugins: PluginFlags,
+    setup: SetupFlags,
     /// The function to call [default: the only one]
     #[arg(long, value_name = "NAME")]
     function: Option<String>,
@@ -47,16 +33,8 @@ pub struct Call {
 
 impl CallFlags {
     pub fn prepare(&self) -> Result<Call> {
-        let registry = self.plugins.registry()?;
-        let modules: Vec<_> = self.module.iter().map(|it| self.load(it)).collect::<Result<_>>()?;
-        let mut devices: Vec<_> =
-            self.device.iter().map(|it| registry.open(it)).collect::<Result<_>>()?;
-        if let (true, Some(module)) = (devices.is_empty(), modules.last()) {
-            devices.push(announce(halvik::best_device(&registry, module)?));
-        }
-
-        let builder = devices.iter().fold(Context::builder(), |builder, it| builder.device(it));
-        let context = modules.iter().fold(builder, |builder, it| builder.module(it)).build()?;
+        let setup = self.setup.open(&self.module)?;
+        let (context, devices) = (setup.context()?, setup.devices);
         let function = match &self.function {
             Some(name) => context.function(name.trim_start_matches('@'))?,
             None => context.only_function()?,
@@ -76,18 +54,5 @@ impl CallFlags {
             given.iter().zip(parameters).map(|(it, kind)| it.to_value(kind, &devices[0]));
         let arguments = arguments.collect::<Result<_>>()?;
         Ok(Call { devices, function, arguments })
-    }
-
-    fn load(&self, path: &Path) -> Result<Module> {
-        let bytes = match self.module_mode {
-            _ if path.as_os_str() == "-" => {
-                let mut bytes = Vec::new();
-                std::io::Read::read_to_end(&mut std::io::stdin(), &mut bytes).map(|_| bytes)
-            }
-            ModuleMode::Preload if path.is_file() => std::fs::read(path),
-            _ => return Module::open(path),
-        };
-        let module = bytes.map_err(Error::from).and_then(Module::from_bytes);
-        module.map_err(|error| error.context(path.display()))
     }
 }

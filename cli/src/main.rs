@@ -4,15 +4,20 @@
 
 mod bench;
 mod call;
+mod check;
+mod conformance;
 mod demo;
 mod devices;
 mod dispatch;
 mod inputs;
+mod inspect;
 mod output_file;
 mod outputs;
+mod params;
 mod print;
 mod profile;
 mod run;
+mod setup;
 
 use std::process::ExitCode;
 
@@ -34,8 +39,16 @@ enum Command {
     Bench(bench::Flags),
     /// Run a WGSL kernel on tensors
     Dispatch(dispatch::Flags),
+    /// List, convert or extract the parameters in weight files
+    Params(params::Flags),
+    /// Describe a compiled module, and say whether it can run here
+    Inspect(inspect::Flags),
+    /// Run each function of a compiled module as a test
+    Check(check::Flags),
     /// List the drivers and their devices
     Devices(devices::Flags),
+    /// Check that a driver keeps its contract
+    Conformance(conformance::Flags),
     /// Run a small built-in program on every device, and check the results
     Demo(demo::Flags),
 }
@@ -45,7 +58,11 @@ fn main() -> ExitCode {
         Command::Run(flags) => run::run(&flags),
         Command::Bench(flags) => bench::run(&flags),
         Command::Dispatch(flags) => dispatch::run(&flags),
+        Command::Params(flags) => params::run(&flags),
+        Command::Inspect(flags) => inspect::run(&flags),
+        Command::Check(flags) => check::run(&flags),
         Command::Devices(flags) => devices::run(&flags),
+        Command::Conformance(flags) => conformance::run(&flags),
         Command::Demo(flags) => demo::run(&flags),
     };
     match outcome {

@@ -8,9 +8,12 @@ use halvik_status::{Error, Result, ensure, error};
 use halvik_vm::{self as vm, Module};
 use parking_lot::Mutex;
 
+use crate::channel::ChannelProvider;
 use crate::hal_module::{self, TraceSink};
+use crate::imports::check_release;
+use crate::parameters::{self, Provider, Scopes};
 use crate::requirements::NO_DEVICE;
-use crate::{Function, Requirements, Tensor, entry_points};
+use crate::{Function, Requirements, Tensor, check_module, entry_points};
 
 pub(crate) struct Shared {
     /// Calls take turns, since a program's globals are not theirs alone.
@@ -79,7 +82,12 @@ pub struct ContextBuilder {
     devices: Vec<Device>,
     modules: Vec<Module>,
     trace: Option<TraceSink>,
+    scopes: Scopes,
+    channels: Option<Arc<dyn ChannelProvider>>,
+    natives: Vec<AddNative>,
 }
+
+type AddNative = Box<dyn FnOnce(&mut vm::Context) + Send>;
 
 impl ContextBuilder {
     /// Adds a device. Each of a module's devices becomes the first one here that suits it.
@@ -91,6 +99,31 @@ impl ContextBuilder {
     /// Adds a module, which may call those added before it.
     pub fn module(mut self, module: &Module) -> Self {
         self.modules.push(module.clone());
+        self
+    }
+
+    /// Adds [parameters](crate::parameters) to a scope, of which `""` is the unnamed one. A scope's
+    /// providers are searched in the order in which they were added.
+    pub fn parameters(mut self, scope: &str, provider: impl Provider) -> Self {
+        self.scopes.add(scope, provider);
+        self
+    }
+
+    /// Adds functions written in Rust, with this context's `state`, for the modules to import.
+    /// [`Value::from_vm`](crate::Value::from_vm) turns their arguments into tensors.
+    pub fn native_module<S: Send + 'static>(
+        mut self,
+        module: &vm::NativeModule<S>,
+        state: S,
+    ) -> Self {
+        let module = module.clone();
+        self.natives.push(Box::new(move |context| context.add_native(&module, state)));
+        self
+    }
+
+    /// Makes the context one rank of several. Without this it is rank 0 of 1.
+    pub fn channels(mut self, provider: impl ChannelProvider + 'static) -> Self {
+        self.channels = Some(Arc::new(provider));
         self
     }
 
@@ -106,14 +139,18 @@ impl ContextBuilder {
 
     /// Checks the devices, links the modules and runs their initialisers.
     pub fn build(self) -> Result<Context> {
-        let Self { devices, modules, trace } = self;
+        let Self { devices, modules, trace, scopes, channels, natives } = self;
         ensure!(!devices.is_empty(), InvalidArgument, "a context needs at least one device");
+        modules.iter().try_for_each(check_release)?;
         let needs = Requirements::of_all(&modules);
         let mut context = vm::Context::new();
-        hal_module::add(&mut context, &devices, &needs, trace)?;
-        for module in &modules {
-            context.add_module(module).map_err(|error| explain(error, &needs, &devices))?;
-        }
+        hal_module::add(&mut context, &devices, &needs, trace, channels)?;
+        check_module::add(&mut context)?;
+        let parameters = parameters::add(&mut context, &devices, scopes)?;
+        natives.into_iter().for_each(|add| add(&mut context));
+        let added = modules.iter().try_for_each(|module| context.add_module(module));
+        parameters.initialised()?;
+        added.map_err(|error| explain(error, &needs, &devices))?;
         Ok(Context(Arc::new(Shared { vm: Mutex::new(context), devices, modules })))
     }
 }

@@ -25,7 +25,15 @@ pub fn drivers() -> Registry {
 /// Opens the best device that can run `module`: a real GPU, else the CPU, else any other device,
 /// else a software GPU. Drivers that load none of the module's formats aren't started.
 pub fn best_device(registry: &Registry, module: &Module) -> Result<Device> {
-    let needs = Requirements::of(module);
+    best_for(registry, &Requirements::of(module))
+}
+
+/// Opens the [best device](best_device) for each of the devices that `module` uses.
+pub fn best_devices(registry: &Registry, module: &Module) -> Result<Vec<Device>> {
+    Requirements::of(module).by_device().iter().map(|needs| best_for(registry, needs)).collect()
+}
+
+fn best_for(registry: &Registry, needs: &Requirements) -> Result<Device> {
     let might_run = |driver: &Driver| needs.might_run_on(driver);
     best(registry, might_run, needs.targets().is_empty(), |device| needs.check(device))
         .map_err(|tried| error!(Unavailable, "no device here can run this module. {needs}{tried}"))

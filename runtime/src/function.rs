@@ -17,6 +17,14 @@ pub fn entry_points(module: &Module) -> impl Iterator<Item = &Export> {
     })
 }
 
+/// A function's name and type, with the shapes of its tensors if the compiler recorded them.
+pub fn declaration(export: &Export) -> String {
+    match export.attributes().get("iree.abi.declaration").and_then(|text| text.split_once('@')) {
+        Some((_, text)) => text.replace(char::is_control, " "),
+        None => format!("{}{}", export.name(), export.signature()),
+    }
+}
+
 /// A function of a [`Context`], which it keeps alive. Cheap to clone, and usable from any thread.
 #[derive(Clone)]
 pub struct Function {
@@ -102,31 +110,21 @@ impl Function {
         self.function.signature().parameters().len() - if self.takes_fences { 2 } else { 0 }
     }
 
-    fn declaration(&self) -> Option<&str> {
-        let text = self.function.export().attributes().get("iree.abi.declaration")?;
-        Some(text.split_once('@').map_or(text, |(_, rest)| rest))
-    }
-
     /// A program's check of an argument knows only that argument; the declaration shows them all.
     fn explain(&self, error: Error) -> Error {
         let wrong_argument =
             error.code() == Code::InvalidArgument && error.message().contains(": expected ");
-        match self.declaration() {
-            Some(_) if wrong_argument => {
-                Error::new(error.code(), format!("{error}\nthe function is {self}"))
-            }
-            _ => error,
+        match wrong_argument {
+            true => Error::new(error.code(), format!("{error}\nthe function is {self}")),
+            false => error,
         }
     }
 }
 
-/// Writes its name and type, as the compiler declared them if it did.
+/// Writes its [`declaration`].
 impl fmt::Display for Function {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.declaration() {
-            Some(text) => f.write_str(&text.replace(char::is_control, " ")),
-            None => write!(f, "{}{}", self.name(), self.function.signature()),
-        }
+        f.write_str(&declaration(self.function.export()))
     }
 }
 

@@ -18,6 +18,7 @@
 //! - A [`Tensor`] lives on a device. An [`Array`] lives on the host, and reads and writes text and
 //!   `.npy` files.
 //! - A [`Kernel`] is your own WGSL, dispatched on tensors.
+//! - [`parameters`] holds the weights that a program loads by name.
 //! - [`hal`] is the layer below: buffers, command buffers, semaphores and queues.
 //!
 //! # Trust
@@ -28,25 +29,30 @@
 #![forbid(unsafe_code)]
 
 mod array;
+pub mod channel;
+mod check_module;
 mod context;
 mod drivers;
 mod function;
 mod hal_module;
+mod imports;
 mod kernel;
+pub mod parameters;
 mod requirements;
 mod tensor;
 mod value;
 
 pub use array::{Array, Element, Tolerance};
 pub use context::{Context, ContextBuilder};
-pub use drivers::{best_device, best_device_for_format, drivers};
-pub use function::{Function, entry_points};
+pub use drivers::{best_device, best_device_for_format, best_devices, drivers};
+pub use function::{Function, declaration, entry_points};
 pub use halvik_hal as hal;
 pub use halvik_hal::{Device, ElementType};
 pub use halvik_loader::{DeviceUri, Origin, Registered, Registry};
 pub use halvik_status::{Code, Error, Result};
 pub use halvik_vm as vm;
 pub use halvik_vm::{Module, ValueType};
+pub use imports::check_imports;
 pub use kernel::{Kernel, KernelBuilder};
 pub use requirements::{Requirements, Target};
 pub use tensor::Tensor;

@@ -83,8 +83,31 @@ impl Requirements {
             || self.targets.iter().any(|it| driver.formats().contains(&it.format))
     }
 
+    /// The needs of each of the module's devices on its own; for a module with none, just these.
+    pub(crate) fn by_device(&self) -> Vec<Self> {
+        let devices = self.targets.chunk_by(|a, b| a.device_name == b.device_name);
+        let devices: Vec<_> = devices.map(|targets| Self { targets: targets.to_vec() }).collect();
+        if devices.is_empty() { vec![self.clone()] } else { devices }
+    }
+
+    /// The target that each device is to run. Each takes, if it can, one of the module's devices
+    /// that no earlier one has taken.
+    pub(crate) fn assign(&self, devices: &[Device]) -> Result<Vec<Option<Target>>> {
+        let mut open = self.clone();
+        let assign = |device| {
+            let target = match open.choose(device) {
+                Ok(Some(target)) => Some(target.clone()),
+                _ => self.choose(device)?.cloned(),
+            };
+            open.targets
+                .retain(|it| target.as_ref().is_none_or(|t| t.device_name != it.device_name));
+            Ok(target)
+        };
+        devices.iter().map(assign).collect()
+    }
+
     /// The target that `device` is to run: that of its most native format.
-    pub(crate) fn choose(&self, device: &Device) -> Result<Option<&Target>> {
+    fn choose(&self, device: &Device) -> Result<Option<&Target>> {
         let (uri, info) = (device.uri(), device.info());
         // Of two targets in one format, the module itself always takes the first.
         let offered = |format: &String| self.targets.iter().find(|target| target.format == *format);

@@ -45,6 +45,16 @@ impl Value {
         }
     }
 
+    /// Reads an argument of a native function, in a context with these devices.
+    pub fn from_vm(value: &vm::Value, devices: &[Device]) -> Result<Self> {
+        Self::raise(value, devices, &mut Vec::new(), 0)
+    }
+
+    /// Makes a result for a native function, in a context with these devices.
+    pub fn to_vm(&self, devices: &[Device]) -> Result<vm::Value> {
+        self.lower(devices, &mut Vec::new())
+    }
+
     /// Makes the VM's value, once earlier work on its tensors is done, and adds those to `tensors`.
     pub(crate) fn lower(&self, devices: &[Device], tensors: &mut Vec<Tensor>) -> Result<vm::Value> {
         Ok(match self {

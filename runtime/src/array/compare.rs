@@ -43,6 +43,10 @@ impl Tolerance {
 }
 
 impl Array {
+    pub(crate) fn has_zero(&self) -> bool {
+        (0..self.count()).any(|index| self.get(index).bits == 0)
+    }
+
     /// Succeeds if it has the shape, type and elements of `expected`. NaN matches NaN, and integers
     /// must be equal. The error counts the elements that differ, and gives the first.
     pub fn check_matches(&self, expected: &Self, tolerance: Tolerance) -> Result<()> {

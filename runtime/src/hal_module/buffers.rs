@@ -24,13 +24,7 @@ pub(super) fn add(module: Builder) -> Builder {
             give(call, BufferObject(buffer))
         })
         .function("allocator.import", "0riIiirII_r", import)
-        .function("allocator.select", "0iiICrID_rI", |_, call| {
-            let (_params, _flags, count) = (call.params(), call.u64(), call.count());
-            ensure!(count > 0, InvalidArgument, "there is no device to select an allocator from");
-            let (device, affinity) = (call.reference().clone(), call.i64());
-            call.push(device);
-            give(call, affinity)
-        })
+        .function("allocator.select", "0iiICrID_rI", select)
         .function("ex.file.from_memory", "0rIirIIi_r", |_, call| {
             let (_device, _affinity) = (call.get::<DeviceObject>()?, call.u64());
             let access = MemoryAccess::from_bits_truncate(call.u32() as u16);
@@ -126,6 +120,22 @@ fn host_bytes(call: &mut Call<'_>) -> Result<HostBytes> {
         Some(bytes) => HostBytes::read_only(bytes.clone()).slice(offset, length),
         None => Ok(HostBytes::read_only(source.read()[range].to_vec())),
     }
+}
+
+/// Picks where a buffer that several devices use will live: in host memory if one of them works on
+/// that, since every other device reaches it with one copy.
+fn select(_: &mut State, call: &mut Call<'_>) -> Result<()> {
+    let (_params, _flags) = (call.params(), call.u64());
+    let options = (0..call.count()).map(|_| (call.reference(), call.i64()));
+    let chosen = options.min_by_key(|(device, _)| {
+        let features = device.downcast::<DeviceObject>().map(|it| it.device().info().features);
+        !features.is_some_and(|features| features.contains(Features::HOST_MEMORY))
+    });
+    let Some((device, affinity)) = chosen else {
+        bail!(InvalidArgument, "there is no device to select an allocator from")
+    };
+    call.push(device.clone());
+    give(call, affinity)
 }
 
 /// Constants are used in place where the device's memory is the host's. Elsewhere that would be

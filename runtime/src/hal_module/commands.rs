@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::buffers::give;
 use super::objects::{Arguments, BufferObject, CommandsObject, DeviceObject, ExecutableObject};
+use super::recording::Recording;
 use super::{Builder, State};
 
 const ONE_SHOT: u32 = 1;
@@ -21,17 +22,19 @@ pub(super) fn add(module: Builder) -> Builder {
                 0 => CommandBufferMode::Reusable,
                 _ => CommandBufferMode::OneShot,
             };
-            let mut commands = CommandBuffer::new(device, mode, binding_capacity);
-            commands.begin()?;
-            give(call, CommandsObject(Mutex::new(commands)))
+            give(
+                call,
+                CommandsObject(Mutex::new(Recording::begin(device, mode, binding_capacity)?)),
+            )
         })
         .function("command_buffer.finalize", "0r_v", record(|commands, _| commands.end()))
-        .function(
-            "command_buffer.begin_debug_group",
-            "0rr_v",
-            record(|commands, call| call.with_text(|label| commands.begin_debug_group(label))?),
-        )
-        .function("command_buffer.end_debug_group", "0r_v", record(|it, _| it.end_debug_group()))
+        .function("command_buffer.begin_debug_group", "0rr_v", |_, call| {
+            let CommandsObject(recording) = call.get()?;
+            call.with_text(|label| recording.lock().begin_group(label))?
+        })
+        .function("command_buffer.end_debug_group", "0r_v", |_, call| {
+            call.get::<CommandsObject>()?.0.lock().end_group()
+        })
         .function("command_buffer.execution_barrier", "0riiI_v", record(|it, _| it.barrier()))
         // Advice changes no result, and a driver's own completion makes its writes visible.
         .function("command_buffer.advise_buffer", "0rrIIIi_v", record(|_, _| Ok(())))
@@ -58,7 +61,7 @@ pub(super) fn add(module: Builder) -> Builder {
 fn record(
     body: impl Fn(&mut CommandBuffer, &mut Call<'_>) -> Result<()>,
 ) -> impl Fn(&mut State, &mut Call<'_>) -> Result<()> {
-    move |_, call| body(&mut call.get::<CommandsObject>()?.0.lock(), call)
+    move |_, call| body(&mut call.get::<CommandsObject>()?.0.lock().current, call)
 }
 
 fn optional_buffer<'a>(call: &mut Call<'a>) -> Result<Option<&'a Buffer>> {

@@ -5,18 +5,21 @@
 //! has two signatures.
 
 mod buffers;
+mod channels;
 mod commands;
 mod devices;
 mod fences;
 pub(crate) mod objects;
 mod queue;
+mod recording;
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use halvik_hal::Device;
 use halvik_status::Result;
 use halvik_vm::{Context, NativeModule, NativeModuleBuilder, Ref};
 
+use crate::channel::{ChannelProvider, LocalRank};
 use crate::{Requirements, Tensor};
 use objects::DeviceObject;
 
@@ -25,17 +28,18 @@ const VERSION: u32 = 7;
 pub(crate) type TraceSink = Box<dyn FnMut(&str, &[Tensor]) -> Result<()> + Send>;
 
 /// One context's part of the module.
-struct State {
+pub(crate) struct State {
     devices: Vec<Device>,
     /// The same devices, as programs hold them.
     device_objects: Vec<Ref>,
     trace: TraceSink,
+    channels: Arc<dyn ChannelProvider>,
 }
 
 type Builder = NativeModuleBuilder<State>;
 
-static MODULE: LazyLock<Result<NativeModule<State>>> = LazyLock::new(|| {
-    let parts = [buffers::add, commands::add, devices::add, fences::add, queue::add];
+pub(crate) static MODULE: LazyLock<Result<NativeModule<State>>> = LazyLock::new(|| {
+    let parts = [buffers::add, channels::add, commands::add, devices::add, fences::add, queue::add];
     parts.iter().fold(NativeModule::builder("hal", VERSION), |module, add| add(module)).build()
 });
 
@@ -45,12 +49,20 @@ pub(crate) fn add(
     devices: &[Device],
     needs: &Requirements,
     trace: Option<TraceSink>,
+    channels: Option<Arc<dyn ChannelProvider>>,
 ) -> Result<()> {
-    let object = |device| Ok(Ref::new(DeviceObject::new(device, needs.choose(device)?.cloned())));
+    let object = |(device, target)| Ref::new(DeviceObject::new(device, target));
+    let device_objects = devices.iter().zip(needs.assign(devices)?).map(object).collect();
+    // A program for several devices passes its buffers from one to the next.
+    for device in devices {
+        let others = devices.iter().filter(|&other| other != device);
+        others.for_each(|other| device.accept_buffers_of(other));
+    }
     let state = State {
         devices: devices.to_vec(),
-        device_objects: devices.iter().map(object).collect::<Result<_>>()?,
+        device_objects,
         trace: trace.unwrap_or_else(|| Box::new(print_trace)),
+        channels: channels.unwrap_or_else(|| Arc::new(LocalRank::group(1).remove(0))),
     };
     context.add_native(MODULE.as_ref().map_err(Clone::clone)?, state);
     Ok(())

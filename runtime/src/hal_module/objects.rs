@@ -1,14 +1,15 @@
 //! The HAL's types as a program holds them, and readers for the arguments that recur.
 
 use halvik_hal::{
-    Allocator, Buffer, BufferParams, BufferUsage, BufferView, CommandBuffer, Device, Executable,
-    Fence, File, MemoryType, Queue,
+    Allocator, Buffer, BufferParams, BufferUsage, BufferView, Device, Executable, Fence, File,
+    MemoryType, Queue,
 };
 use halvik_status::Result;
 use halvik_vm::{self as vm, Call, Object, Ref};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+use super::recording::Recording;
 use crate::Target;
 
 pub(crate) struct DeviceObject {
@@ -32,7 +33,7 @@ impl DeviceObject {
 pub(crate) struct AllocatorObject(pub(super) Allocator, pub(super) Device);
 pub(crate) struct BufferObject(pub(crate) Buffer);
 pub(crate) struct ViewObject(pub(crate) BufferView);
-pub(crate) struct CommandsObject(pub(super) Mutex<CommandBuffer>);
+pub(crate) struct CommandsObject(pub(super) Mutex<Recording>);
 pub(crate) struct ExecutableObject(pub(super) Executable);
 pub(crate) struct FenceObject(pub(crate) Fence);
 pub(crate) struct FileObject(pub(super) File);

@@ -82,7 +82,7 @@ pub(super) fn add(module: Builder) -> Builder {
             "device.queue.execute",
             "0rIrrrI_v",
             operation(|queue, wait, signal, call| {
-                queue.execute(wait, signal, &call.get::<CommandsObject>()?.0.lock(), &[])
+                call.get::<CommandsObject>()?.0.lock().execute(queue, wait, signal, &[])
             }),
         )
         .function(
@@ -95,7 +95,7 @@ pub(super) fn add(module: Builder) -> Builder {
                     let length = call.u64();
                     buffer.map(|buffer| buffer.0.subspan(offset, length)).transpose()
                 });
-                queue.execute(wait, signal, &commands.lock(), &table.collect::<Result<Vec<_>>>()?)
+                commands.lock().execute(queue, wait, signal, &table.collect::<Result<Vec<_>>>()?)
             }),
         )
 }

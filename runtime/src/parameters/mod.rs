@@ -2,7 +2,8 @@
 //!
 //! ```no_run
 //! use halvik::parameters::{Index, Mode};
-//! # let (module, device): (halvik::Module, halvik::Device) = unimplemented!();
+//! # let module = halvik::Module::open("model.vmfb")?;
+//! # let device = halvik::drivers().open("local-task")?;
 //!
 //! let weights = Index::open("model.safetensors", Mode::Map)?;
 //! let builder = halvik::Context::builder().device(&device).module(&module);
@@ -15,9 +16,13 @@
 
 mod module;
 mod scopes;
+mod survey;
+#[cfg(all(test, feature = "cpu"))]
+mod tests;
 mod transfer;
 
 pub use halvik_params::{Entry, FileHandle, Index, Mode, Storage, TensorType};
-pub(crate) use module::add;
+pub(crate) use module::{MODULE, add};
 pub use scopes::Provider;
 pub(crate) use scopes::Scopes;
+pub use survey::{Needed, needed_by};

@@ -14,7 +14,7 @@ use super::scopes::{Scopes, Shortfall, Span};
 use super::transfer::{Transfers, in_place};
 use crate::hal_module::objects::{BufferObject, DeviceObject, FenceObject};
 
-static MODULE: LazyLock<Result<NativeModule<Parameters>>> = LazyLock::new(|| {
+pub(crate) static MODULE: LazyLock<Result<NativeModule<Parameters>>> = LazyLock::new(|| {
     NativeModule::builder("io_parameters", 0)
         .function("load", "0rIrrrIiirrr_r", load)
         .function("gather", "0rIrrrrrrr_v", gather)
@@ -154,13 +154,13 @@ fn scatter(parameters: &mut Parameters, call: &mut Call<'_>) -> Result<()> {
     transfers.finish(&signal)
 }
 
-fn scope(call: &mut Call<'_>) -> Result<String> {
+pub(super) fn scope(call: &mut Call<'_>) -> Result<String> {
     let scope = call.optional::<vm::Buffer>()?;
     Ok(scope.map(|it| String::from_utf8_lossy(&it.read()).into_owned()).unwrap_or_default())
 }
 
 /// Reads three tables: each key's offset and length, the keys' text, and each span's three numbers.
-fn spans(call: &mut Call<'_>) -> Result<Vec<Span>> {
+pub(super) fn spans(call: &mut Call<'_>) -> Result<Vec<Span>> {
     // Copied, because one buffer may be passed as two of them, and can't be locked twice.
     let mut table = || call.get::<vm::Buffer>().map(|it| it.read().to_vec());
     let (keys, text, spans) = (table()?, table()?, table()?);

@@ -1,0 +1,180 @@
+//! The imports on channels, and a collective as a step of a command buffer.
+
+use std::sync::Arc;
+
+use halvik_hal::{Buffer, ElementType, Fence, Queue, Semaphore, Timeout};
+use halvik_status::{Result, bail, ensure, error};
+use halvik_vm::{self as vm, Call, Object, Ref};
+use parking_lot::Mutex;
+
+use super::buffers::give;
+use super::objects::{BufferObject, CommandsObject, DeviceObject};
+use super::{Builder, State};
+use crate::channel::{Channel, Collective, Operation, Reduction};
+
+/// As a rank, a count or a color: none in particular.
+const UNSET: i32 = -1;
+
+#[derive(Clone)]
+struct ChannelObject {
+    channel: Arc<dyn Channel>,
+    /// The end of the last collective. They run in the order in which they were queued, because
+    /// that is the only order on which all ranks agree.
+    last: Arc<Mutex<Fence>>,
+}
+
+impl Object for ChannelObject {
+    const TYPE_NAME: &'static str = "hal.channel";
+}
+
+fn object(channel: Arc<dyn Channel>) -> Ref {
+    Ref::new(ChannelObject { channel, last: Arc::default() })
+}
+
+pub(super) fn add(module: Builder) -> Builder {
+    module
+        .function("channel.create", "0rIIrrii_r", create)
+        .function("channel.rank_and_count", "0r_ii", |_, call| {
+            let ChannelObject { channel, .. } = call.get()?;
+            call.push(channel.rank() as i32);
+            give(call, channel.count() as i32)
+        })
+        .function("channel.split", "0riiI_r", |_, call| {
+            let (base, color, key) = (call.get::<ChannelObject>()?, call.i32(), call.i32());
+            let last = base.last.lock().clone();
+            last.wait(Timeout::Never)?;
+            let split = base.channel.split((color != UNSET).then_some(color as u32), key)?;
+            give(call, split.map(object).unwrap_or_default())
+        })
+        .function("command_buffer.collective", "0rriiiirrIIIII_v", record)
+}
+
+fn create(state: &mut State, call: &mut Call<'_>) -> Result<()> {
+    let (_device, _affinity, _flags) = (call.get::<DeviceObject>()?, call.u64(), call.u64());
+    let (_id, group) = (call.reference(), call.optional::<vm::Buffer>()?);
+    let group =
+        group.map(|it| String::from_utf8_lossy(&it.read()).into_owned()).unwrap_or_default();
+    let channel = state.channels.channel(&group)?;
+    for (what, asked, given) in
+        [("rank", call.i32(), channel.rank()), ("count", call.i32(), channel.count())]
+    {
+        ensure!(
+            asked == UNSET || asked as u32 == given,
+            FailedPrecondition,
+            "the program asks for a channel whose {what} is {asked}, but its provider's is {given}"
+        );
+    }
+    give(call, object(channel))
+}
+
+/// A range of a buffer, or with none, of a slot's.
+struct Side {
+    buffer: Option<Buffer>,
+    slot: u32,
+    offset: u64,
+    length: u64,
+}
+
+impl Side {
+    fn resolve(&self, table: &[Option<Buffer>]) -> Result<Buffer> {
+        let buffer = self.buffer.as_ref().or_else(|| table.get(self.slot as usize)?.as_ref());
+        let buffer = buffer.ok_or_else(|| {
+            error!(InvalidArgument, "a collective uses slot {}, which has no buffer", self.slot)
+        })?;
+        buffer.subspan(self.offset, self.length)
+    }
+}
+
+/// A recorded collective.
+pub(super) struct Exchange {
+    channel: ChannelObject,
+    collective: Collective,
+    send: Side,
+    receive: Side,
+}
+
+impl Exchange {
+    /// Queues it as a host call after `wait`, and returns the fence of its end.
+    pub(super) fn enqueue(
+        &self,
+        queue: &Queue,
+        wait: &Fence,
+        table: &[Option<Buffer>],
+    ) -> Result<Fence> {
+        let (channel, collective) = (self.channel.channel.clone(), self.collective);
+        // A side that this rank doesn't use may name nothing.
+        let (send, receive) = (self.send.resolve(table), self.receive.resolve(table));
+        let (mut last, done) = (self.channel.last.lock(), Semaphore::new(0).at(1));
+        queue.host_call(&Fence::join([wait, &last]), &done, move || {
+            let data = match collective.bytes_sent(channel.rank(), channel.count()) {
+                0 => Vec::new(),
+                length => send?.subspan(0, length)?.to_vec()?,
+            };
+            channel
+                .collective(&collective, &data)?
+                .map_or(Ok(()), |result| receive?.write(0, &result))
+        })?;
+        last.clone_from(&done);
+        Ok(done)
+    }
+}
+
+fn record(_: &mut State, call: &mut Call<'_>) -> Result<()> {
+    let (CommandsObject(recording), channel) = (call.get()?, call.get::<ChannelObject>()?.clone());
+    let (operation, element_type) = decode(call.u32(), call.u32())?;
+    let slots = [call.u32(), call.u32()];
+    let buffers = [call.optional::<BufferObject>()?, call.optional::<BufferObject>()?];
+    let [send, receive] = [0, 1].map(|side| Side {
+        buffer: buffers[side].map(|object| object.0.clone()),
+        slot: slots[side],
+        offset: call.u64(),
+        length: call.u64(),
+    });
+    let collective = Collective::new(operation, element_type, call.u64());
+    recording.lock().push_exchange(Exchange { channel, collective, send, receive })
+}
+
+/// Reads a kind, a reduction and an element type from the low bytes of `packed`.
+fn decode(packed: u32, parameter: u32) -> Result<(Operation, ElementType)> {
+    use {ElementType as Type, Reduction::*};
+    const TYPES: [Type; 12] = [
+        Type::SI8,
+        Type::UI8,
+        Type::SI16,
+        Type::UI16,
+        Type::SI32,
+        Type::UI32,
+        Type::SI64,
+        Type::UI64,
+        Type::F16,
+        Type::F32,
+        Type::F64,
+        Type::BF16,
+    ];
+    let [kind, reduction, element_type, _] = packed.to_le_bytes().map(usize::from);
+    let reduction = || {
+        let known =
+            [Sum, Product, Minimum, Maximum, Average].get(reduction.wrapping_sub(1)).copied();
+        known.ok_or_else(|| error!(Unimplemented, "unknown reduction {reduction}; expected 1 to 5"))
+    };
+    let rank = |half: u32| (half as u16 != u16::MAX).then_some(half & 0xffff);
+    let operation = match kind {
+        0 => Operation::AllGather,
+        1 => Operation::AllReduce(reduction()?),
+        2 => Operation::AllToAll,
+        3 => Operation::Broadcast(parameter),
+        4 => Operation::Reduce(reduction()?, parameter),
+        5 => Operation::ReduceScatter(reduction()?),
+        6 => Operation::Send(parameter),
+        7 => Operation::Receive(parameter),
+        8 => Operation::SendReceive { target: rank(parameter), source: rank(parameter >> 16) },
+        _ => bail!(Unimplemented, "unknown collective {kind}; expected 0 to 8"),
+    };
+    let Some(&element_type) = TYPES.get(element_type) else {
+        bail!(
+            Unimplemented,
+            "unknown element type {element_type} in a collective; expected 0 to 11"
+        )
+    };
+    Ok((operation, element_type))
+}
