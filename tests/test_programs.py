@@ -2,13 +2,12 @@
 
 import shlex
 import subprocess
-import sys
 
 import numpy as np
 import pytest
 
 from tests.harness.cases import all_cases
-from tests.harness.compiler import path_from
+from tests.harness.program import built_library
 
 # Each device, and a compiler target whose modules it runs.
 DEVICES = [
@@ -101,8 +100,7 @@ def test_program(runner, case, module, device, target, tmp_path, request):
 @pytest.mark.halvik_only
 @on_every_device({case.name: case for case in all_cases()}[n] for n in sorted(THROUGH_PLUGINS))
 def test_program_through_plugin(runner, case, module, device, target, tmp_path):
-    pattern = {"win32": "{}.dll", "darwin": "lib{}.dylib"}.get(sys.platform, "lib{}.so")
-    plugin = path_from("HALVIK_BIN").with_name(
+    plugin = built_library(PLUGINS[target])
         pattern.format(PLUGINS["cpu" if device.startswith("local-") else "vulkan"])
     )
     check([*runner, f"--plugin={plugin}"], case, module, device, tmp_path)

@@ -46,19 +46,29 @@ def _toolchain():
 def compile_program(program, target):
     """The path of the program's module for a target, compiled now unless it is in the cache."""
     flags = [*TARGETS[target], *program.targets[target]]
-    key = hashlib.sha256(repr((program.source.read_bytes(), flags, _toolchain())).encode())
     folder = path_from("HALVIK_CACHE") / "programs" / target
-    module = folder / f"{program.name.replace('/', '-')}-{key.hexdigest()[:16]}.vmfb"
+    return _compile(program.source, program.name.replace("/", "-"), flags, folder)
+
+
+def compile_fixture(name, *flags):
+    """The same for `fixtures/NAME.mlir`, with these flags."""
+    source = Path(__file__).parent.parent / "fixtures" / f"{name}.mlir"
+    return _compile(source, name, list(flags), path_from("HALVIK_CACHE") / "fixtures")
+
+
+def _compile(source, name, flags, folder):
+    key = hashlib.sha256(repr((source.read_bytes(), flags, _toolchain())).encode())
+    module = folder / f"{name}-{key.hexdigest()[:16]}.vmfb"
     if module.exists():
         return module
     folder.mkdir(parents=True, exist_ok=True)
     # Renamed only when whole, so that an interrupted run leaves no broken module behind.
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         partial = Path(scratch) / module.name
-        command = [tool("iree-compile"), program.source, *flags, "-o", partial]
+        command = [tool("iree-compile"), source, *flags, "-o", partial]
         done = subprocess.run(command, capture_output=True, text=True, timeout=600)
         if done.returncode != 0:
-            raise HarnessError(f"{program.name} does not compile for {target}:\n{done.stderr}")
+            raise HarnessError(f"{source} does not compile with {flags}:\n{done.stderr}")
         partial.replace(module)
     return module
 
