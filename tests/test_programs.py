@@ -100,7 +100,5 @@ def test_program(runner, case, module, device, target, tmp_path, request):
 @pytest.mark.halvik_only
 @on_every_device({case.name: case for case in all_cases()}[n] for n in sorted(THROUGH_PLUGINS))
 def test_program_through_plugin(runner, case, module, device, target, tmp_path):
-    plugin = built_library(PLUGINS[target])
-        pattern.format(PLUGINS["cpu" if device.startswith("local-") else "vulkan"])
-    )
+    plugin = built_library(PLUGINS["cpu" if device.startswith("local-") else "vulkan"])
     check([*runner, f"--plugin={plugin}"], case, module, device, tmp_path)
