@@ -91,3 +91,9 @@ def test_a_program_that_lacks_its_second_device():
     targets = ["--iree-hal-target-device=first=local", "--iree-hal-target-device=second=vulkan"]
     module = compile_fixture("two_devices", *targets, *CPU[1:])
     refuses("run", f"--module={module}", "--device=vulkan", saying=["`first`", "vulkan://0"])
+
+
+def test_a_target_whose_code_the_compiler_dropped_is_not_offered():
+    module = compile_fixture("checks", "--iree-hal-target-device=local,vulkan", *CPU[1:])
+    facts = json.loads(succeeds("inspect", module, "--format=json"))
+    assert [device["device"] for device in facts["devices"]] == ["local"]

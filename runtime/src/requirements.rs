@@ -61,7 +61,13 @@ impl Requirements {
     /// Reads a module's requirements.
     pub fn of(module: &Module) -> Self {
         let messages = module.messages().filter(|text| text.starts_with(NO_DEVICE.as_bytes()));
-        Self { targets: messages.flat_map(|it| parse(&String::from_utf8_lossy(it))).collect() }
+        let messages: Vec<_> = messages.map(String::from_utf8_lossy).collect();
+        let declared: Vec<_> = messages.iter().flat_map(|message| parse(message)).collect();
+        // When it links a module's executables, the compiler keeps only one of its targets' code.
+        let has_code =
+            |target: &&Target| !messages.iter().any(|message| lacks_code(message, target));
+        let usable: Vec<_> = declared.iter().filter(has_code).cloned().collect();
+        Self { targets: if usable.is_empty() { declared } else { usable } }
     }
 
     pub(crate) fn of_all<'a>(modules: impl IntoIterator<Item = &'a Module>) -> Self {
@@ -164,6 +170,13 @@ impl fmt::Display for Requirements {
             self.names()
         )
     }
+}
+
+/// Whether `message` lists the formats of an executable of `target`'s device, and not `target`'s.
+fn lacks_code(message: &str, target: &Target) -> bool {
+    let Some((start, formats)) = message.split_once("available formats: [") else { return false };
+    start.split('`').nth(1) == Some(&target.device_name)
+        && !formats.split([',', ']']).any(|format| format.trim() == target.format)
 }
 
 /// Reads ``HAL device `NAME` ...: #hal.device.target<"ID", ... [#hal.executable.target<"BACKEND",

@@ -1,0 +1,163 @@
+//! Contexts and calls.
+
+use std::sync::mpsc;
+
+use halvik::hal::{Semaphore, Timeout};
+use halvik::vm::NativeModule;
+use halvik::{Code, Context, Device, Error, Function, Tensor, Value};
+
+use crate::{compile, devices};
+
+fn floats(device: &Device, elements: &[f32]) -> Value {
+    Tensor::from_slice(device, &[elements.len() as u64], elements).unwrap().into()
+}
+
+fn first(results: &[Value]) -> Vec<f32> {
+    results[0].as_tensor().unwrap().to_vec().unwrap()
+}
+
+fn call(function: &Function, argument: Value) -> Vec<f32> {
+    first(&function.call(&[argument]).unwrap())
+}
+
+const SQUARE: &str = "
+    func.func @square(%x: tensor<?xf32>) -> tensor<?xf32> {
+      %y = arith.mulf %x, %x : tensor<?xf32>
+      return %y : tensor<?xf32>
+    }";
+
+#[test]
+fn threads_take_turns_on_a_context_with_globals() {
+    let module = compile(
+        "util.global private mutable @total = dense<0.0> : tensor<2xf32>
+         func.func @add(%x: tensor<2xf32>) -> tensor<2xf32> {
+           %old = util.global.load @total : tensor<2xf32>
+           %new = arith.addf %old, %x : tensor<2xf32>
+           util.global.store %new, @total : tensor<2xf32>
+           return %new : tensor<2xf32>
+         }",
+        &[],
+    );
+    for device in devices() {
+        let add = module.function(&device);
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope
+                    .spawn(|| (0..25).for_each(|_| drop(call(&add, floats(&device, &[1.0, 2.0])))));
+            }
+        });
+        assert_eq!(call(&add, floats(&device, &[0.0, 0.0])), [100.0, 200.0], "{device:?}");
+        let fresh = module.function(&device);
+        assert_eq!(call(&fresh, floats(&device, &[0.0, 0.0])), [0.0, 0.0], "{device:?}");
+    }
+}
+
+#[test]
+fn a_slice_at_an_odd_offset_can_be_an_argument() {
+    let module = compile(SQUARE, &[]);
+    for device in devices() {
+        let square = module.function(&device);
+        let whole = Tensor::from_slice(&device, &[41], &[3.0_f32; 41]).unwrap();
+        let rest = whole.view().buffer().subspan(4, 160).unwrap();
+        let view = halvik::hal::BufferView::new(rest, &[40], whole.element_type()).unwrap();
+        assert_eq!(call(&square, Tensor::from_view(&device, view).unwrap().into()), [9.0; 40]);
+    }
+}
+
+#[test]
+fn a_tensor_on_another_device_is_refused_until_it_is_copied() {
+    let [cpu, _, gpu] = devices();
+    let square = compile(SQUARE, &[]).function(&gpu);
+    let x = Tensor::from_slice(&cpu, &[1], &[4.0_f32]).unwrap();
+    assert!(square.call(&[(&x).into()]).unwrap_err().message().contains("to_device"));
+    assert_eq!(call(&square, x.to_device(&gpu).unwrap().into()), [16.0]);
+}
+
+#[test]
+fn an_asynchronous_function_waits_for_its_fence() {
+    let module = compile(SQUARE, &["--iree-execution-model=async-external"]);
+    for device in devices() {
+        let square = module.function(&device);
+        assert_eq!(call(&square, floats(&device, &[2.0])), [4.0]);
+
+        let (x, step) = (floats(&device, &[0.0, 0.0]), Semaphore::new(0));
+        let results = square.call(&[x.clone(), step.at(1).into(), step.at(2).into()]).unwrap();
+        assert_eq!(step.query().unwrap(), 0);
+        let input = x.as_tensor().unwrap().view().buffer();
+        input.write(0, &[5.0_f32, 6.0].map(f32::to_le_bytes).concat()).unwrap();
+        step.signal(1).unwrap();
+        assert_eq!(first(&results), [25.0, 36.0], "{device:?}");
+
+        let results = square.call(&[x, step.at(3).into(), step.at(4).into()]).unwrap();
+        step.fail(Error::new(Code::Aborted, "the producer gave up"));
+        let read = results[0].as_tensor().unwrap().to_vec::<f32>();
+        assert_eq!(read.unwrap_err().message(), "the producer gave up");
+        assert!(step.wait(4, Timeout::Never).is_err());
+    }
+}
+
+#[test]
+fn a_trace_goes_to_its_callback_whose_error_fails_the_call() {
+    let module = compile(
+        r#"func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+             %twice = arith.addf %x, %x : tensor<2xf32>
+             flow.tensor.trace "twice" = [%twice : tensor<2xf32>]
+             %y = arith.mulf %twice, %x : tensor<2xf32>
+             return %y : tensor<2xf32>
+           }"#,
+        &[],
+    );
+    for device in devices() {
+        let (sender, traced) = mpsc::channel();
+        let builder = Context::builder().device(&device).module(module.on(&device)).on_trace(
+            move |key, tensors| {
+                let seen = (key.to_owned(), tensors[0].to_vec::<f32>()?);
+                sender.send(seen).map_err(|_| Error::new(Code::Aborted, "nobody listens"))
+            },
+        );
+        let main = builder.build().unwrap().only_function().unwrap();
+        assert_eq!(call(&main, floats(&device, &[1.0, 3.0])), [2.0, 18.0]);
+        assert_eq!(traced.try_iter().collect::<Vec<_>>(), [("twice".to_owned(), vec![2.0, 6.0])]);
+        drop(traced);
+        let error = main.call(&[floats(&device, &[1.0, 3.0])]).unwrap_err();
+        assert!(error.message().starts_with("nobody listens"), "{error}");
+    }
+}
+
+#[test]
+fn a_module_calls_an_earlier_one_and_functions_written_in_rust() {
+    let library = compile(&format!("module @library {{ {SQUARE} }}"), &[]);
+    let program = compile(
+        "func.func private @library.square(tensor<?xf32>) -> tensor<?xf32>
+         func.func private @host.reverse(tensor<?xf32>) -> tensor<?xf32>
+         func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
+           %squares = call @library.square(%x) : (tensor<?xf32>) -> tensor<?xf32>
+           %result = call @host.reverse(%squares) : (tensor<?xf32>) -> tensor<?xf32>
+           return %result : tensor<?xf32>
+         }",
+        &[],
+    );
+    let host = NativeModule::<[Device; 1]>::builder("host", 0).function(
+        "reverse",
+        "0r_r",
+        |devices, call| {
+            let mut elements = first(&[Value::from_vm(&call.value().unwrap(), devices)?]);
+            elements.reverse();
+            call.push(floats(&devices[0], &elements).to_vm(devices)?);
+            Ok(())
+        },
+    );
+    let host = host.build().unwrap();
+    for device in devices() {
+        let builder = || {
+            Context::builder()
+                .device(&device)
+                .module(library.on(&device))
+                .module(program.on(&device))
+        };
+        assert!(builder().build().unwrap_err().message().contains("host"));
+        let context = builder().native_module(&host, [device.clone()]).build().unwrap();
+        let main = context.only_function().unwrap();
+        assert_eq!(call(&main, floats(&device, &[1.0, 2.0, 3.0])), [9.0, 4.0, 1.0]);
+    }
+}
