@@ -142,6 +142,8 @@ def _peer_settings(device: str) -> list[list[str]]:
 
 def _call(row: Row, model: Model) -> list[str]:
     inputs = [f"--input=@{path}" for path in model.inputs]
+    if model.weights.exists():
+        inputs.append(f"--parameters=model={model.weights}")
     module = model.module(row.target)
     return [f"--module={module}", f"--device={row.device}", "--function=main", *inputs]
 

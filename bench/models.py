@@ -1,7 +1,8 @@
 """Builds the benchmark's models, and keeps them for the next run.
 
 A model's folder holds `cpu.vmfb` and `vulkan.vmfb`, which export `main`; its arguments, `in0.npy`
-and onwards; and `expected.npy`, which is ONNX Runtime's answer.
+and onwards; and `expected.npy`, which is ONNX Runtime's answer. Weights that the modules don't
+hold are in `params.irpa`, for the scope `model`.
 """
 
 import hashlib
@@ -40,7 +41,10 @@ RECIPES = {
         graphs.resnet18,
         {"cpu": ["--iree-opt-data-tiling", "--iree-global-opt-use-im2col-for-convs=true"]},
     ),
+    "distilgpt2": (graphs.distilgpt2, {}),
 }
+# The models whose weights are loaded as parameters.
+EXTERNAL_WEIGHTS = {"distilgpt2"}
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,10 @@ class Model:
     def inputs(self) -> list[Path]:
         paths = (self.folder / f"in{number}.npy" for number in itertools.count())
         return list(itertools.takewhile(Path.exists, paths))
+
+    @property
+    def weights(self) -> Path:
+        return self.folder / "params.irpa"
 
     @property
     def expected(self) -> Path:
@@ -88,7 +96,10 @@ def _build(name: str, scratch: Path) -> Model:
     reference = onnxruntime.InferenceSession(source, providers=["CPUExecutionProvider"])
     np.save(model.expected, reference.run(None, feeds)[0])
 
-    subprocess.check_call([TOOLS / "iree-import-onnx", source, "--opset-version=17", "-o", mlir])
+    how = ["--opset-version=17"]
+    if name in EXTERNAL_WEIGHTS:
+        how = ["--externalize-params", "--params-scope=model", f"--save-params-to={model.weights}"]
+    subprocess.check_call([TOOLS / "iree-import-onnx", source, *how, "-o", mlir])
     for target, usual_flags in TARGETS.items():
         flags = [*usual_flags, *own_flags.get(target, [])]
         subprocess.check_call([TOOLS / "iree-compile", mlir, *flags, "-o", model.module(target)])

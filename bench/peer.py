@@ -19,6 +19,7 @@ def main() -> None:
     for name in ("module", "device", "function"):
         parser.add_argument(f"--{name}", required=True)
     parser.add_argument("--input", action="append", default=[], help="@FILE.npy")
+    parser.add_argument("--parameters", help="SCOPE=FILE")
     parser.add_argument("--iterations", type=int, required=True)
     parser.add_argument("--warmup", type=int, required=True)
     parser.add_argument("--device_allocator", action="append")
@@ -29,7 +30,13 @@ def main() -> None:
     device = driver.create_default_device(allocators=options.device_allocator)
     instance = iree.VmInstance()
     module = iree.VmModule.mmap(instance, options.module)
-    context = iree.VmContext(instance, [iree.create_hal_module(instance, device), module])
+    natives = [iree.create_hal_module(instance, device)]
+    if options.parameters:
+        scope, path = options.parameters.split("=", 1)
+        index = iree.ParameterIndex()
+        index.load(path)
+        natives.append(iree.create_io_parameters_module(instance, index.create_provider(scope)))
+    context = iree.VmContext(instance, [*natives, module])
     function = module.lookup_function(options.function)
     if function is None:
         parser.error(f"{options.module} has no function {options.function}")

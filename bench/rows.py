@@ -27,6 +27,8 @@ ROWS = [
     Row("minilm", "vulkan", iterations=3),
     Row("resnet18", "local-task", iterations=30, at_most=1.15),
     Row("resnet18", "local-sync", iterations=15),
+    Row("distilgpt2", "local-task", iterations=8, at_most=1.15),
+    Row("distilgpt2", "local-sync", iterations=4),
 ]
 
 # WGSL kernels, on the CPU driver beside Vulkan. `kernels/src/cases.rs` says what each runs on.
