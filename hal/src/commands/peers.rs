@@ -11,11 +11,16 @@ use halvik_driver_api::{BindingAccess, Features};
 use halvik_status::Result;
 use parking_lot::Mutex;
 
-use super::{Batch, Role};
+use super::{Batch, Direction, Role};
 use crate::device::Core;
 use crate::memory::{Allocation, Block};
 use crate::queue::{QueueId, Work, enqueue};
 use crate::{Fence, HostBytes, QueueAffinity, Semaphore, Timeout};
+
+/// Past this many runs of changed bytes, a transfer for each would be too slow.
+const MOST_EXACT_RUNS: usize = 1024;
+/// The compiler aligns tensors to at least this, so a narrower gap between changes holds no other.
+const NARROWEST_TENSOR: usize = 16;
 
 /// The devices whose buffers a device accepts.
 #[derive(Default)]
@@ -140,12 +145,36 @@ impl Duplicate {
         if let Some(bytes) = self.original.host_bytes() {
             return bytes.slice(start, (end - first) as u64)?.with_slice_mut(apply);
         }
-        // One transfer each way, in place of one for each run of changes. Merges take turns, so
-        // that two can't undo each other.
+        // Writing the bytes between changes could undo the owner's own work, so each run of changes
+        // is a transfer. Where narrow gaps are bridged, merges take turns so that two can't clash.
         static MERGING: Mutex<()> = Mutex::new(());
         let _turn = MERGING.lock();
-        let present = contents(&self.original, start, end - first)?;
-        present.with_slice_mut(apply)?;
-        present.with_slice(|merged| self.original.write(start, merged))
+        let merged = contents(&self.original, start, end - first)?;
+        merged.with_slice_mut(apply)?;
+        let runs = |gap| runs((first..end).filter(changed), gap);
+        let is_few = runs(1).nth(MOST_EXACT_RUNS).is_none();
+        let mut all = Fence::new();
+        for run in runs(if is_few { 1 } else { NARROWEST_TENSOR }) {
+            let bytes = merged.slice((run.start - first) as u64, run.len() as u64)?;
+            let (block, offset) = (self.original.clone(), self.offset + run.start as u64);
+            let work = Work::Commands(Batch::of_block(Direction::Upload, block, offset, bytes));
+            let (core, done) = (&self.original.core, Semaphore::new(0).at(1));
+            enqueue(core, "host transfer", QueueAffinity::ANY, &Fence::new(), &done, work)?;
+            all.extend(&done);
+        }
+        all.wait(Timeout::Never)
     }
+}
+
+/// Groups rising positions into ranges, which at least `gap` other positions lie between.
+fn runs(positions: impl Iterator<Item = usize>, gap: usize) -> impl Iterator<Item = Range<usize>> {
+    let mut positions = positions.peekable();
+    std::iter::from_fn(move || {
+        let start = positions.next()?;
+        let mut end = start + 1;
+        while let Some(next) = positions.next_if(|&next| next - end < gap) {
+            end = next + 1;
+        }
+        Some(start..end)
+    })
 }
