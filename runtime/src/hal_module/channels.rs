@@ -130,7 +130,12 @@ fn record(_: &mut State, call: &mut Call<'_>) -> Result<()> {
         offset: call.u64(),
         length: call.u64(),
     });
-    let collective = Collective::new(operation, element_type, call.u64());
+    let mut count = call.u64();
+    if operation == Operation::AllGather {
+        // The HAL counts one rank's elements here, but the compiler passes the whole result's.
+        count = count.min(send.length / u64::from(element_type.bits() / 8));
+    }
+    let collective = Collective::new(operation, element_type, count);
     recording.lock().push_exchange(Exchange { channel, collective, send, receive })
 }
 
