@@ -97,3 +97,11 @@ def test_a_target_whose_code_the_compiler_dropped_is_not_offered():
     module = compile_fixture("checks", "--iree-hal-target-device=local,vulkan", *CPU[1:])
     facts = json.loads(succeeds("inspect", module, "--format=json"))
     assert [device["device"] for device in facts["devices"]] == ["local"]
+
+
+def test_types_are_found_where_the_module_declares_none():
+    module = compile_fixture("undeclared", *CPU)
+    declaration = "main(tensor<?x2xf32>, tensor<?x2xf32>) -> (tensor<?x2xf32>)"
+    assert declaration in succeeds("inspect", module)
+    saying = ["argument 1: expected 3x2xf32, found 4x2xf32", declaration]
+    refuses("run", f"--module={module}", "--input=3x2xf32", "--input=4x2xf32", saying=saying)

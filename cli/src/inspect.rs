@@ -78,7 +78,7 @@ impl Facts {
         ];
         let functions: Vec<_> = halvik::entry_points(module).collect();
         let shown = functions.iter().take(MOST_FUNCTIONS);
-        lines.extend(shown.map(|export| format!("  {}", halvik::declaration(export))));
+        lines.extend(shown.map(|export| format!("  {}", halvik::declaration(module, export))));
         if functions.len() > MOST_FUNCTIONS {
             let more = functions.len() - MOST_FUNCTIONS;
             lines.push(format!("  and {more} more, which --format=json lists"));
@@ -113,7 +113,7 @@ impl Facts {
         let module = &self.module;
         let function = |export: &Export| {
             json!({
-                "name": export.name(), "declaration": halvik::declaration(export),
+                "name": export.name(), "declaration": halvik::declaration(module, export),
                 "signature": export.signature().as_str(),
                 "attributes": Value::from_iter(export.attributes().iter()),
             })

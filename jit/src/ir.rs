@@ -161,7 +161,7 @@ impl Region {
 }
 
 /// Where up to four adjacent scalars of `width` bytes are. Out of range, they read as zero and
-/// are not written. Scalars narrower than an `I32` are zero-extended.
+/// are not written. Scalars narrower than an `I32` are zero-extended, in and out.
 #[derive(Clone, Copy, Debug)]
 pub struct Access {
     pub region: Region,

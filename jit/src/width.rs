@@ -37,8 +37,9 @@ pub fn choose(
     };
     let first = translate(usual)?;
     let size = first.uses.iter().filter(|uses| **uses > 0).count();
-    if size > LARGE_KERNEL {
-        let lanes = if size > 4 * LARGE_KERNEL { 4 } else { 8 };
+    let is_scalar = first.is_mostly_scalar();
+    if size > LARGE_KERNEL || is_scalar {
+        let lanes = if size > 4 * LARGE_KERNEL || is_scalar { 4 } else { 8 };
         return if lanes < usual { translate(lanes) } else { Ok(first) };
     }
     if invocations.is_multiple_of(MAX_LANES as u32) && first.mostly_moves() {
@@ -51,28 +52,45 @@ pub fn choose(
 }
 
 impl Translation {
-    /// Whether it does little with its data but move whole vectors, and so needs few registers.
-    fn mostly_moves(&self) -> bool {
-        self.excess_of_moves(&self.program.body) >= 0.0
+    fn varies(&self, value: Value) -> bool {
+        *self.analysis.shape(value) == Shape::Varying
     }
 
-    fn excess_of_moves(&self, body: &[Stmt]) -> f64 {
-        let varies = |value: Value| *self.analysis.shape(value) == Shape::Varying;
-        let each = body.iter().map(|statement| match statement {
-            Stmt::Let(value) if varies(*value) => -1.0,
+    /// Whether it does little with its data but move whole vectors, and so needs few registers.
+    fn mostly_moves(&self) -> bool {
+        let excess_of_moves = |statement: &Stmt| match statement {
+            Stmt::Let(value) if self.varies(*value) => -1.0,
             Stmt::Load { access, results: values } | Stmt::Store { access, values } => {
-                let is_scattered = varies(access.offset) || values.len() > 1;
-                match values.iter().any(|value| varies(*value)) {
+                let is_scattered = self.varies(access.offset) || values.len() > 1;
+                match values.iter().any(|value| self.varies(*value)) {
                     true if is_scattered => -SCATTERED,
                     true => 0.5,
                     false => 0.0,
                 }
             }
             Stmt::Barrier => 2.0,
-            Stmt::Block { body, .. } | Stmt::If { body, .. } => self.excess_of_moves(body),
-            Stmt::Loop { body, .. } => TRIPS * self.excess_of_moves(body),
             _ => 0.0,
-        });
-        each.sum()
+        };
+        total(&self.program.body, &excess_of_moves) >= 0.0
     }
+
+    /// Whether its work is largely on 64-bit numbers, which take a scalar register for each lane.
+    fn is_mostly_scalar(&self) -> bool {
+        let excess_of_scalars = |statement: &Stmt| match *statement {
+            Stmt::Let(value) if self.varies(value) && self.program.ty(value).bytes() == 8 => 4.0,
+            Stmt::Let(value) if self.varies(value) => -1.0,
+            _ => 0.0,
+        };
+        total(&self.program.body, &excess_of_scalars) > 0.0
+    }
+}
+
+/// The sum of a score over the statements that run, with a guess for each loop.
+fn total(body: &[Stmt], score: &impl Fn(&Stmt) -> f64) -> f64 {
+    let scores = body.iter().map(|statement| match statement {
+        Stmt::Block { body, .. } | Stmt::If { body, .. } => total(body, score),
+        Stmt::Loop { body, .. } => TRIPS * total(body, score),
+        _ => score(statement),
+    });
+    scores.sum()
 }

@@ -19,7 +19,7 @@ pub(crate) struct Shared {
     /// Calls take turns, since a program's globals are not theirs alone.
     pub(crate) vm: Mutex<vm::Context>,
     pub(crate) devices: Vec<Device>,
-    modules: Vec<Module>,
+    pub(crate) modules: Vec<Module>,
 }
 
 /// Modules with their executables loaded, their constants on their devices and their own globals.

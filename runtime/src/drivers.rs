@@ -51,19 +51,22 @@ pub fn best_device_for_format(registry: &Registry, format: &str) -> Result<Devic
         .map_err(|tried| error!(Unavailable, "no device here loads {format}.{tried}"))
 }
 
-/// The error is a line for each driver, saying why it wasn't taken.
+/// The error is a line for each reason why a driver wasn't taken.
 fn best(
     registry: &Registry,
     might_run: impl Fn(&Driver) -> bool,
     any_will_do: bool,
     check: impl Fn(&Device) -> Result<()>,
 ) -> Result<Device, String> {
-    let mut reasons = String::new();
-    let mut reject = |name: &str, why: &str| reasons += &format!("\n  {name}: {why}");
+    let mut reasons = Vec::<(String, String)>::new();
+    let mut reject = |name: &str, why: &str| match reasons.iter_mut().find(|it| it.1 == why) {
+        Some((names, _)) => *names += &format!(", {name}"),
+        None => reasons.push((name.to_owned(), why.to_owned())),
+    };
     let mut candidates = Vec::new();
     for driver in registry.drivers().into_iter().map(|it| it.driver) {
         if !might_run(&driver) {
-            reject(driver.name(), &format!("it loads {}", list(driver.formats())));
+            reject(driver.name(), &format!("only for {}", list(driver.formats())));
             continue;
         }
         match driver.devices() {
@@ -79,7 +82,8 @@ fn best(
             return Ok(device);
         }
     }
-    first_that_passes(&mut candidates, &check, &mut reject).ok_or(reasons)
+    first_that_passes(&mut candidates, &check, &mut reject)
+        .ok_or_else(|| reasons.iter().map(|(names, why)| format!("\n  {names}: {why}")).collect())
 }
 
 fn first_that_passes(

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use halvik_hal::{Fence, Semaphore, Timeout};
-use halvik_status::{Code, Error, Result, ensure};
+use halvik_status::{Result, ensure, error};
 use halvik_vm::{self as vm, Export, Module, Parameter, ValueType};
 
-use crate::{Context, Tensor, Value};
+use crate::{Context, Tensor, Value, declaration, hal_module};
 
 /// The functions of a module that are meant for a user to call: not its initialisers, nor the
 /// `f$async` twin of a function `f`.
@@ -15,14 +15,6 @@ pub fn entry_points(module: &Module) -> impl Iterator<Item = &Export> {
         let twin = export.name().strip_suffix("$async").and_then(|name| module.export(name));
         !export.name().starts_with("__") && twin.is_none()
     })
-}
-
-/// A function's name and type, with the shapes of its tensors if the compiler recorded them.
-pub fn declaration(export: &Export) -> String {
-    match export.attributes().get("iree.abi.declaration").and_then(|text| text.split_once('@')) {
-        Some((_, text)) => text.replace(char::is_control, " "),
-        None => format!("{}{}", export.name(), export.signature()),
-    }
 }
 
 /// A function of a [`Context`], which it keeps alive. Cheap to clone, and usable from any thread.
@@ -95,8 +87,7 @@ impl Function {
             ]);
         }
 
-        let results = self.context.0.vm.lock().call(&self.function, &lowered);
-        let results = results.map_err(|error| self.explain(error))?;
+        let results = self.run(&lowered)?;
         done.wait(Timeout::Never)?;
         let results = results.iter().map(|it| Value::raise(it, devices, &mut tensors, 0));
         let results = results.collect::<Result<Vec<_>>>()?;
@@ -110,21 +101,32 @@ impl Function {
         self.function.signature().parameters().len() - if self.takes_fences { 2 } else { 0 }
     }
 
-    /// A program's check of an argument knows only that argument; the declaration shows them all.
-    fn explain(&self, error: Error) -> Error {
-        let wrong_argument =
-            error.code() == Code::InvalidArgument && error.message().contains(": expected ");
-        match wrong_argument {
-            true => Error::new(error.code(), format!("{error}\nthe function is {self}")),
-            false => error,
-        }
+    /// Runs the program. Its check of a tensor doesn't say which argument that was, so this does.
+    fn run(&self, arguments: &[vm::Value]) -> Result<Vec<vm::Value>> {
+        let mut vm = self.context.0.vm.lock();
+        vm.call(&self.function, arguments).map_err(|error| {
+            let refused = hal_module::take_refused(&mut vm).map(vm::Value::Ref);
+            match arguments.iter().position(|argument| Some(argument) == refused.as_ref()) {
+                Some(index) => {
+                    error!(InvalidArgument, "argument {index}: {error}\nthe function is {self}")
+                }
+                None => error,
+            }
+        })
     }
 }
 
 /// Writes its [`declaration`].
 impl fmt::Display for Function {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&declaration(self.function.export()))
+        let export = self.function.export();
+        let is_its = |module: &&Module| {
+            module.export(export.name()).is_some_and(|it| it.signature() == export.signature())
+        };
+        match self.context.0.modules.iter().rfind(is_its) {
+            Some(module) => f.write_str(&declaration(module, export)),
+            None => write!(f, "{}{}", export.name(), export.signature()),
+        }
     }
 }
 

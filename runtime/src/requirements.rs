@@ -5,6 +5,7 @@
 //! also the only record of the CPU features that the kernels use; running one on a CPU that lacks
 //! them would kill the process.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use halvik_hal::{Device, Driver};
@@ -125,12 +126,11 @@ impl Requirements {
         if let Some(target) = offers.next() {
             bail!(
                 Incompatible,
-                "the module was compiled for another CPU ({}) and needs {}, which this one ({}) \
+                "the module was compiled for another CPU ({}) and needs {}, which this one \
                  lacks; compile it here with --iree-llvmcpu-target-cpu=host, or anywhere with \
                  --iree-llvmcpu-target-cpu=generic",
                 target.cpu.as_deref().unwrap_or("unnamed"),
-                target.missing_features(device).join(", "),
-                info.name
+                target.missing_features(device).join(", ")
             );
         }
         let flags = info.formats.iter().find_map(|format| match format.as_str() {
@@ -205,7 +205,7 @@ fn parse(message: &str) -> Vec<Target> {
                 device,
                 format,
                 cpu: attribute(executable, "cpu"),
-                cpu_features: enabled.map(str::to_owned).collect(),
+                cpu_features: BTreeSet::from_iter(enabled).into_iter().map(str::to_owned).collect(),
             });
         }
     }

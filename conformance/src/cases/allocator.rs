@@ -34,7 +34,7 @@ fn allocation(s: &mut Topic<'_>) {
     s.case("host-local memory is visible to the device", |t| {
         let buffer = t.allocate(HOST, &[0; 16])?;
         let wanted =
-            MemoryType::HOST_LOCAL - MemoryType::HOST_COHERENT | MemoryType::DEVICE_VISIBLE;
+            (MemoryType::HOST_LOCAL - MemoryType::HOST_COHERENT) | MemoryType::DEVICE_VISIBLE;
         check(buffer.memory_type().contains(wanted), format!("{wanted}"))?;
         t.run(|q, wait, done| q.fill(wait, done, &buffer, &[5]))?;
         holds(&buffer, &[5; 16])

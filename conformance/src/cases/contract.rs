@@ -211,8 +211,8 @@ fn leaks(s: &mut Topic<'_>) {
             let buffer = fresh.zeros(fresh.at_most(4 << 20))?;
             fresh.run(|q, wait, done| q.fill(wait, done, &buffer, &[1]))
         };
-        // The first may start threads that a library keeps for the life of the process, and those of
-        // earlier host calls end when they have been idle for a while.
+        // The first may start threads that a library keeps for the life of the process, and those
+        // of earlier host calls end when they have been idle for a while.
         cycle()?;
         thread::sleep(Duration::from_millis(300));
         let before = threads();

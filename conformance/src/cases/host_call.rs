@@ -65,7 +65,12 @@ pub(super) fn cases(s: &mut Topic<'_>) {
         }
         let (buffer, mut chain) = (t.zeros(4)?, t.chain());
         let captured = Flushes(t.queue.clone(), buffer.clone());
-        chain.then(|q, w, s| q.host_call(w, s, move || Ok(drop(captured))))?;
+        chain.then(|q, w, s| {
+            q.host_call(w, s, move || {
+                drop(captured);
+                Ok(())
+            })
+        })?;
         chain.gate.fail(planted());
         poisoned(&chain.last)?;
         holds(&buffer, &[1; 4])

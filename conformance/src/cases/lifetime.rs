@@ -69,7 +69,10 @@ pub(super) fn cases(s: &mut Topic<'_>) {
     s.case("a host call can drop the last handle to its own device", |t| {
         let ((fresh, tap), gate, done) = (t.tapped()?, point(), point());
         let device = fresh.device.clone();
-        fresh.queue.host_call(&gate, &done, move || Ok(drop(device)))?;
+        fresh.queue.host_call(&gate, &done, move || {
+            drop(device);
+            Ok(())
+        })?;
         drop(fresh);
         gate.signal()?;
         reached(&done)?;

@@ -63,6 +63,16 @@ fn scoped(s: &mut Topic<'_>) {
         mapping.unmap()?;
         holds(&buffer, &[4, 3, 2, 1])
     });
+    s.case("writes through its address after a flush are kept too", |t| {
+        let buffer = t.zeros(2)?;
+        let mut mapping = buffer.map(Scoped, READ_WRITE)?;
+        let address = mapping.as_mut_ptr()?;
+        mapping.flush(0, WHOLE_BUFFER)?;
+        // SAFETY: the mapping has this byte, and nothing else uses it.
+        unsafe { address.write(5) };
+        mapping.unmap()?;
+        holds(&buffer, &[5, 0])
+    });
     s.case("discarding a part's contents spares the rest", |t| {
         let buffer = t.bytes(&[9; 6])?;
         let mut mapping = buffer.subspan(1, 3)?.map(Scoped, MemoryAccess::DISCARD_WRITE)?;

@@ -22,6 +22,7 @@ mod profiling;
 mod random;
 mod semaphore;
 mod transfer;
+mod two_devices;
 mod validation;
 mod wgsl;
 
@@ -80,7 +81,7 @@ const GENERAL: &Topics = &[
     ("future", fence::futures),
     ("ordering", ordering::cases),
     ("failure", ordering::failures),
-    ("two devices", ordering::two_devices),
+    ("two devices", two_devices::cases),
     ("command buffer", command_buffer::cases),
     ("binding table", binding_table::cases),
     ("validation", validation::cases),

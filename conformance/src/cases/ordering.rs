@@ -1,4 +1,4 @@
-//! How semaphores order queue operations, carry failure, and reach across devices.
+//! How semaphores order queue operations, and carry failure.
 
 use super::prelude::*;
 
@@ -11,13 +11,11 @@ pub(super) fn cases(s: &mut Topic<'_>) {
 fn waits_and_signals(s: &mut Topic<'_>) {
     s.case("a barrier with no wait signals", |t| t.run(Queue::barrier));
     s.case("work with no signal still runs", |t| {
-        let buffer = t.zeros(4)?;
-        let part = buffer.subspan(0, 4)?;
-        t.queue.fill(&now(), &now(), &part, &[1])?;
-        // Its end shows as the release of a buffer that only it holds.
-        t.queue.copy(&now(), &now(), &t.zeros(8)?, &t.zeros(8)?)?;
-        drop((buffer, part));
-        eventually("the work to run and free its buffers", || t.in_use() == 0)
+        let target = t.zeros(4)?;
+        // Its end shows as the release of the source, which only it holds.
+        t.queue.copy(&now(), &now(), &t.bytes(&[1; 4])?, &target)?;
+        eventually("the work to run and free its source", || t.in_use() == 4)?;
+        holds(&target, &[1; 4])
     });
     s.case("submitting returns at once, and nothing runs before its wait is met", |t| {
         let (buffer, mut chain) = (t.zeros(4)?, t.chain());
@@ -269,60 +267,5 @@ pub(super) fn failures(s: &mut Topic<'_>) {
         (0..20_000).try_for_each(|_| chain.then(Queue::barrier))?;
         chain.gate.fail(planted());
         poisoned(&chain.last)
-    });
-}
-
-pub(super) fn two_devices(s: &mut Topic<'_>) {
-    s.case("work on one waits for work on the other", |t| {
-        let other = t.other()?;
-        let (here, there, mut chain, done) = (t.zeros(4)?, other.zeros(4)?, t.chain(), point());
-        chain.then(|q, w, s| q.fill(w, s, &here, &[1]))?;
-        other.queue.fill(&chain.last, &done, &there, &[2])?;
-        pending(&done)?;
-        chain.gate.signal()?;
-        reached(&done)?;
-        same(chain.last.is_reached()?, true)?;
-        holds(&there, &[2; 4])
-    });
-    s.case("bytes pass back and forth through host memory", |t| {
-        let (other, file) = (t.other()?, File::from_memory(HostBytes::zeroed(1)?));
-        let sides = [(&t.queue, t.bytes(&[5, 0, 0, 0, 0])?), (&other.queue, other.zeros(5)?)];
-        let mut chain = t.chain();
-        for step in 0..4 {
-            let ((from, source), (to, target)) = (&sides[step % 2], &sides[(step + 1) % 2]);
-            let (source, target) =
-                (source.subspan(step as u64, 1)?, target.subspan(step as u64 + 1, 1)?);
-            chain.then(|_, w, s| from.write(w, s, &source, &file, 0))?;
-            chain.then(|_, w, s| to.read(w, s, &file, 0, &target))?;
-        }
-        chain.run()?;
-        holds(&sides[0].1, &[5, 0, 5, 0, 5])
-    });
-    s.case("one wait covers work on both", |t| {
-        let other = t.other()?;
-        let (here, there, done) = (t.zeros(4)?, other.zeros(4)?, [point(), point()]);
-        t.queue.fill(&now(), &done[0], &here, &[1])?;
-        other.queue.fill(&now(), &done[1], &there, &[2])?;
-        reached(&Fence::join(&done))?;
-        same((here.to_vec()?, there.to_vec()?), (vec![1; 4], vec![2; 4]))
-    });
-    s.case("a failure crosses from one to the other", |t| {
-        let (mut chain, other) = (t.chain(), t.other()?);
-        chain.then(Queue::barrier)?;
-        chain.then(|_, w, s| other.queue.barrier(w, s))?;
-        chain.gate.fail(planted());
-        poisoned(&chain.last)
-    });
-    s.case("a busy device holds up only the other's work that waits for it", |t| {
-        let (busy, tap) = t.tapped()?;
-        let (there, here, made, done) = (busy.zeros(4)?, t.zeros(4)?, point(), point());
-        tap.hold();
-        busy.queue.fill(&now(), &made, &there, &[1])?;
-        t.queue.fill(&made, &done, here.range(0, 2), &[2])?;
-        let meanwhile = t.run(|q, w, s| q.fill(w, s, &here, &[3])).and_then(|()| pending(&done));
-        tap.release();
-        meanwhile?;
-        reached(&done)?;
-        holds(&here, &[2, 2, 3, 3])
     });
 }

@@ -51,7 +51,10 @@ pub(super) fn cases(s: &mut Topic<'_>) {
         holds(&b, &[1; 4])
     });
     s.case("a slice lasts as long as its operation", |t| {
-        let call = || Ok(thread::sleep(Duration::from_millis(5)));
+        let call = || {
+            thread::sleep(Duration::from_millis(5));
+            Ok(())
+        };
         let slices = queue_slices(t, || t.run(|q, wait, done| q.host_call(wait, done, call)))?;
         check(slices[0]["dur"].as_f64() >= Some(5000.0), format!("5000 µs in {}", slices[0]))
     });

@@ -1,4 +1,4 @@
-//! What the host refuses before a driver sees it. Each error gives the allowed and the actual value.
+//! What the host refuses before a driver sees it. Errors give the allowed and the actual value.
 
 use super::prelude::*;
 

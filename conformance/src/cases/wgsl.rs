@@ -184,6 +184,22 @@ fn buffers(s: &mut Topic<'_>) {
             holds_words(&buffer.subspan(0, 4)?, &[words])
         })
     });
+    s.case("a binding over 128 MiB is reached from end to end", |t| {
+        const WORDS: u64 = (130 << 20) / 4;
+        let text = "@compute @workgroup_size(1)
+            fn main() { out[arrayLength(&out) - 1] = out[0] + out[0x2000000]; }";
+        let kernel = kernel(t, text)?;
+        t.needs_room(WORDS as usize * 4)?;
+        needs(
+            kernel.info().bindings[0].max_length >= WORDS * 4,
+            "the device binds less than that",
+        )?;
+        let buffer = t.device.allocator().allocate(ANY_USE, WORDS * 4)?;
+        buffer.write(0, &30u32.to_ne_bytes())?;
+        buffer.write(128 << 20, &4u32.to_ne_bytes())?;
+        t.dispatch(&kernel, [1; 3], &[], &[&buffer])?;
+        holds_words(&buffer.subspan(WORDS * 4 - 4, 4)?, &[34])
+    });
     s.case("storing three components leaves the padding after them alone", |t| {
         let text = "@group(0) @binding(0) var<storage, read_write> points: array<vec3u>;
             @compute @workgroup_size(2)
@@ -331,6 +347,18 @@ fn text(s: &mut Topic<'_>) {
         match load(t, &format!("enable f16;\n{OUT}\n{text}"), &[]) {
             Ok(executable) => computes(t, &executable.kernel("main")?, [1; 3], &[15]),
             refusal => fails(refusal, &["16"]).map(drop),
+        }
+    });
+    s.case("a kernel that needs subgroups is refused at load, or is right", |t| {
+        let text = "@group(0) @binding(0) var<storage, read_write> total: atomic<u32>;
+            @compute @workgroup_size(64)
+            fn main(@builtin(local_invocation_index) i: u32, @builtin(subgroup_invocation_id) lane: u32) {
+                let sum = subgroupAdd(i);
+                if lane == 0 { atomicAdd(&total, sum); }
+            }";
+        match load(t, &format!("enable subgroups;\n{text}"), &[]) {
+            Ok(executable) => computes(t, &executable.kernel("main")?, [1; 3], &[2016]),
+            refusal => fails(refusal, &["subgroup"]).map(drop),
         }
     });
     s.case("a kernel that needs 64-bit integers is refused at load, or is right", |t| {

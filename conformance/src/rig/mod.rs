@@ -81,7 +81,7 @@ impl Rig {
         }
     }
 
-    /// What is checked after every case: the device lives, and all its work has let go of its memory.
+    /// What is checked after every case: the device lives, and its work has freed its memory.
     pub(crate) fn check_at_rest(&self) -> Outcome {
         self.device.check_alive()?;
         eventually("all memory to be freed after the case", || self.in_use() == 0)?;

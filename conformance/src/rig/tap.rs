@@ -1,5 +1,5 @@
 //! Sits in the C table between the host and one device of any driver, to count what passes and to
-//! bring about what a healthy device never does: losing itself, failing work, running out of memory.
+//! bring about what a healthy device never does: be lost, fail work, run out of memory.
 //!
 //! The host and the wrapped driver keep the contract of the table, which is the safety condition of
 //! every `extern` function here. The host's handle for the device is the [`Tap`].

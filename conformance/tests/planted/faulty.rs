@@ -99,7 +99,11 @@ unsafe extern "C" fn open(
             *info = leak(HalvikDeviceInfo { features, ..**info });
         }
         if is("leaks-threads") {
-            thread::spawn(|| std::iter::repeat(()).for_each(|()| thread::park()));
+            thread::spawn(|| {
+                loop {
+                    thread::park();
+                }
+            });
         }
     }
     error
@@ -134,7 +138,7 @@ impl Job {
     unsafe fn copy(device: Handle, raw: HalvikSubmission) -> Self {
         let mut commands = slice(raw.commands, raw.command_count.into()).to_vec();
         let count = commands.iter().map(|it| it.first_range + it.range_count).max().unwrap();
-        let mut data = Vec::new();
+        let mut data = Vec::<Vec<u32>>::new();
         for command in commands.iter_mut().filter(|it| it.kind != HALVIK_COMMAND_DOWNLOAD) {
             let bytes = slice(command.data.cast::<u8>(), command.data_size);
             command.data = data.push_mut(bytemuck::pod_collect_to_vec(bytes)).as_mut_ptr().cast();

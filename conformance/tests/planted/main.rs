@@ -17,11 +17,11 @@ fn run(fault: &str, filter: &str, limit: Duration) -> Report {
 }
 
 fn failures(report: &Report) -> Vec<&str> {
-    let message = |verdict| match verdict {
-        &Verdict::Failed(ref message) => Some(message.as_str()),
+    let messages = report.cases.iter().filter_map(|case| match &case.verdict {
+        Verdict::Failed(message) => Some(message.as_str()),
         _ => None,
-    };
-    report.cases.iter().filter_map(|case| message(&case.verdict)).collect()
+    });
+    messages.collect()
 }
 
 /// Every case that matches passes without the fault, and with it fails and shows `symptom`.

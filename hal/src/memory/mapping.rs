@@ -41,7 +41,7 @@ impl Buffer {
                 (HostBytes::zeroed(length)?, Some((self.block()?, self.offset)))
             }
         };
-        let mapping = Mapping { bytes, access, copy_of, dirty: Vec::new() };
+        let mapping = Mapping { bytes, mode, access, copy_of, dirty: Vec::new(), lent: false };
         if !access.contains(MemoryAccess::DISCARD) {
             mapping.transfer(Direction::Download, 0..self.length)?;
         }
@@ -55,11 +55,14 @@ impl Buffer {
 /// a failure.
 pub struct Mapping {
     bytes: HostBytes,
+    mode: MappingMode,
     access: MemoryAccess,
     /// The block and offset that `bytes` stand for, unless they are the buffer's own.
     copy_of: Option<(Arc<Block>, u64)>,
     /// What must still be flushed. Flushing more would undo the device's own writes.
     dirty: Vec<Range<u64>>,
+    /// Whether it is scoped and its address is out, so that any byte may change until its end.
+    lent: bool,
 }
 
 impl Mapping {
@@ -78,10 +81,12 @@ impl Mapping {
         self.bytes.address()
     }
 
-    /// The first byte, for writing. All of the mapping counts as written from here on.
+    /// The first byte, for writing. All of the mapping counts as written: until its end if it is
+    /// scoped, and until the next flush if it is persistent.
     pub fn as_mut_ptr(&mut self) -> Result<*mut u8> {
         self.check(MemoryAccess::WRITE, "writing")?;
         self.mark_dirty(0..self.len());
+        self.lent = self.mode == MappingMode::Scoped;
         Ok(self.bytes.address())
     }
 
@@ -151,6 +156,9 @@ impl Mapping {
 
     fn flush_dirty(&mut self) -> Result<()> {
         let dirty = std::mem::take(&mut self.dirty);
+        if std::mem::take(&mut self.lent) {
+            return self.transfer(Direction::Upload, 0..self.len());
+        }
         dirty.into_iter().try_for_each(|range| self.transfer(Direction::Upload, range))
     }
 

@@ -92,7 +92,7 @@ impl Ledger {
     }
 
     /// Polls, so that finishing an operation need not check for a sleeper. A lost device's driver
-    /// may never finish its work, and a forked child lacks the threads that would, so neither waits.
+    /// may never finish its work, and a forked child lacks the threads to, so neither waits.
     fn sleep_until(&self, done: impl Fn() -> bool) {
         let mut pause = Duration::from_micros(10);
         while !done() && self.lost.get().is_none() && self.process == std::process::id() {

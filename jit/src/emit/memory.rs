@@ -6,7 +6,7 @@
 use std::mem::offset_of;
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::{F32, F32X4, I32, I32X4, I64};
+use cranelift_codegen::ir::types::{F32, F32X4, I32, I32X4, I64, I64X2};
 use cranelift_codegen::ir::{self as cl, BlockArg, InstBuilder, MemFlagsData, Type};
 
 use super::values::{four, scalar_type};
@@ -246,6 +246,8 @@ impl Emitter<'_> {
                 self.transpose(rows).into()
             } else if width == 4 && results.len() == 1 && adjacent(lanes, 4) {
                 [self.read(four(ty), VALID, 16, lanes[0])][..].into()
+            } else if width == 2 && results.len() == 1 && adjacent(lanes, 2) {
+                [self.f.ins().uload16x4(VALID, lanes[0].0, lanes[0].1)][..].into()
             } else {
                 for (index, parts) in parts.iter_mut().enumerate() {
                     let mut scalars = Parts::new();
@@ -340,14 +342,20 @@ impl Emitter<'_> {
     fn scatter(&mut self, access: &Access, values: &[Value], addresses: &[Address]) {
         let width = access.width;
         let quads: Vec<Parts> =
-            values.iter().filter(|_| width == 4).map(|it| self.quads(*it)).collect();
+            values.iter().filter(|_| width <= 4).map(|it| self.quads(*it)).collect();
         for (index, lanes) in addresses.chunks(4).enumerate() {
             match &quads[..] {
-                [a, b, c, d] => {
+                [a, b, c, d] if width == 4 => {
                     let rows = self.transpose([a[index], b[index], c[index], d[index]]);
                     rows.into_iter().zip(lanes).for_each(|(row, at)| self.write(row, 16, *at));
                 }
-                [a] if adjacent(lanes, 4) => self.write(a[index], 16, lanes[0]),
+                [a] if width == 4 && adjacent(lanes, 4) => self.write(a[index], 16, lanes[0]),
+                [a] if width == 2 && adjacent(lanes, 2) => {
+                    let halves = self.f.ins().unarrow(a[index], a[index]);
+                    let halves = self.cast(I64X2, halves);
+                    let halves = self.f.ins().extractlane(halves, 0);
+                    self.write(halves, 8, lanes[0]);
+                }
                 _ => {
                     for (lane, (address, offset)) in (4 * index..).zip(lanes) {
                         for (value, position) in values.iter().zip(0..) {

@@ -153,3 +153,18 @@ fn a_store_to_one_place_comes_from_an_invocation_that_ran() {
         fn main(@builtin(local_invocation_index) i: u32) { if i == 37 { data[0] = data[i]; } }";
     assert_eq!(dispatch(source, [&words(64)], [1; 3])[0][0], scatter(37));
 }
+
+#[test]
+fn adjacent_halves_move_as_vectors() {
+    let source = "enable wgpu_int16;
+        @group(0) @binding(0) var<storage> input: array<i16>;
+        @group(0) @binding(1) var<storage, read_write> output: array<i16>;
+        @compute @workgroup_size(64)
+        fn main(@builtin(global_invocation_id) id: vec3u) { output[id.x] = input[id.x + 1] >> 1; }";
+    let input = words(75);
+    let halves = |words: &[u32]| -> Vec<i16> {
+        words.iter().flat_map(|word| [*word as i16, (word >> 16) as i16]).collect()
+    };
+    let expected: Vec<_> = halves(&input)[1..].iter().map(|half| half >> 1).chain([0]).collect();
+    assert_eq!(halves(&dispatch(source, [&input, &input], [3, 1, 1])[1]), expected);
+}

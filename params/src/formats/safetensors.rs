@@ -85,6 +85,20 @@ impl Members<Value> {
     }
 }
 
+/// A member of the header, as metadata and as a tensor, so that its JSON need not be kept.
+struct Member {
+    is_text: bool,
+    tensor: Result<([u64; 2], TensorType)>,
+}
+
+impl<'de> Deserialize<'de> for Member {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let fields = Option::deserialize(deserializer)?.unwrap_or(Members(Vec::new()));
+        let tensor = read_tensor(&fields);
+        Ok(Self { is_text: fields.0.iter().all(|it| it.1.is_string()), tensor })
+    }
+}
+
 fn parse<T: for<'de> Deserialize<'de>>(
     cursor: &mut Cursor<'_>,
     length: u64,
@@ -102,18 +116,18 @@ fn parse<T: for<'de> Deserialize<'de>>(
 pub(super) fn read(file: &FileHandle) -> Result<Vec<Entry>> {
     let cursor = &mut Cursor::new(file);
     let length = cursor.u64()?;
-    let Members::<Option<Members<Value>>>(header) = parse(cursor, length, "safetensors header")?;
+    let Members::<Member>(header) = parse(cursor, length, "safetensors header")?;
     let data = cursor.position;
 
-    let (mut tensors, mut seen) = (Vec::new(), HashSet::new());
-    for (key, fields) in &header {
+    let (mut tensors, mut seen) = (Vec::new(), HashSet::with_capacity(header.len()));
+    let (keys, members): (Vec<_>, Vec<_>) = header.into_iter().unzip();
+    for (key, Member { is_text, tensor }) in keys.iter().zip(members) {
         ensure!(seen.insert(key), InvalidArgument, "the header has {key:?} twice");
         if key == METADATA {
-            let is_text = fields.iter().flat_map(|it| &it.0).all(|it| it.1.is_string());
             ensure!(is_text, InvalidArgument, "the values of {METADATA} must be strings");
         } else {
-            let (range, tensor) = read_tensor(fields.as_ref().unwrap_or(&Members(Vec::new())))
-                .map_err(|error| error.context(format_args!("tensor {key:?}")))?;
+            let (range, tensor) =
+                tensor.map_err(|it| it.context(format_args!("tensor {key:?}")))?;
             tensors.push((range, key, tensor));
         }
     }

@@ -110,7 +110,7 @@ impl Array {
     }
 }
 
-fn type_name(shape: &[u64], element_type: ElementType) -> String {
+pub(crate) fn type_name(shape: &[u64], element_type: ElementType) -> String {
     shape.iter().map(|dim| format!("{dim}x")).chain([element_type.to_string()]).collect()
 }
 

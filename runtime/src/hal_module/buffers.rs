@@ -177,27 +177,34 @@ fn assert_buffer(_: &mut State, call: &mut Call<'_>) -> Result<()> {
     Ok(())
 }
 
-fn assert_view(_: &mut State, call: &mut Call<'_>) -> Result<()> {
+fn assert_view(state: &mut State, call: &mut Call<'_>) -> Result<()> {
     let (view, name) = (call.reference(), call.get::<vm::Buffer>()?);
     let (element_type, _encoding) = (ElementType::from_code(call.u32()), call.i32());
-    let shape = call.shape();
+    check_view(view, &call.shape(), element_type).map_err(|error| {
+        state.refused = Some(view.clone());
+        match label(name).as_str() {
+            // What the compiler calls a tensor that has no name.
+            "tensor" => error,
+            name => error.context(name),
+        }
+    })
+}
+
+fn check_view(view: &Ref, shape: &[u64], element_type: ElementType) -> Result<()> {
     let Some(ViewObject(view)) = view.downcast() else {
-        bail!(InvalidArgument, "{}: expected a tensor, found {view}", label(name))
+        bail!(InvalidArgument, "expected a tensor, found {view}")
     };
+    let (rank, found) = (shape.len(), view.shape().len());
     ensure!(
-        view.shape().len() == shape.len(),
+        found == rank,
         InvalidArgument,
-        "{}: expected a {element_type} tensor of rank {}, found {view}, of rank {}",
-        label(name),
-        shape.len(),
-        view.shape().len()
+        "expected a {element_type} tensor of rank {rank}, found {view}, of rank {found}"
     );
     ensure!(
-        view.shape() == &shape[..] && element_type.accepts(view.element_type()),
+        view.shape() == shape && element_type.accepts(view.element_type()),
         InvalidArgument,
-        "{}: expected {}{element_type}, found {view}",
-        label(name),
-        shape.iter().map(|dim| format!("{dim}x")).collect::<String>()
+        "expected {}, found {view}",
+        crate::array::type_name(shape, element_type)
     );
     Ok(())
 }

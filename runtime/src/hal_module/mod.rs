@@ -33,6 +33,8 @@ pub(crate) struct State {
     /// The same devices, as programs hold them.
     device_objects: Vec<Ref>,
     trace: TraceSink,
+    /// The tensor whose check has just failed the call.
+    refused: Option<Ref>,
     channels: Arc<dyn ChannelProvider>,
 }
 
@@ -61,11 +63,17 @@ pub(crate) fn add(
     let state = State {
         devices: devices.to_vec(),
         device_objects,
+        refused: None,
         trace: trace.unwrap_or_else(|| Box::new(print_trace)),
         channels: channels.unwrap_or_else(|| Arc::new(LocalRank::group(1).remove(0))),
     };
     context.add_native(MODULE.as_ref().map_err(Clone::clone)?, state);
     Ok(())
+}
+
+/// The tensor that a failed call refused, if that is why it failed.
+pub(crate) fn take_refused(context: &mut Context) -> Option<Ref> {
+    context.state_mut::<State>()?.refused.take()
 }
 
 fn print_trace(key: &str, tensors: &[Tensor]) -> Result<()> {

@@ -16,13 +16,13 @@
 
 mod module;
 mod scopes;
-mod survey;
 #[cfg(all(test, feature = "cpu"))]
 mod tests;
 mod transfer;
 
 pub use halvik_params::{Entry, FileHandle, Index, Mode, Storage, TensorType};
-pub(crate) use module::{MODULE, add};
+pub(crate) use module::{MODULE, add, scope, spans};
 pub use scopes::Provider;
 pub(crate) use scopes::Scopes;
-pub use survey::{Needed, needed_by};
+
+pub use crate::survey::{Needed, needed_by};

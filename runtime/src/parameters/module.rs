@@ -154,13 +154,13 @@ fn scatter(parameters: &mut Parameters, call: &mut Call<'_>) -> Result<()> {
     transfers.finish(&signal)
 }
 
-pub(super) fn scope(call: &mut Call<'_>) -> Result<String> {
+pub(crate) fn scope(call: &mut Call<'_>) -> Result<String> {
     let scope = call.optional::<vm::Buffer>()?;
     Ok(scope.map(|it| String::from_utf8_lossy(&it.read()).into_owned()).unwrap_or_default())
 }
 
 /// Reads three tables: each key's offset and length, the keys' text, and each span's three numbers.
-pub(super) fn spans(call: &mut Call<'_>) -> Result<Vec<Span>> {
+pub(crate) fn spans(call: &mut Call<'_>) -> Result<Vec<Span>> {
     // Copied, because one buffer may be passed as two of them, and can't be locked twice.
     let mut table = || call.get::<vm::Buffer>().map(|it| it.read().to_vec());
     let (keys, text, spans) = (table()?, table()?, table()?);

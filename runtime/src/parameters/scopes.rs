@@ -41,11 +41,11 @@ impl<P: Provider + ?Sized> Provider for Arc<P> {
 }
 
 /// Part of a parameter that a program wants, and its place in a buffer.
-pub(super) struct Span {
-    pub(super) key: String,
-    pub(super) offset: u64,
+pub(crate) struct Span {
+    pub(crate) key: String,
+    pub(crate) offset: u64,
     pub(super) buffer_offset: u64,
-    pub(super) length: u64,
+    pub(crate) length: u64,
 }
 
 /// What a program asked for and can't have.

@@ -83,6 +83,26 @@ fn memory_is_gathered_across_pieces() {
 }
 
 #[test]
+fn many_files_are_gathered_even_to_another_device() {
+    let (here, there, file) = (device(), device(), tempfile::NamedTempFile::new().unwrap());
+    let bytes: Vec<u8> = (0..100).collect();
+    std::fs::write(&file, &bytes).unwrap();
+    for owner in [&here, &there] {
+        let buffer = owner.allocator().allocate_with(BufferParams::default(), &[0; 100]).unwrap();
+        let (queue, wait, done) = (here.queue(), Fence::new(), Semaphore::new(0).at(1));
+        let mut transfers = Transfers::new(&queue, &wait);
+        for at in 0..100 {
+            let handle = FileHandle::open(&file, Mode::Async).unwrap();
+            let entry = Entry::from_handle("a", &handle, at, 1).unwrap();
+            transfers.read(&entry, &span("a", 0, at, 1), &buffer).unwrap();
+        }
+        transfers.finish(&done).unwrap();
+        done.wait(Timeout::Never).unwrap();
+        assert_eq!(buffer.to_vec().unwrap(), bytes);
+    }
+}
+
+#[test]
 fn a_scatter_follows_its_wait_and_its_failure() {
     let handle = FileHandle::from_writable_memory([0; 6]);
     let (device, entry) = (device(), Entry::from_handle("a", &handle, 1, 5).unwrap());

@@ -15,6 +15,9 @@ const ALIGNMENT: usize = 64;
 const LANES: usize = 4;
 /// With [`LANES`], this bounds the staging memory of one request, however large.
 const PIECE: u64 = 8 << 20;
+/// The queue needs a descriptor of its own for each file. Models come in hundreds of shards, and a
+/// process on macOS has 256 descriptors.
+const MOST_DESCRIPTORS: usize = 32;
 
 /// A handle's [`memory`](FileHandle::memory), as something that owns it.
 struct Memory(FileHandle);
@@ -63,7 +66,9 @@ impl<'a> Transfers<'a> {
     pub(super) fn read(&mut self, entry: &Entry, span: &Span, target: &Buffer) -> Result<()> {
         let (queue, target) = (self.queue, target.subspan(span.buffer_offset, span.length)?);
         ensure!(target.len() == span.length, OutOfRange, "its length is larger than the buffer's");
+        // What the queue can't do itself goes through a host call, which reaches any device.
         let (file, in_turn) = match entry.storage()? {
+            _ if !queue.device().allocator().owns(&target) => (None, false),
             Storage::File { handle, offset } => (
                 self.file(handle)?.map(|file| (file, *offset)),
                 matches!(handle.mode(), Mode::File | Mode::Writable),
@@ -120,7 +125,7 @@ impl<'a> Transfers<'a> {
         operation(&wait, &semaphore.at(*count))
     }
 
-    /// The handle as the queue can read it, which saves a copy; `None` for writable memory.
+    /// The handle as the queue can read it, which saves a copy.
     fn file(&mut self, handle: &FileHandle) -> Result<Option<File>> {
         let Some(descriptor) = handle.file() else {
             let bytes = handle.memory().map(|_| HostBytes::read_only(Memory(handle.clone())));
@@ -128,6 +133,9 @@ impl<'a> Transfers<'a> {
         };
         if let Some((_, file)) = self.files.iter().rfind(|it| it.0 == *handle) {
             return Ok(Some(file.clone()));
+        }
+        if self.files.len() == MOST_DESCRIPTORS {
+            return Ok(None);
         }
         let file = File::from_std(descriptor.try_clone()?, MemoryAccess::READ);
         self.files.push((handle.clone(), file.clone()));

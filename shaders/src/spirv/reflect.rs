@@ -35,6 +35,9 @@ pub(crate) fn kernel(
     passes::prune(m);
     flow::check(m)?;
     typing::check(m)?;
+    if interface.is_some() {
+        passes::open_arrays(m)?;
+    }
 
     let (mut buffers, mut constant_bytes, mut workgroup_memory) = (Vec::new(), 0, 0u64);
     for (variable, class) in m.variables() {

@@ -10,18 +10,19 @@ use crate::layout::GRID_WORDS;
 
 type Value = Handle<Expression>;
 
-/// Replaces the module's immediates with plain words: `constant_count` of them, then the grid's.
+/// Makes the module's immediates `constant_count` words, then the grid's.
 pub(super) fn add(module: &mut Module, constant_count: u32) -> Result<()> {
-    // A module has one immediate variable, so the kernel's becomes a private copy.
-    let own = module
-        .global_variables
-        .iter_mut()
-        .find(|(_, variable)| variable.space == AddressSpace::Immediate);
-    let own = own.map(|(handle, variable)| {
-        variable.space = AddressSpace::Private;
-        (handle, variable.ty)
-    });
-    let immediates = declare_words(module, constant_count + GRID_WORDS);
+    let own = (module.global_variables.iter())
+        .find(|(_, variable)| variable.space == AddressSpace::Immediate)
+        .map(|(handle, variable)| (handle, variable.ty));
+    let extended = own.and_then(|(variable, _)| extend(module, variable, constant_count));
+    // Otherwise the kernel's variable becomes a private copy, as a module has only one of these.
+    let own = own.filter(|_| extended.is_none());
+    if let Some((variable, _)) = own {
+        module.global_variables[variable].space = AddressSpace::Private;
+    }
+    let (immediates, grid) = extended
+        .unwrap_or_else(|| (declare_words(module, constant_count + GRID_WORDS), constant_count));
 
     let entry = &mut module.entry_points[0];
     let workgroup_size = entry.workgroup_size;
@@ -33,7 +34,7 @@ pub(super) fn add(module: &mut Module, constant_count: u32) -> Result<()> {
 
     let immediates =
         function.expressions.append(Expression::GlobalVariable(immediates), Span::UNDEFINED);
-    let mut b = Builder { module, function, immediates, grid: constant_count, workgroup_size };
+    let mut b = Builder { module, function, immediates, grid, workgroup_size };
     if let Some((variable, ty)) = own {
         let (pointer, value) = (b.add(Expression::GlobalVariable(variable)), b.value_at(ty, 0)?);
         b.function.body.push(Statement::Store { pointer, value }, Span::UNDEFINED);
@@ -46,6 +47,44 @@ pub(super) fn add(module: &mut Module, constant_count: u32) -> Result<()> {
     b.function.body.push(call, Span::UNDEFINED);
     module.entry_points[0].function = b.function;
     Ok(())
+}
+
+/// Adds the grid's words to a struct of 32-bit scalars that is only read a member at a time, and
+/// gives the index of the first. That spares it a private copy, whose explicit layout in naga's
+/// SPIR-V Vulkan's validation layer objects to.
+fn extend(
+    module: &mut Module,
+    variable: Handle<GlobalVariable>,
+    constant_count: u32,
+) -> Option<(Handle<GlobalVariable>, u32)> {
+    let TypeInner::Struct { members, .. } =
+        &module.types[module.global_variables[variable].ty].inner
+    else {
+        return None;
+    };
+    let is_word = |member: &StructMember| {
+        matches!(module.types[member.ty].inner, TypeInner::Scalar(Scalar { width: 4, .. }))
+    };
+    let loads_whole = |function: &Function| {
+        function.expressions.iter().any(|(_, expression)| match *expression {
+            Expression::Load { pointer } => {
+                function.expressions[pointer] == Expression::GlobalVariable(variable)
+            }
+            _ => false,
+        })
+    };
+    let called = module.functions.iter().map(|(_, function)| function);
+    let mut functions = called.chain([&module.entry_points[0].function]);
+    if !members.iter().all(is_word) || functions.any(loads_whole) {
+        return None;
+    }
+    let (mut members, words) = (members.clone(), constant_count + GRID_WORDS);
+    let (grid, ty) = (members.len() as u32, intern(module, TypeInner::Scalar(Scalar::U32)));
+    let member = |index| StructMember { name: None, ty, binding: None, offset: 4 * index };
+    members.extend((constant_count..words).map(member));
+    module.global_variables[variable].ty =
+        intern(module, TypeInner::Struct { members, span: 4 * words });
+    Some((variable, grid))
 }
 
 fn intern(module: &mut Module, inner: TypeInner) -> Handle<Type> {
@@ -72,7 +111,7 @@ struct Builder<'a> {
     module: &'a mut Module,
     function: Function,
     immediates: Value,
-    /// The first word of the base.
+    /// The member of `immediates` at which the base starts.
     grid: u32,
     workgroup_size: [u32; 3],
 }

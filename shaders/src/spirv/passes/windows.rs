@@ -16,7 +16,7 @@ pub(in crate::spirv) fn windows(m: &mut Module, variable: Id, split: Split) -> R
     };
     let block = m.pointee(variable)?;
     let tail = m.part_count(block)?.saturating_sub(1);
-    let windows = declare(m, variable, class, tail, split.count)?;
+    let windows = declare(m, variable, class, split.count)?;
 
     let mut accesses = Accesses::new(m, |id| id == variable)?;
     m.rewrite(|m, inst| {
@@ -56,36 +56,33 @@ pub(in crate::spirv) fn windows(m: &mut Module, variable: Id, split: Split) -> R
     Ok(windows)
 }
 
-/// Declares the windows: like `variable`, but with a runtime-sized array as member `tail`.
-fn declare(
-    m: &mut Module,
-    variable: Id,
-    class: StorageClass,
-    tail: u64,
-    count: u32,
-) -> Result<Vec<Id>> {
-    let copy_decorations = |m: &mut Module, from, to| {
-        let decorations: Vec<_> = m.decorations(from).cloned().collect();
-        decorations.into_iter().for_each(|decoration| m.annotate(to, decoration));
-    };
-    let mut block = m.pointee(variable)?;
-    let array = m.part(block, tail)?.0;
-    if m.declaration(array)?.op() == Op::TypeArray {
-        let open = m.declare(Op::TypeRuntimeArray, None, refs(&[m.part(array, 0)?.0]));
-        m.decorate(
-            open,
-            None,
-            Decoration::ArrayStride,
-            m.number(array, None, Decoration::ArrayStride),
-        );
-        let mut members = m.declaration(block)?.operands.clone();
-        members[tail as usize] = Operand::IdRef(open);
-        let fixed = std::mem::replace(&mut block, m.declare(Op::TypeStruct, None, members));
-        copy_decorations(m, fixed, block);
-    }
+/// Declares the windows: like `variable`, but ending in a runtime-sized array.
+fn declare(m: &mut Module, variable: Id, class: StorageClass, count: u32) -> Result<Vec<Id>> {
+    let block = open_block(m, m.pointee(variable)?)?;
     let windows: Vec<_> = (0..count).map(|_| m.variable(class, block)).collect();
     windows.iter().for_each(|window| copy_decorations(m, variable, *window));
     Ok(windows)
+}
+
+/// A struct like `block`, which ends in an array, but with that array runtime-sized.
+pub(super) fn open_block(m: &mut Module, block: Id) -> Result<Id> {
+    let tail = m.part_count(block)?.saturating_sub(1);
+    let array = m.part(block, tail)?.0;
+    if m.declaration(array)?.op() != Op::TypeArray {
+        return Ok(block);
+    }
+    let open = m.declare(Op::TypeRuntimeArray, None, refs(&[m.part(array, 0)?.0]));
+    m.decorate(open, None, Decoration::ArrayStride, m.number(array, None, Decoration::ArrayStride));
+    let mut members = m.declaration(block)?.operands.clone();
+    members[tail as usize] = Operand::IdRef(open);
+    let opened = m.declare(Op::TypeStruct, None, members);
+    copy_decorations(m, block, opened);
+    Ok(opened)
+}
+
+fn copy_decorations(m: &mut Module, from: Id, to: Id) {
+    let decorations: Vec<_> = m.decorations(from).cloned().collect();
+    decorations.into_iter().for_each(|decoration| m.annotate(to, decoration));
 }
 
 /// Writes a function that does `access` in the right window. An index past the end goes to the last

@@ -1,0 +1,228 @@
+//! Learns what a module doesn't declare, with no device and without running any native code: the
+//! parameters that it loads, and the types of its functions' tensors.
+//!
+//! Its bytecode is interpreted against stand-ins for its imports, which agree to everything and
+//! take notes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use halvik_hal::ElementType;
+use halvik_status::Result;
+use halvik_vm::{
+    Call, Context, Export, Import, List, Module, NativeModule, Object, Parameter, Ref, Value,
+    ValueType,
+};
+use parking_lot::Mutex;
+
+use crate::parameters::{scope, spans};
+
+/// Far longer than a program takes when its imports do nothing, unless it loops on their results.
+const PATIENCE: Duration = Duration::from_millis(500);
+/// Enough for any module's choice of devices by ordinal.
+const DEVICES: i32 = 64;
+/// What every dynamic dimension is in each of two runs. A dimension that differs is dynamic.
+const TRIAL_DIMS: [i64; 2] = [96, 192];
+
+/// A parameter that a module loads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Needed {
+    /// Its scope, of which `""` is the unnamed one.
+    pub scope: String,
+    /// Its name.
+    pub key: String,
+    /// The least length that it must have, in bytes.
+    pub size: u64,
+}
+
+/// The parameters that `module` loads when a context is made, in the order of scope and key.
+pub fn needed_by(module: &Module) -> Result<Vec<Needed>> {
+    if !module.imports().iter().any(|import| import.name().starts_with("io_parameters.")) {
+        return Ok(Vec::new());
+    }
+    let sizes = std::mem::take(&mut Survey::start(module)?.notes.lock().sizes);
+    Ok(sizes.into_iter().map(|((scope, key), size)| Needed { scope, key, size }).collect())
+}
+
+/// A function's name and type, with the shapes of its tensors as far as they can be found.
+pub fn declaration(module: &Module, export: &Export) -> String {
+    let declared = export.attributes().get("iree.abi.declaration");
+    if let Some((_, text)) = declared.and_then(|text| text.split_once('@')) {
+        return text.replace(char::is_control, " ");
+    }
+    // Modules imported from ONNX or PyTorch declare nothing.
+    let types = Survey::start(module).ok().and_then(|mut survey| survey.types(module, export));
+    format!("{}{}", export.name(), types.unwrap_or_else(|| export.signature().to_string()))
+}
+
+type TensorType = (Vec<i64>, ElementType);
+
+#[derive(Default)]
+struct Notes {
+    /// The greatest size that was asked of each scope and key.
+    sizes: BTreeMap<(String, String), u64>,
+    dim: i64,
+}
+
+struct Survey {
+    context: Context,
+    notes: Arc<Mutex<Notes>>,
+}
+
+impl Survey {
+    /// Runs the module's initialiser.
+    fn start(module: &Module) -> Result<Self> {
+        let mut providers = BTreeMap::<&str, Vec<(&str, &Import)>>::new();
+        for import in module.imports() {
+            let (provider, local) = import.name().split_once('.').unwrap_or_default();
+            providers.entry(provider).or_default().push((local, import));
+        }
+        let (mut context, notes) = (Context::new(), Arc::<Mutex<Notes>>::default());
+        for (provider, imports) in providers {
+            let mut stand_in = NativeModule::<Arc<Mutex<Notes>>>::builder(provider, u32::MAX);
+            for (local, import) in imports {
+                let (name, signature) = (import.name().to_owned(), import.signature().clone());
+                stand_in =
+                    stand_in.function(local, import.signature().as_str(), move |notes, call| {
+                        answer(&name, signature.results(), &mut notes.lock(), call)
+                    });
+            }
+            context.add_native(&stand_in.build()?, notes.clone());
+        }
+        context.set_deadline(Some(Instant::now() + PATIENCE));
+        context.add_module(module)?;
+        Ok(Self { context, notes })
+    }
+
+    /// `(arguments) -> (results)`.
+    fn types(&mut self, module: &Module, export: &Export) -> Option<String> {
+        let kind = |parameter: &Parameter| match parameter {
+            Parameter::Value(kind) => Some(*kind),
+            Parameter::Span(_) => None,
+        };
+        let (signature, name) =
+            (export.signature(), format!("{}.{}", module.name(), export.name()));
+        let parameters: Vec<_> = signature.parameters().iter().map(kind).collect::<Option<_>>()?;
+        let function = self.context.function(&name).ok()?;
+        let [first, second] = TRIAL_DIMS.map(|dim| {
+            self.notes.lock().dim = dim;
+            let argument = |&kind: &ValueType| agreeable("hal.buffer_view.create", kind, dim);
+            let mut values: Vec<_> = parameters.iter().map(argument).collect();
+            self.context.set_deadline(Some(Instant::now() + PATIENCE));
+            // Arguments are checked first, so even a call that fails has told their types.
+            values.extend(self.context.call(&function, &values).unwrap_or_default());
+            values.iter().map(|it| it.downcast::<View>()?.0.lock().clone()).collect::<Vec<_>>()
+        });
+        let describe =
+            |(index, kind): (usize, &ValueType)| match (first.get(index), second.get(index)) {
+                (Some(Some((dims, element_type))), Some(Some((other, _)))) => {
+                    let dim =
+                        |(a, b): (&i64, &i64)| if a == b { format!("{a}x") } else { "?x".into() };
+                    format!(
+                        "tensor<{}{element_type}>",
+                        dims.iter().zip(other).map(dim).collect::<String>()
+                    )
+                }
+                _ => kind.to_string(),
+            };
+        let all: Vec<_> =
+            parameters.iter().chain(signature.results()).enumerate().map(describe).collect();
+        let (arguments, results) = all.split_at(parameters.len());
+        Some(format!("({}) -> ({})", arguments.join(", "), results.join(", ")))
+    }
+}
+
+fn answer(name: &str, results: &[ValueType], notes: &mut Notes, call: &mut Call<'_>) -> Result<()> {
+    let skip = |call: &mut Call<'_>, count: usize| (0..count).for_each(|_| drop(call.value()));
+    let tensor_type = |call: &mut Call<'_>| {
+        let (element_type, _encoding) = (ElementType::from_code(call.u32()), call.u32());
+        Some(((0..call.count()).map(|_| call.i64()).collect(), element_type))
+    };
+    match name {
+        "hal.buffer_view.assert" => {
+            let (View(known), _message) = (call.get()?, call.reference());
+            *known.lock() = tensor_type(call);
+        }
+        "hal.buffer_view.create" => {
+            skip(call, 3);
+            let view = View(Mutex::new(tensor_type(call)));
+            call.push(view);
+        }
+        "io_parameters.load" | "io_parameters.gather" | "io_parameters.scatter" => {
+            // How many arguments come before the scope, and how many between it and the tables.
+            let (before, between) = match name {
+                "io_parameters.load" => (4, 3),
+                "io_parameters.gather" => (4, 1),
+                _ => (5, 0),
+            };
+            skip(call, before);
+            let scope = scope(call)?;
+            skip(call, between);
+            let spans = spans(call)?;
+            if !results.is_empty() {
+                call.push(List::from(vec![Value::from(Nothing::<0>); spans.len()]));
+            }
+            for span in spans {
+                let size = notes.sizes.entry((scope.clone(), span.key)).or_default();
+                *size = span.offset.saturating_add(span.length).max(*size);
+            }
+        }
+        _ => results.iter().for_each(|&kind| call.push(agreeable(name, kind, notes.dim))),
+    }
+    Ok(())
+}
+
+/// The result that lets a program go on. What would depend on its data is `dim`.
+fn agreeable(name: &str, kind: ValueType, dim: i64) -> Value {
+    let number = match name {
+        "hal.devices.count" => DEVICES.into(),
+        "hal.device.query.i64" => 1,
+        "hal.buffer_view.dim" | "hal.buffer_view.create" | "hal.buffer.load" => dim,
+        _ => 0,
+    };
+    match kind {
+        ValueType::I32 => (number as i32).into(),
+        ValueType::I64 => number.into(),
+        ValueType::F32 => 0_f32.into(),
+        ValueType::F64 => 0_f64.into(),
+        ValueType::Ref => match name.split('.').collect::<Vec<_>>()[..] {
+            ["hal", "buffer_view", "create"] => Ref::new(View::default()),
+            ["hal", "devices", _] | ["hal", "allocator", "select"] => Ref::new(Nothing::<1>),
+            ["hal", "device", "allocator"] => Ref::new(Nothing::<2>),
+            ["hal", "command_buffer", _] => Ref::new(Nothing::<3>),
+            ["hal", "executable", _] => Ref::new(Nothing::<4>),
+            ["hal", "fence", _] => Ref::new(Nothing::<5>),
+            ["hal", "ex", "file", _] => Ref::new(Nothing::<6>),
+            ["hal", "channel", _] => Ref::new(Nothing::<7>),
+            ["hal", ..] => Ref::new(Nothing::<0>),
+            _ => Ref::NULL,
+        }
+        .into(),
+    }
+}
+
+/// A tensor that has only the type that the program gave it or demanded of it.
+#[derive(Default)]
+struct View(Mutex<Option<TensorType>>);
+
+impl Object for View {
+    const TYPE_NAME: &'static str = "hal.buffer_view";
+}
+
+/// An object that has only a type's name, since the VM checks that when it stores one.
+struct Nothing<const TYPE: usize>;
+
+impl<const TYPE: usize> Object for Nothing<TYPE> {
+    const TYPE_NAME: &'static str = [
+        "hal.buffer",
+        "hal.device",
+        "hal.allocator",
+        "hal.command_buffer",
+        "hal.executable",
+        "hal.fence",
+        "hal.file",
+        "hal.channel",
+    ][TYPE];
+}

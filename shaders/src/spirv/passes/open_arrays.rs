@@ -1,0 +1,42 @@
+//! Makes the array that ends a storage buffer runtime-sized.
+//!
+//! IREE's compiler gives it the length of the kernel's view, which a dispatch need not fill. Vulkan
+//! allows a shorter binding, but wgpu refuses one that is shorter than its type.
+
+use std::collections::HashSet;
+
+use halvik_status::Result;
+use rspirv::dr::{Instruction, Operand};
+use rspirv::spirv::{Op, StorageClass};
+
+use super::windows::open_block;
+use crate::spirv::module::{Module, Parts};
+
+pub(in crate::spirv) fn open_arrays(m: &mut Module) -> Result<()> {
+    // Only a chain that reaches an element has a type that doesn't depend on the length.
+    let to_element = |inst: &Instruction| {
+        matches!(inst.op(), Op::AccessChain | Op::InBoundsAccessChain) && inst.operands.len() > 2
+    };
+    let used_whole: HashSet<_> =
+        m.code().filter(|inst| !to_element(inst)).flat_map(|inst| inst.ids()).collect();
+    for (variable, class) in m.variables() {
+        if class != StorageClass::StorageBuffer || used_whole.contains(&variable) {
+            continue;
+        }
+        let block = m.pointee(variable)?;
+        if m.declaration(block)?.op() != Op::TypeStruct
+            || m.tail(block)?.is_none_or(|tail| tail.runtime_sized)
+        {
+            continue;
+        }
+        let open = open_block(m, block)?;
+        let ty = m.pointer(class, open);
+        // Declared again at the end, after its new type.
+        m.raw.types_global_values.retain(|inst| inst.result_id != Some(variable));
+        let operands = vec![Operand::StorageClass(class)];
+        let declaration = Instruction::new(Op::Variable, Some(ty), Some(variable), operands);
+        m.raw.types_global_values.push(declaration);
+        m.reindex();
+    }
+    Ok(())
+}
