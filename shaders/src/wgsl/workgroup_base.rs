@@ -74,8 +74,8 @@ fn extend(
         })
     };
     let called = module.functions.iter().map(|(_, function)| function);
-    let mut functions = called.chain([&module.entry_points[0].function]);
-    if !members.iter().all(is_word) || functions.any(loads_whole) {
+    let is_loaded_whole = called.chain([&module.entry_points[0].function]).any(loads_whole);
+    if is_loaded_whole || !members.iter().all(is_word) {
         return None;
     }
     let (mut members, words) = (members.clone(), constant_count + GRID_WORDS);
