@@ -1,4 +1,4 @@
-"""Checks and times real models beside IREE's runtime, and WGSL kernels beside Vulkan."""
+"""Checks and times calls and models beside IREE's runtime, and WGSL kernels beside Vulkan."""
 
 import argparse
 import os
@@ -6,7 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bench import rows
+from bench import calls, chart, jit, report, rows, scaling, start_up
+from bench.folder import BenchError, Model
 
 
 def main() -> None:
@@ -21,10 +22,11 @@ def main() -> None:
         "--models",
         type=Path,
         metavar="DIR",
-        help="use DIR/MODEL/{cpu.vmfb,vulkan.vmfb,in0.npy,...,expected.npy} and build none",
+        help="take the models from DIR/MODEL/{cpu.vmfb,vulkan.vmfb,in0.npy,...,expected.npy}",
     )
     parser.add_argument("--rounds", type=int, default=5, help="turns for each runtime (default 5)")
     parser.add_argument("--check-only", action="store_true", help="check answers, time nothing")
+    parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the ratios to IREE")
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
@@ -35,41 +37,49 @@ def main() -> None:
     except ValueError as error:
         parser.error(str(error))
 
-    # Only now, so that `--help` works before the benchmark's packages are installed.
-    from bench import jit, measure, models, report
-
-    halvik, cache = Path(os.environ["HALVIK_BIN"]), Path(os.environ["HALVIK_CACHE"]) / "models"
-    chosen = [row for row in rows.ROWS if row.name in names]
-    kernels = [name for name in rows.KERNELS if f"kernels/{name}" in names]
-    needed = [row.model for row in chosen] + ["minilm"] * (rows.START_UP in names)
-    rounds = 0 if options.check_only else options.rounds
-    missed = []
     try:
-        built = {
-            name: models.Model(options.models / name)
-            if options.models
-            else models.cached(name, cache)
-            for name in dict.fromkeys(needed)
-        }
-        if chosen:
-            report.accuracy({r.name: measure.check(r, built[r.model], halvik) for r in chosen})
-        if chosen and rounds:
-            results = []
-            for row in chosen:
-                print(f"timing {row.name}", file=sys.stderr)
-                results.append(measure.compare(row, built[row.model], halvik, rounds))
-            report.speed(results, rounds)
-            missed += [result.row.name for result in results if result.missed]
-        if rows.START_UP in names:
-            missed += jit.start_up(built["minilm"], halvik, rounds)
-        if kernels:
-            missed += jit.kernels(kernels, halvik, rounds)
-    except (measure.BenchError, subprocess.CalledProcessError, OSError) as error:
+        lines = measure(
+            names, options.models, 0 if options.check_only else options.rounds, options.chart
+        )
+    except (BenchError, subprocess.CalledProcessError, OSError) as error:
         sys.exit(f"error: {error}")
-    if rounds:
-        report.hardware()
-    if missed:
-        sys.exit(f"error: the target was missed on {', '.join(missed)}")
+    if lines:
+        report.setting()
+    if missed := [line.name for line in lines if line.missed]:
+        sys.exit(f"error: the target was missed on {'; '.join(missed)}")
+
+
+def measure(
+    names: list[str], given: Path | None, rounds: int, svg: Path | None
+) -> list[report.Ratio]:
+    halvik = Path(os.environ["HALVIK_BIN"])
+    chosen = [row for row in rows.ROWS if row.name in names]
+    start_ups = [row for row in rows.START_UPS if row.name in names]
+    works = [row.work for row in chosen] + [row.work for row in start_ups]
+    works += scaling.CROWDED_WORK * (rows.CROWDING in names)
+    models = {it: find(it, given) for it in dict.fromkeys(works) if it not in rows.QUEUE_WORK}
+
+    calls.accuracy(chosen, models, halvik)
+    lines = calls.speed(chosen, models, rounds) if rounds else []
+    lines += start_up.run(start_ups, models, halvik, rounds)
+    if svg and lines:
+        chart.write(svg, lines)
+    if kernels := [name for name in rows.KERNELS if f"kernels/{name}" in names]:
+        lines += jit.run(kernels, halvik, rounds)
+    if rounds and rows.GROWTH in names:
+        lines += scaling.growth(halvik)
+    if rounds and rows.CROWDING in names:
+        lines += scaling.crowding(models, rounds)
+    return lines
+
+
+def find(work: str, given: Path | None) -> Model:
+    if given and work in rows.MODELS:
+        return Model(given / work)
+    # Only now, so that `--help` works before the packages that build models are installed.
+    from bench import models
+
+    return models.cached(work, Path(os.environ["HALVIK_CACHE"]) / "models")
 
 
 if __name__ == "__main__":

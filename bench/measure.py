@@ -7,21 +7,17 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
-from bench.models import TOOLS, Model
+from bench.folder import BenchError, Model
 from bench.rows import Row
 
-TOLERANCE = 2e-3
-PATIENCE_S = 60
+PATIENCE_S = 120
 PLUGINS = {"cpu": "halvik_driver_cpu", "vulkan": "halvik_driver_wgpu"}
-PEER = [sys.executable, "-m", "bench.peer"]
-
-
-class BenchError(Exception):
-    """A runtime failed, or gave a wrong answer."""
+PEER = "iree.runtime"
 
 
 class HangError(BenchError):
@@ -30,55 +26,66 @@ class HangError(BenchError):
 
 @dataclass
 class Timing:
-    """One runtime's calls, over all rounds."""
+    """One runtime's steps, over all rounds. Each round is a process of its own."""
 
-    device: str = ""
+    runtime: str
+    row: Row
+    model: Model | None
+    flags: tuple[str, ...] = ()
     samples_ns: list[int] = field(default_factory=list)
     cpu_ns: int = 0
+    wall_ns: int = 0
 
-    def add_round(self, command: list[str], iterations: int) -> "Timing":
-        counts = [f"--iterations={iterations}", f"--warmup={max(1, iterations // 5)}"]
+    def add_round(self) -> "Timing":
+        command = [sys.executable, "-m", "bench.worker", self.runtime, self.row.work]
+        command += [self.row.device, *self.flags]
+        command += [f"--folder={self.model.folder}"] if self.model else []
         try:
-            report = json.loads(output([*command, *counts]))
+            report = json.loads(output(command))
         except HangError as error:
-            if command[: len(PEER)] != PEER:
+            if self.runtime != PEER:
                 raise
             # The peer is not under test: one hang of its own should not cost the whole run.
             print(f"warning: {error}; trying once more", file=sys.stderr)
-            report = json.loads(output([*command, *counts]))
-        self.device = report["device"]
+            report = json.loads(output(command))
         self.samples_ns += report["samples_ns"]
         self.cpu_ns += report["cpu_ns"]
+        self.wall_ns += report["wall_ns"]
         return self
 
-    def milliseconds(self, percentile: float = 50) -> float:
-        return float(np.percentile(self.samples_ns, percentile)) / 1e6
+    def seconds(self, percentile: float = 50) -> float:
+        return float(np.percentile(self.samples_ns, percentile)) / 1e9
 
     @property
-    def busy_cores(self) -> float:
-        return self.cpu_ns / sum(self.samples_ns)
-
-
-@dataclass(frozen=True)
-class Comparison:
-    row: Row
-    ours: Timing
-    peer: Timing
-    peer_flags: list[str]
+    def cpu_seconds(self) -> float:
+        """What a step costs in all of the process's threads."""
+        return self.cpu_ns / len(self.samples_ns) / 1e9
 
     @property
-    def ratio(self) -> float:
-        return self.ours.milliseconds() / self.peer.milliseconds()
-
-    @property
-    def missed(self) -> bool:
-        return self.row.at_most is not None and self.ratio > self.row.at_most
+    def steps_a_second(self) -> float:
+        return len(self.samples_ns) / self.wall_ns * 1e9
 
 
 def usable_cpus() -> list[int]:
     if sys.platform == "linux":
         return sorted(os.sched_getaffinity(0))
     return list(range(os.cpu_count() or 1))
+
+
+def peer_program() -> Path:
+    """`iree-run-module` itself, without the Python script that usually starts it."""
+    spec = find_spec("iree._runtime_libs")
+    if spec is None or spec.origin is None:
+        raise BenchError("iree-base-runtime is not installed; run `cargo xtask bench`")
+    return Path(spec.origin).with_name("iree-run-module")
+
+
+def run_once(runner: list[str], model: Model, target: str) -> tuple[float, str]:
+    """Runs a command and checks its answer. Returns the answer's error, and what it printed."""
+    with tempfile.TemporaryDirectory() as scratch:
+        result = Path(scratch) / "result.npy"
+        printed = output([*runner, *model.flags(target), f"--output=@{result}"])
+        return model.check(np.load(result), f"{shlex.join(runner)} on {model.folder}"), printed
 
 
 def check(row: Row, model: Model, halvik: Path) -> dict[str, float]:
@@ -88,64 +95,33 @@ def check(row: Row, model: Model, halvik: Path) -> dict[str, float]:
     runners = {
         "built in": [str(halvik), "run"],
         "plugin": [str(halvik), "run", f"--plugin={plugin}"],
-        "IREE": [str(TOOLS / "iree-run-module")],
     }
-    expected = np.load(model.expected)
-    errors = {}
-    for way, runner in runners.items():
-        with tempfile.TemporaryDirectory() as scratch:
-            result = Path(scratch) / "result.npy"
-            output([*runner, *_call(row, model), f"--output=@{result}"])
-            found = np.load(result)
-        if (found.dtype, found.shape) != (expected.dtype, expected.shape):
-            raise BenchError(
-                f"{row.name} ({way}) gave {found.dtype}{found.shape}, "
-                f"expected {expected.dtype}{expected.shape}"
-            )
-        errors[way] = float(np.abs(found - expected).max())
-        if not errors[way] <= TOLERANCE:  # So written that NaN fails.
-            raise BenchError(
-                f"{row.name} ({way}) is {errors[way]:.2g} from ONNX Runtime's answer, "
-                f"expected at most {TOLERANCE}"
-            )
-    return errors
+    return {
+        way: run_once([*runner, f"--device={row.device}"], model, row.target)[0]
+        for way, runner in runners.items()
+    }
 
 
-def compare(row: Row, model: Model, halvik: Path, rounds: int) -> Comparison:
-    """Times both runtimes in turns, so that a change in the machine's speed reaches both."""
-    call = _call(row, model)
-    peer_flags = min(
-        _peer_settings(row.device),
-        key=lambda flags: Timing().add_round([*PEER, *call, *flags], row.iterations).milliseconds(),
-    )
-    result = Comparison(row, Timing(), Timing(), peer_flags)
-    turns = [
-        (result.ours, [str(halvik), "bench", "--format=json", *call]),
-        (result.peer, [*PEER, *call, *peer_flags]),
-    ]
-    for _ in range(rounds):
-        for timing, command in turns:
-            timing.add_round(command, row.iterations)
-        turns.reverse()
-    return result
+def compare(row: Row, model: Model | None, rounds: int) -> tuple[Timing, Timing]:
+    """Our timing and the peer's."""
+    flags: tuple[str, ...] = ()
+    if row.device == "local-task":
+        # The peer has a worker for each physical core, and we have one for each CPU. It competes
+        # with whichever suits it.
+        every_cpu = (f"--task_topology_cpu_ids={','.join(map(str, usable_cpus()))}",)
+        flags = min(
+            flags, every_cpu, key=lambda it: Timing(PEER, row, model, it).add_round().seconds()
+        )
+    ours, peer = Timing("halvik", row, model), Timing(PEER, row, model, flags)
+    take_turns([ours, peer], rounds)
+    return ours, peer
 
 
-def _peer_settings(device: str) -> list[list[str]]:
-    """The settings that the peer is tried with; it competes with its fastest."""
-    workers: list[list[str]] = [[]]
-    if device == "local-task":
-        # By default it has a worker for each physical core, and they sleep as soon as they idle.
-        every_cpu = f"--task_topology_cpu_ids={','.join(map(str, usable_cpus()))}"
-        workers += [[every_cpu], [every_cpu, "--task_worker_spin_us=50"]]
-    return [[*flags, *pool] for flags in workers for pool in ([], ["--device_allocator=caching"])]
-
-
-def _call(row: Row, model: Model) -> list[str]:
-    inputs = [f"--input=@{path}" for path in model.inputs]
-    if model.weights.exists():
-        inputs.append(f"--parameters=model={model.weights}")
-    module = model.module(row.target)
-    return [f"--module={module}", f"--device={row.device}", "--function=main", *inputs]
+def take_turns(timings: list[Timing], rounds: int) -> None:
+    """In turns, so that a change in the machine's speed reaches them all."""
+    for number in range(rounds):
+        for timing in timings[:: -1 if number % 2 else 1]:
+            timing.add_round()
 
 
 def output(command: list[str]) -> str:

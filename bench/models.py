@@ -1,16 +1,10 @@
-"""Builds the benchmark's models, and keeps them for the next run.
-
-A model's folder holds `cpu.vmfb` and `vulkan.vmfb`, which export `main`; its arguments, `in0.npy`
-and onwards; and `expected.npy`, which is ONNX Runtime's answer. Weights that the modules don't
-hold are in `params.irpa`, for the scope `model`.
-"""
+"""Builds the benchmark's models and small programs, and keeps them for the next run."""
 
 import hashlib
-import itertools
+import inspect
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
@@ -18,7 +12,8 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from bench import graphs
+from bench import graphs, programs
+from bench.folder import Model
 
 TOOLS = Path(sys.executable).parent
 
@@ -47,30 +42,10 @@ RECIPES = {
 EXTERNAL_WEIGHTS = {"distilgpt2"}
 
 
-@dataclass(frozen=True)
-class Model:
-    folder: Path
-
-    def module(self, target: str) -> Path:
-        return self.folder / f"{target}.vmfb"
-
-    @property
-    def inputs(self) -> list[Path]:
-        paths = (self.folder / f"in{number}.npy" for number in itertools.count())
-        return list(itertools.takewhile(Path.exists, paths))
-
-    @property
-    def weights(self) -> Path:
-        return self.folder / "params.irpa"
-
-    @property
-    def expected(self) -> Path:
-        return self.folder / "expected.npy"
-
-
 def cached(name: str, cache: Path) -> Model:
     """The model, built now unless this code, compiler and CPU have built it before."""
-    key = hashlib.sha256(Path(__file__).read_bytes() + Path(graphs.__file__).read_bytes())
+    maker = programs if name in programs.PROGRAMS else graphs
+    key = hashlib.sha256(Path(__file__).read_bytes() + inspect.getsource(maker).encode())
     key.update(version("iree-base-compiler").encode())
     key.update(subprocess.check_output([TOOLS / "iree-cpuinfo"]))
     folder = cache / f"{name}-{key.hexdigest()[:16]}"
@@ -83,24 +58,30 @@ def cached(name: str, cache: Path) -> Model:
 
 
 def _build(name: str, scratch: Path) -> Model:
-    make, own_flags = RECIPES[name]
-    network, feeds = make(np.random.default_rng(18))
-    network.graph.name = "main"
-    source, mlir = scratch / "network.onnx", scratch / "network.mlir"
-    onnx.save(network, source)
-
-    model = Model(scratch / name)
+    model, mlir, random = Model(scratch / name), scratch / "source.mlir", np.random.default_rng(18)
     model.folder.mkdir()
-    for number, argument in enumerate(network.graph.input):
-        np.save(model.folder / f"in{number}.npy", feeds[argument.name])
+    if name in programs.PROGRAMS:
+        source, inputs, expected = programs.PROGRAMS[name](random)
+        mlir.write_text(source)
+        model.save(inputs, expected)
+    else:
+        _import_network(name, model, mlir, random)
+    own_flags = RECIPES[name][1] if name in RECIPES else {}
+    for target, usual_flags in TARGETS.items():
+        flags = [*usual_flags, *own_flags.get(target, [])]
+        subprocess.check_call([TOOLS / "iree-compile", mlir, *flags, "-o", model.module(target)])
+    return model
+
+
+def _import_network(name: str, model: Model, mlir: Path, random: np.random.Generator) -> None:
+    network, feeds = RECIPES[name][0](random)
+    network.graph.name = "main"
+    source = mlir.with_suffix(".onnx")
+    onnx.save(network, source)
     reference = onnxruntime.InferenceSession(source, providers=["CPUExecutionProvider"])
-    np.save(model.expected, reference.run(None, feeds)[0])
+    model.save([feeds[it.name] for it in network.graph.input], reference.run(None, feeds)[0])
 
     how = ["--opset-version=17"]
     if name in EXTERNAL_WEIGHTS:
         how = ["--externalize-params", "--params-scope=model", f"--save-params-to={model.weights}"]
     subprocess.check_call([TOOLS / "iree-import-onnx", source, *how, "-o", mlir])
-    for target, usual_flags in TARGETS.items():
-        flags = [*usual_flags, *own_flags.get(target, [])]
-        subprocess.check_call([TOOLS / "iree-compile", mlir, *flags, "-o", model.module(target)])
-    return model

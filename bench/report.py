@@ -2,55 +2,72 @@
 
 import platform
 import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
-from bench.measure import TOLERANCE, Comparison, usable_cpus
+from bench.measure import usable_cpus
 
 
-def accuracy(errors: dict[str, dict[str, float]]) -> None:
-    print(f"\nLargest difference from ONNX Runtime's answer (at most {TOLERANCE}):\n")
-    table(
-        [
-            {"Row": name} | {way: f"{error:.1e}" for way, error in ways.items()}
-            for name, ways in errors.items()
-        ]
-    )
+def duration(seconds: float) -> str:
+    scale, unit = (1e6, "µs") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
+    return f"{seconds * scale:.3g} {unit}" if seconds * scale < 999.5 else f"1000 {unit}"
 
 
-def speed(results: list[Comparison], rounds: int) -> None:
-    print(f"\nMilliseconds a call, over {rounds} rounds in turns. Pairs are Halvik / IREE.\n")
-    table([_cells(result) for result in results])
-    print(f"\nPeer: iree-base-runtime {version('iree-base-runtime')}, with its fastest settings.\n")
-    for result in results:
-        settings = " ".join(result.peer_flags) or "its defaults"
-        print(f"- {result.row.name}: Halvik on {result.ours.device}; IREE with {settings}")
+def mebibytes(count: float) -> str:
+    return f"{count / 2**20:.0f} MiB"
 
 
-def hardware() -> None:
-    print(f"\nHardware: {_processor()}, {len(usable_cpus())} CPUs, {platform.system()}.")
+@dataclass(frozen=True)
+class Ratio:
+    """Our figure beside another's. Less is better."""
+
+    name: str
+    ours: float
+    other: float
+    at_most: float | None
+    more: dict[str, str] = field(default_factory=dict)
+    show: Callable[[float], str] = duration
+
+    @property
+    def value(self) -> float:
+        return self.ours / self.other
+
+    @property
+    def missed(self) -> bool:
+        return self.at_most is not None and self.value > self.at_most
 
 
-def _cells(result: Comparison) -> dict[str, str]:
-    ours, peer, at_most = result.ours, result.peer, result.row.at_most
-    verdict = "MISSED" if result.missed else "met"
-    return {
-        "Row": result.row.name,
-        "Halvik median": f"{ours.milliseconds():.2f}",
-        "IREE median": f"{peer.milliseconds():.2f}",
-        "Ratio": f"{result.ratio:.2f}",
-        "Target": "none" if at_most is None else f"{at_most:.2f} {verdict}",
-        "p99": f"{ours.milliseconds(99):.2f} / {peer.milliseconds(99):.2f}",
-        "Busy cores": f"{ours.busy_cores:.2f} / {peer.busy_cores:.2f}",
-    }
+def ratios(caption: str, lines: list[Ratio], sides: tuple[str, str]) -> list[Ratio]:
+    def cells(line: Ratio) -> dict[str, str]:
+        verdict = " MISSED" if line.missed else ""
+        return {
+            "Row": line.name,
+            sides[0]: line.show(line.ours),
+            sides[1]: line.show(line.other),
+            "Ratio": f"{line.value:.2f}",
+            "At most": "" if line.at_most is None else f"{line.at_most}{verdict}",
+        } | line.more
+
+    table(caption, [cells(line) for line in lines])
+    return lines
 
 
-def table(rows: list[dict[str, str]]) -> None:
+def table(caption: str, rows: list[dict[str, str]]) -> None:
+    if not rows:
+        return
+    print(f"\n{caption}\n")
     widths = {title: max(len(title), *(len(row[title]) for row in rows)) for title in rows[0]}
     heading = {title: title for title in widths}
     rule = {title: "-" * width for title, width in widths.items()}
     for row in (heading, rule, *rows):
         print("|", " | ".join(row[title].ljust(width) for title, width in widths.items()), "|")
+
+
+def setting() -> None:
+    print(f"\nHardware: {_processor()}, {len(usable_cpus())} CPUs, {platform.system()}.")
+    print(f"Peer: iree-base-runtime {version('iree-base-runtime')}.")
 
 
 def _processor() -> str:

@@ -1,4 +1,4 @@
-"""What is measured. To measure something more, add a row."""
+"""What is measured, and the targets for our figure over the peer's. To measure more, add a row."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,14 +6,15 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Row:
-    model: str  # A key of `models.RECIPES`.
+    """Python calls, made in the same way on both runtimes."""
+
+    work: str  # A model, a small program, or one of `QUEUE_WORK`.
     device: str
-    iterations: int  # Timed calls in each round: about a second's worth.
-    at_most: float | None = None  # The target for our time over the peer's.
+    at_most: float | None = None
 
     @property
     def name(self) -> str:
-        return f"{self.model}/{self.device}"
+        return f"{self.work}/{self.device}"
 
     @property
     def target(self) -> str:
@@ -21,21 +22,59 @@ class Row:
         return "cpu" if self.device.startswith("local-") else "vulkan"
 
 
-ROWS = [
-    Row("minilm", "local-task", iterations=60, at_most=1.15),
-    Row("minilm", "local-sync", iterations=30),
-    Row("minilm", "vulkan", iterations=3),
-    Row("resnet18", "local-task", iterations=30, at_most=1.15),
-    Row("resnet18", "local-sync", iterations=15),
-    Row("distilgpt2", "local-task", iterations=8, at_most=1.15),
-    Row("distilgpt2", "local-sync", iterations=4),
-]
+@dataclass(frozen=True)
+class StartUp:
+    """A model on `local-task`, from the start of a process to its result."""
 
+    work: str
+    target: str  # The peer runs a Vulkan-target module on Vulkan.
+    time_at_most: float
+    memory_at_most: float
+
+    @property
+    def name(self) -> str:
+        return f"{self.work}/{'start-up' if self.target == 'cpu' else 'jit-start-up'}"
+
+
+MODELS = ["minilm", "resnet18", "distilgpt2"]
+# Work that needs no module.
+QUEUE_WORK = ["copy-64B", "alloca-1MiB", "copy-64MiB"]
+
+ROWS = [
+    Row("multiply-4", "local-task", 0.25),
+    Row("multiply-4", "local-sync", 0.4),
+    Row("copy-64B", "local-task", 0.2),
+    Row("alloca-1MiB", "local-task", 0.2),
+    Row("100-matmuls-16", "local-task", 0.5),
+    Row("24-matmuls-128", "local-task", 0.95),
+    Row("copy-64MiB", "local-task", 1.0),
+    Row("minilm", "local-task", 0.95),
+    Row("resnet18", "local-task", 1.0),
+    Row("distilgpt2", "local-task", 1.0),
+    *(Row(model, "local-sync") for model in MODELS),
+    Row("multiply-4", "vulkan", 0.25),
+    Row("100-matmuls-16", "vulkan", 0.8),
+    Row("4-matmuls-512", "vulkan", 1.05),
+    Row("copy-64MiB", "vulkan", 1.05),
+    Row("minilm", "vulkan"),
+]
+START_UPS = [
+    StartUp("minilm", "cpu", 1.05, 1.1),
+    StartUp("resnet18", "cpu", 1.05, 1.1),
+    StartUp("distilgpt2", "cpu", 0.6, 1.05),
+    StartUp("minilm", "vulkan", 0.33, 1.0),
+]
 # WGSL kernels, on the CPU driver beside Vulkan. `kernels/src/cases.rs` says what each runs on.
 KERNELS = sorted(path.stem for path in Path(__file__).with_name("kernels").glob("wgsl/*.wgsl"))
-# Vulkan-target MiniLM on the CPU driver, from the start of a process to its result.
-START_UP = "minilm/start-up"
-NAMES = [*(row.name for row in ROWS), START_UP, *(f"kernels/{name}" for name in KERNELS)]
+GROWTH, CROWDING = "scaling/growth", "scaling/crowding"
+
+NAMES = [
+    *(row.name for row in ROWS),
+    *(row.name for row in START_UPS),
+    *(f"kernels/{name}" for name in KERNELS),
+    GROWTH,
+    CROWDING,
+]
 
 
 def select(words: list[str]) -> list[str]:

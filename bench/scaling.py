@@ -1,0 +1,58 @@
+"""How our cost grows with the amount of work, and what crowding does to the task pool."""
+
+import json
+import subprocess
+import sys
+from itertools import pairwise
+from pathlib import Path
+
+from bench import measure, report
+from bench.folder import Model
+from bench.measure import Timing
+from bench.report import Ratio
+from bench.rows import Row
+
+# Larger amounts leave the caches, so ten times the work may cost somewhat over ten times as much.
+TENFOLD_AT_MOST = 20
+CROWDED_WORK = ["24-matmuls-128", "minilm"]
+
+
+def growth(halvik: Path) -> list[Ratio]:
+    print("running scaling/growth", file=sys.stderr)
+    printed = measure.output([str(halvik.with_stem("halvik-bench-growth"))])
+    lines = []
+    for result in map(json.loads, printed.splitlines()):
+        steps = pairwise(zip(result["counts"], result["seconds"], strict=True))
+        for (_, fewer), (count, more) in steps:
+            lines.append(Ratio(f"{count:,} {result['name']}", more, fewer, TENFOLD_AT_MOST))
+    return report.ratios("Ten times the work, on local-task:", lines, ("Time", "For a tenth"))
+
+
+def crowding(models: dict[str, Model], rounds: int) -> list[Ratio]:
+    cores, lines = len(measure.usable_cpus()), []
+    for work in CROWDED_WORK:
+        print(f"running scaling/crowding with {work}", file=sys.stderr)
+
+        def timing(device: str, *flags: str, work: str = work) -> Timing:
+            return Timing("halvik", Row(work, device), models[work], flags)
+
+        alone, beside_busy = timing("local-task"), timing("local-task")
+        # For each: what is crowded, and how much longer than `alone` it may take for a call.
+        others = {
+            f"{4 * cores} workers": (timing(f"local-task?workers={4 * cores}"), 1.5),
+            "64 workers": (timing("local-task?workers=64"), 2.0),
+            f"{cores} contexts on threads": (timing("local-task", f"--threads={cores}"), 1.25),
+        }
+        measure.take_turns([alone, *(it for it, _ in others.values())], rounds)
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as neighbour:
+            try:
+                measure.take_turns([beside_busy], rounds)
+            finally:
+                neighbour.kill()
+        # The limit is the loss of one core, and a quarter more.
+        others["a busy neighbour"] = (beside_busy, 1.25 * cores / max(cores - 1, 0.5))
+        lines += [
+            Ratio(f"{work}, {name}", 1 / it.steps_a_second, 1 / alone.steps_a_second, at_most)
+            for name, (it, at_most) in others.items()
+        ]
+    return report.ratios("Mean time for each call, on local-task:", lines, ("Crowded", "Alone"))
