@@ -55,7 +55,8 @@ impl Executable {
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let index = self.0.by_name.get(name).ok_or_else(|| {
             let names: Vec<_> = self.kernels().iter().map(|kernel| kernel.name.as_str()).collect();
-            error!(NotFound, "the executable has no kernel {name:?}; it has {names:?}")
+            let hint = halvik_status::did_you_mean(name, names.iter().copied());
+            error!(NotFound, "the executable has no kernel {name:?}; it has {names:?}{hint}")
         })?;
         self.kernel_at(*index as usize)
     }

@@ -92,8 +92,9 @@ impl Registry {
             let names: Vec<_> =
                 self.drivers().iter().map(|it| it.driver.name().to_owned()).collect();
             let problems: String = self.problems().iter().map(|it| format!("\n  {it}")).collect();
+            let hint = halvik_status::did_you_mean(name, names.iter().map(String::as_str));
             let names = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
-            error!(NotFound, "unknown driver {name:?}; available drivers: {names}{problems}")
+            error!(NotFound, "unknown driver {name:?}; available drivers: {names}{hint}{problems}")
         })
     }
 

@@ -6,12 +6,14 @@
 #![forbid(unsafe_code)]
 
 mod code;
+mod suggestion;
 
 use std::any::Any;
 use std::sync::Arc;
 use std::{fmt, io};
 
 pub use code::Code;
+pub use suggestion::did_you_mean;
 
 /// A result whose error is Halvik's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;

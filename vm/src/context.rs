@@ -109,8 +109,15 @@ impl Context {
             .or_else(|| programs().find_map(|provider| self.find(&provider, name)))
             .ok_or_else(|| {
                 let names = programs().flat_map(|provider| provider.exports).map(Export::name);
-                let names = some_of(names.filter(|name| !matches!(*name, "__init" | "__deinit")));
-                error!(NotFound, "there is no function named {name:?}; the functions are: {names}")
+                let names: Vec<_> =
+                    names.filter(|it| !matches!(*it, "__init" | "__deinit")).collect();
+                let bare = name.rsplit_once('.').map_or(name, |(_, bare)| bare);
+                let hint = halvik_status::did_you_mean(bare, names.iter().copied());
+                let names = some_of(names);
+                error!(
+                    NotFound,
+                    "there is no function named {name:?}; the functions are: {names}{hint}"
+                )
             })
     }
 

@@ -27,9 +27,10 @@ pub(super) fn parse(module: &Module, given: &[(String, String)]) -> Result<Pipel
             let names: Vec<_> = all().filter_map(|declared| declared.name.as_deref()).collect();
             bail!(
                 InvalidArgument,
-                "unknown override `{}`; the source declares {}",
+                "unknown override `{}`; the source declares {}{}",
                 name.escape_debug(),
-                if names.is_empty() { "none".to_owned() } else { names.join(", ") }
+                if names.is_empty() { "none".to_owned() } else { names.join(", ") },
+                halvik_status::did_you_mean(name, names.iter().copied())
             );
         };
         let value = value(text.trim(), scalar).map_err(|expected| {
