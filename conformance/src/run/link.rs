@@ -6,11 +6,10 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 use std::{env, fmt, thread};
 
-use halvik_loader::Registry;
 use halvik_status::{Error, Result, bail};
 
 use super::message::{Event, MARK, Request, VARIABLE};
-use super::{Isolation, worker};
+use super::{Isolation, Suite, worker};
 use crate::Verdict;
 
 /// Dropping it ends a child process.
@@ -37,11 +36,8 @@ impl fmt::Display for Silence {
 }
 
 impl Link {
-    pub(super) fn start(
-        isolation: Isolation,
-        registry: &Registry,
-        request: Request,
-    ) -> Result<Self> {
+    pub(super) fn start(suite: &Suite<'_>, request: Request) -> Result<Self> {
+        let Suite { isolation, registry, .. } = *suite;
         let (sender, events) = mpsc::channel();
         let thread = thread::Builder::new().name("halvik-conformance".into());
         if isolation == Isolation::Thread {
@@ -49,7 +45,11 @@ impl Link {
             thread.stack_size(8 << 20).spawn(move || worker::serve(&registry, &request, tell))?;
             return Ok(Self { events, child: None });
         }
-        let mut command = Command::new(env::current_exe()?);
+        let given = suite.command.split_first().filter(|_| isolation == Isolation::ThisProgram);
+        let mut command = match given {
+            Some((program, _)) => Command::new(program),
+            None => Command::new(env::current_exe()?),
+        };
         match (isolation, thread::current().name()) {
             (Isolation::ThisTest, Some(test)) if test != "main" => {
                 command.args([test, "--exact", "--include-ignored", "--nocapture", "--quiet"])
@@ -58,6 +58,7 @@ impl Link {
                 FailedPrecondition,
                 "this is not the thread of a #[test] function; use Isolation::ThisProgram"
             ),
+            _ if given.is_some() => command.args(&suite.command[1..]),
             _ => command.args(env::args_os().skip(1)),
         };
         command.env(VARIABLE, request.encode()).stdin(Stdio::piped()).stdout(Stdio::piped());

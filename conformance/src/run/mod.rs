@@ -4,6 +4,7 @@ mod link;
 mod message;
 mod worker;
 
+use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
 use halvik_loader::{DeviceUri, Registry};
@@ -56,6 +57,7 @@ pub struct Suite<'a> {
     request: Request,
     time_limit: Duration,
     isolation: Isolation,
+    command: Vec<OsString>,
 }
 
 impl<'a> Suite<'a> {
@@ -68,7 +70,8 @@ impl<'a> Suite<'a> {
     pub fn new(registry: &'a Registry, device: &str) -> Self {
         let (device, filter) = (device.to_owned(), String::new());
         let request = Request { device, filter, seed: Self::DEFAULT_SEED, first: 0 };
-        Self { registry, request, time_limit: Self::DEFAULT_TIME_LIMIT, isolation: <_>::default() }
+        let (time_limit, isolation) = (Self::DEFAULT_TIME_LIMIT, Isolation::default());
+        Self { registry, request, time_limit, isolation, command: Vec::new() }
     }
 
     /// Only the cases that have `text` in their names, in any case of letter.
@@ -91,6 +94,12 @@ impl<'a> Suite<'a> {
     /// Where the cases run.
     pub fn isolation(self, isolation: Isolation) -> Self {
         Self { isolation, ..self }
+    }
+
+    /// The program and arguments that start a child under [`Isolation::ThisProgram`], for a program
+    /// that its executable and arguments wouldn't start again, such as one inside an interpreter.
+    pub fn child_command(self, command: impl IntoIterator<Item = OsString>) -> Self {
+        Self { command: command.into_iter().collect(), ..self }
     }
 
     /// Runs the cases. An error means that none could run: the device can't be opened, or the
@@ -133,7 +142,7 @@ impl<'a> Suite<'a> {
     /// A worker that has opened the device, with the device's name and those of all chosen cases.
     fn start(&self, first: usize) -> Result<(Link, String, Vec<String>)> {
         let request = Request { first, ..self.request.clone() };
-        let mut link = Link::start(self.isolation, self.registry, request)?;
+        let mut link = Link::start(self, request)?;
         // Starting a GPU's stack is slow, however short the cases are.
         match link.next(self.time_limit.max(Self::DEFAULT_TIME_LIMIT)) {
             Ok(Event::Opened { device_name, cases }) => Ok((link, device_name, cases)),
