@@ -2,6 +2,7 @@
 
 mod compare;
 mod npy;
+mod npz;
 mod number;
 mod text;
 
@@ -42,7 +43,8 @@ elements!(
 
 /// A dense, row-major tensor in host memory.
 ///
-/// It parses from and prints as text such as `2x2xf32=[1 2][3 4]`, and reads and writes `.npy`.
+/// It parses from and prints as text such as `2x2xf32=[1 2][3 4]`, and reads and writes `.npy`
+/// and `.npz`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Array {
     shape: Vec<u64>,

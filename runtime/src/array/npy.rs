@@ -8,7 +8,7 @@ use std::io::{Read, Write};
 use halvik_hal::{ElementKind, ElementType};
 use halvik_status::{Result, bail, ensure, error};
 
-use super::{Array, dense_size, type_name};
+use super::{Array, dense_size, type_name, zeroed};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// Several times what a header of the greatest rank takes.
@@ -49,7 +49,7 @@ impl Array {
             bytes.chunks_exact_mut(width / parts).for_each(<[u8]>::reverse);
         }
         if fortran && !bytes.is_empty() {
-            bytes = from_fortran_order(&bytes, &shape, width);
+            bytes = from_fortran_order(&bytes, &shape, width)?;
         }
         Self::from_bytes(&shape, element_type, bytes)
     }
@@ -103,7 +103,7 @@ fn read_header(reader: &mut impl Read) -> Result<String> {
     if start != MAGIC {
         let found = match start[..] {
             [] => "no more data".to_owned(),
-            [b'P', b'K', ..] => "a zip archive (unzip an .npz to get its .npy files)".to_owned(),
+            [b'P', b'K', ..] => "a zip archive, such as an .npz".to_owned(),
             _ => format!("data that starts with \"{}\"", start.escape_ascii()),
         };
         bail!(InvalidArgument, "expected a NumPy .npy array, found {found}");
@@ -157,14 +157,14 @@ fn parse_dtype(text: &str) -> Result<(ElementType, bool)> {
     }
 }
 
-fn from_fortran_order(bytes: &[u8], shape: &[u64], width: usize) -> Vec<u8> {
+fn from_fortran_order(bytes: &[u8], shape: &[u64], width: usize) -> Result<Vec<u8>> {
     let dims = || shape.iter().map(|&dim| dim as usize);
-    let mut result = Vec::with_capacity(bytes.len());
-    for index in 0..bytes.len() / width {
+    let mut result = zeroed(bytes.len() as u64)?;
+    for (index, element) in result.chunks_exact_mut(width).enumerate() {
         // Peeling the row-major index from its last dimension builds the column-major one.
         let (_, source) =
             dims().rev().fold((index, 0), |(rest, at), dim| (rest / dim, at * dim + rest % dim));
-        result.extend_from_slice(&bytes[source * width..][..width]);
+        element.copy_from_slice(&bytes[source * width..][..width]);
     }
-    result
+    Ok(result)
 }

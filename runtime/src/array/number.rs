@@ -52,7 +52,14 @@ impl Number {
         };
         let bits =
             bits.ok_or_else(|| error!(InvalidArgument, "{text:?} is not a {element_type}"))?;
-        Ok(Self { bits, element_type })
+        let number = Self { bits, element_type };
+        let is_infinite = number.as_floats().is_some_and(|it| it.iter().any(|it| it.is_infinite()));
+        ensure!(
+            !is_infinite || text.to_ascii_lowercase().contains("inf"),
+            OutOfRange,
+            "{text} is too large for {element_type}; for infinity, write inf"
+        );
+        Ok(number)
     }
 
     /// The real and imaginary parts, unless it is an integer or opaque.
@@ -147,7 +154,6 @@ fn complex_part(element_type: ElementType) -> Option<ElementType> {
 /// `1.5`, `2j` or `1.5-2j`.
 fn parse_complex(text: &str, element_type: ElementType) -> Option<u128> {
     let part = complex_part(element_type)?;
-    let text = text.trim_start_matches('(').trim_end_matches(')');
     let Some(both) = text.strip_suffix(['j', 'i']) else { return parse_float(text, part) };
     let mut signs = both.rmatch_indices(['+', '-']).map(|(at, _)| at);
     let split = signs.find(|&at| at > 0 && !both[..at].ends_with(['e', 'E']));

@@ -12,9 +12,10 @@ use super::number::Number;
 impl Array {
     /// Reads the part of an array's text before the `=`: `2x2xf32`, or `f32` for a scalar.
     pub fn parse_type(text: &str) -> Result<(Vec<u64>, ElementType)> {
-        let (mut shape, mut rest) = (Vec::new(), text.trim());
+        let mlir = text.trim().strip_prefix("tensor<").and_then(|it| it.strip_suffix('>'));
+        let (mut shape, mut rest) = (Vec::new(), mlir.unwrap_or(text).trim());
         while rest.starts_with(|c: char| c.is_ascii_digit() || "-?".contains(c)) {
-            let dim = rest.split_once(['x', 'X']).and_then(|(dim, after)| {
+            let dim = rest.split_once(['x', 'X', '×']).and_then(|(dim, after)| {
                 rest = after.trim_start();
                 dim.trim_end().parse().ok()
             });
@@ -26,6 +27,11 @@ impl Array {
             })?);
         }
         Ok((shape, rest.parse()?))
+    }
+
+    /// The text of each element, in row-major order.
+    pub fn element_texts(&self) -> impl Iterator<Item = String> + '_ {
+        (0..self.count()).map(|index| self.get(index).to_string())
     }
 
     /// Its text, cut off with `...` after `most` elements.
@@ -54,16 +60,16 @@ impl fmt::Display for Array {
     }
 }
 
-/// Elements are separated by spaces, commas or brackets. One element stands for all of them, and
-/// with none they are zero.
+/// Elements are separated by spaces, commas, semicolons or brackets. One element stands for all of
+/// them, and with none they are zero.
 impl FromStr for Array {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let text = text.trim().trim_matches(['"', '\'']);
+        let text = text.trim_start_matches('\u{feff}').trim().trim_matches(['"', '\'']);
         let (type_text, elements) = text.split_once('=').unwrap_or((text, ""));
         let (shape, element_type) = Self::parse_type(type_text)?;
-        let is_separator = |c: char| c.is_whitespace() || ",[]\"'".contains(c);
+        let is_separator = |c: char| c.is_whitespace() || ",;[](){}\"'".contains(c);
         let tokens = || elements.split(is_separator).filter(|token| !token.is_empty());
 
         let mut array = Self::zeros(&shape, element_type)?;
@@ -76,7 +82,7 @@ impl FromStr for Array {
             if count == 1 { "" } else { "s" }
         );
         for (index, token) in tokens().enumerate() {
-            let number = Number::parse(token, element_type)
+            let number = Number::parse(&token.replace('−', "-"), element_type)
                 .map_err(|error| error.context(format_args!("element {index}")))?;
             let places = if given == 1 { 0..count } else { index..index + 1 };
             places.for_each(|place| array.set(place, number.bits));
