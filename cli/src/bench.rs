@@ -8,13 +8,18 @@ use halvik::Result;
 use serde_json::json;
 
 use crate::call::{Call, CallFlags};
-use crate::devices::Format;
-use crate::print;
+use crate::print::{self, Format};
 
 /// How long to go on for when no count is given.
 const USUAL_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
+#[command(after_help = "The inputs are put on the device first, and each call is timed until its \
+results are ready there.
+
+Examples:
+  halvik bench --module=model.vmfb --input=1x3x224x224xf32
+  halvik bench --module=model.vmfb --device=vulkan --input=@x.npy --iterations=100 --format=json")]
 pub struct Flags {
     #[command(flatten)]
     call: CallFlags,
@@ -49,14 +54,16 @@ pub fn run(flags: &Flags) -> Result<()> {
     if let Format::Json = flags.format {
         let samples: Vec<_> = samples.iter().map(|sample| sample.as_nanos() as u64).collect();
         let cpu = cpu.as_nanos() as u64;
-        return print::line(json!({"device": device, "samples_ns": samples, "cpu_ns": cpu}));
+        return print::line(json!({
+            "function": function.name(), "device": device, "samples_ns": samples, "cpu_ns": cpu,
+        }));
     }
     samples.sort_unstable();
     let percentile = |percent: usize| samples[(count * percent).div_ceil(100).max(1) - 1];
     print::line(format_args!(
         "{} on {device}, {count} calls\n  fastest {:.2?}, median {:.2?}, 99th percentile {:.2?}, \
          CPU time per call {:.2?}",
-        function.name(),
+        print::one_line(function.name()),
         percentile(0),
         percentile(50),
         percentile(99),

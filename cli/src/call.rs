@@ -19,7 +19,7 @@ pub struct CallFlags {
     /// The function to call [default: the only one]
     #[arg(long, value_name = "NAME")]
     function: Option<String>,
-    /// An argument: 5, '2x2xf32=1 2 3 4', @x.npy or 4xf32=@raw.bin [repeatable, in order]
+    /// An argument: 5, '2x2xf32=1 2 3 4', @x.npy, @x.npz:name or 4xf32=@raw.bin [repeatable, in order]
     #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
     input: Vec<String>,
 }

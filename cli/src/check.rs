@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{ArgAction, Args};
 use halvik::Result;
 use halvik_status::ensure;
+use serde_json::json;
 
-use crate::print;
+use crate::print::{self, Format};
 use crate::setup::SetupFlags;
 
 #[derive(Args)]
@@ -28,8 +29,13 @@ pub struct Flags {
     #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     filter: String,
     /// Succeed only if a test fails
-    #[arg(long = "expect_failure", alias = "expect-failure")]
+    #[arg(long = "expect_failure", alias = "expect-failure", value_name = "BOOL")]
+    #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(default_value = "false", default_missing_value = "true", hide_default_value = true)]
     expect_failure: bool,
+    /// How to print the results
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
 }
 
 pub fn run(flags: &Flags) -> Result<()> {
@@ -46,18 +52,26 @@ pub fn run(flags: &Flags) -> Result<()> {
         all.join(", ")
     );
 
-    let mut failed = 0;
+    let (mut failed, mut records) = (0, Vec::new());
     for name in &tests {
         let function = setup.context()?.function(&format!("{}.{name}", module.name()))?;
-        match function.call(&[]) {
-            Ok(_) => print::line(format_args!("ok      {name}"))?,
-            Err(error) => {
-                failed += 1;
-                print::line(format_args!("FAILED  {name}: {error}"))?;
+        let problem = function.call(&[]).err().map(|error| error.to_string());
+        failed += usize::from(problem.is_some());
+        match (flags.format, problem, print::one_line(name)) {
+            (Format::Text, None, name) => print::line(format_args!("ok      {name}"))?,
+            (Format::Text, Some(why), name) => print::line(format_args!("FAILED  {name}: {why}"))?,
+            (Format::Json, problem, _) => {
+                records.push(json!({"name": name, "passed": problem.is_none(), "problem": problem}))
             }
         }
     }
-    print::line(format_args!("{} passed, {failed} failed", tests.len() - failed))?;
+    let passed = tests.len() - failed;
+    match flags.format {
+        Format::Text => print::line(format_args!("{passed} passed, {failed} failed"))?,
+        Format::Json => {
+            print::json(&json!({"passed": passed, "failed": failed, "tests": records}))?
+        }
+    }
     match flags.expect_failure {
         true => {
             ensure!(failed > 0, FailedPrecondition, "a failure was expected, but all tests passed")

@@ -1,5 +1,6 @@
 //! `halvik conformance`: holds one device, or all of them, to the conformance suite.
 
+use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use halvik_status::{bail, ensure};
 use serde_json::{Value, json};
 
 use crate::devices::{PluginFlags, warn_of_problems};
-use crate::print;
+use crate::{print, restart};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -20,6 +21,9 @@ enum Format {
 }
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  halvik conformance --device=local-task
+  halvik conformance --plugin=./libmy_driver.so --filter=semaphore --format=junit")]
 pub struct Flags {
     /// The device, such as local-task or vulkan://1 [default: all, or with --plugin all of its own]
     #[arg(long, value_name = "NAME")]
@@ -41,11 +45,17 @@ pub struct Flags {
     timeout: u64,
 }
 
-pub fn run(flags: &Flags) -> Result<()> {
+/// `args` are those that the program was given, with its name.
+pub fn run(flags: &Flags, args: &[OsString]) -> Result<()> {
     let registry = flags.plugins.registry()?;
     halvik_conformance::serve_if_worker(&registry);
-    let Some(device) = &flags.device else { return run_all(flags, &registry) };
-    let report = run_one(flags, &registry, device)?;
+    let mut child = restart::command(args)?;
+    child.push("conformance".into());
+    for path in &flags.plugins.plugin {
+        child.push([OsString::from("--plugin="), path.into()].into_iter().collect());
+    }
+    let Some(device) = &flags.device else { return run_all(flags, &registry, &child) };
+    let report = run_one(flags, &registry, &child, device)?;
     print::line(match flags.format {
         Format::Text => report.to_string(),
         Format::Json => report.to_json(),
@@ -56,9 +66,10 @@ pub fn run(flags: &Flags) -> Result<()> {
     Ok(())
 }
 
-fn run_one(flags: &Flags, registry: &Registry, device: &str) -> Result<Report> {
+fn run_one(flags: &Flags, registry: &Registry, child: &[OsString], device: &str) -> Result<Report> {
     let suite = Suite::new(registry, device)
         .filter(flags.filter.as_deref().unwrap_or(""))
+        .child_command(child.iter().cloned())
         .seed(flags.seed)
         .time_limit(Duration::from_secs(flags.timeout));
     if !io::stderr().is_terminal() {
@@ -74,13 +85,13 @@ fn run_one(flags: &Flags, registry: &Registry, device: &str) -> Result<Report> {
 
 /// Replaces the terminal's last line, with text that is cut so that it doesn't wrap.
 fn redraw(text: &str) {
-    let _ = write!(io::stderr(), "\r{text:79.79}\r");
+    let _ = write!(io::stderr(), "\r{:79.79}\r", print::one_line(text));
 }
 
-fn run_all(flags: &Flags, registry: &Registry) -> Result<()> {
+fn run_all(flags: &Flags, registry: &Registry, child: &[OsString]) -> Result<()> {
     let (mut reports, mut broken, mut no_match) = (Vec::new(), Vec::new(), None);
     for device in device_names(flags, registry) {
-        match run_one(flags, registry, &device) {
+        match run_one(flags, registry, child, &device) {
             Ok(report) => reports.push(report),
             // A filter can name a format that only some devices have.
             Err(error) if flags.filter.is_some() && error.code() == Code::NotFound => {

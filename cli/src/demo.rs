@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use halvik::{Array, Context, Device, Module, Requirements, Result, Tensor, Tolerance};
 use halvik_status::ensure;
+use serde_json::{Value, json};
 
 use crate::devices::{PluginFlags, warn_of_problems};
-use crate::print;
+use crate::print::{self, Format};
 
 /// The same program for each target, with native code before SPIR-V.
 const MODULES: [&[u8]; 3] = [
@@ -20,49 +21,82 @@ const ROWS: usize = 32;
 const WIDTH: usize = 64;
 
 #[derive(Args)]
+#[command(after_help = "Example:
+  halvik demo")]
 pub struct Flags {
     #[command(flatten)]
     plugins: PluginFlags,
+    /// How to print the results
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+}
+
+/// What happened on one device.
+struct Trial {
+    uri: String,
+    name: String,
+    outcome: Result<Option<Duration>>,
 }
 
 pub fn run(flags: &Flags) -> Result<()> {
     let registry = flags.plugins.registry()?;
     let modules: Vec<_> = MODULES.into_iter().map(Module::from_bytes).collect::<Result<_>>()?;
-    let mut rows = vec![["device", "name", "result", "time"].map(String::from)];
-    let (mut absent, mut passed, mut failures) = (String::new(), 0, String::new());
+    let (mut trials, mut absent) = (Vec::new(), Vec::new());
     for driver in registry.drivers().into_iter().map(|found| found.driver) {
         let listings = driver.devices().unwrap_or_else(|why| {
-            absent += &format!("\n  {}: {why}", driver.name());
+            absent.push((driver.name().to_owned(), why.to_string()));
             Vec::new()
         });
-        for (ordinal, listing) in (0..).zip(listings) {
-            let uri = format!("{}://{ordinal}", driver.name());
-            let (result, time) =
-                match driver.open(ordinal, &[]).and_then(|it| try_on(&it, &modules)) {
-                    Ok(Some(time)) => {
-                        passed += 1;
-                        ("ok", format!("{time:.1?}"))
-                    }
-                    Ok(None) => ("not run: it loads none of the demo's formats", String::new()),
-                    Err(error) => {
-                        failures += &format!("\n  {uri}: {error}");
-                        ("FAILED", String::new())
-                    }
-                };
-            rows.push([uri, listing.name, result.to_owned(), time]);
-        }
+        trials.extend((0..).zip(listings).map(|(ordinal, listing)| Trial {
+            uri: format!("{}://{ordinal}", driver.name()),
+            name: listing.name,
+            outcome: driver.open(ordinal, &[]).and_then(|it| try_on(&it, &modules)),
+        }));
     }
-    print::line(format_args!(
-        "softmax(x · w) for {ROWS} rows of {WIDTH}, checked against a host computation:\n\n{}",
-        print::table(&rows)
-    ))?;
-    if !absent.is_empty() {
-        print::line(format_args!("\nDrivers with no device here:{absent}"))?;
+    match flags.format {
+        Format::Text => print::line(text(&trials, &absent))?,
+        Format::Json => print::json(&json(&trials, &absent))?,
     }
     warn_of_problems(&registry);
+    let failure = |it: &Trial| Some(format!("\n  {}: {}", it.uri, it.outcome.as_ref().err()?));
+    let failures: String = trials.iter().filter_map(failure).collect();
     ensure!(failures.is_empty(), Internal, "the demo failed:{failures}");
-    ensure!(passed > 0, Unavailable, "no device here can run the demo");
+    let passed = trials.iter().any(|trial| matches!(trial.outcome, Ok(Some(_))));
+    ensure!(passed, Unavailable, "no device here can run the demo");
     Ok(())
+}
+
+fn text(trials: &[Trial], absent: &[(String, String)]) -> String {
+    let mut rows = vec![["device", "name", "result", "time"].map(String::from)];
+    rows.extend(trials.iter().map(|Trial { uri, name, outcome }| {
+        let (result, time) = match outcome {
+            Ok(Some(time)) => ("ok", format!("{time:.1?}")),
+            Ok(None) => ("not run: it loads none of the demo's formats", String::new()),
+            Err(_) => ("FAILED", String::new()),
+        };
+        [uri.clone(), name.clone(), result.to_owned(), time]
+    }));
+    let mut text = format!(
+        "softmax(x · w) for {ROWS} rows of {WIDTH}, checked against a host computation:\n\n{}",
+        print::table(&rows)
+    );
+    if !absent.is_empty() {
+        text += "\n\nDrivers with no device here:";
+        text.extend(absent.iter().map(|(driver, why)| format!("\n  {driver}: {why}")));
+    }
+    text
+}
+
+fn json(trials: &[Trial], absent: &[(String, String)]) -> Value {
+    let devices = trials.iter().map(|Trial { uri, name, outcome }| match outcome {
+        Ok(Some(time)) => {
+            json!({"uri": uri, "name": name, "result": "ok", "time_ns": time.as_nanos() as u64})
+        }
+        Ok(None) => json!({"uri": uri, "name": name, "result": "not run"}),
+        Err(why) => json!({"uri": uri, "name": name, "result": "failed", "problem": why.message()}),
+    });
+    let absent = absent.iter().map(|(name, problem)| json!({"name": name, "problem": problem}));
+    json!({"devices": Value::from_iter(devices), "drivers_without_devices": Value::from_iter(absent)})
 }
 
 /// The time of a call after the first, or `None` if no module suits the device.

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use halvik::{Device, Registry, Result};
 use serde_json::json;
 
-use crate::print;
+use crate::print::{self, Format};
 
 #[derive(Args)]
 pub struct PluginFlags {
@@ -34,13 +34,10 @@ pub fn warn_of_problems(registry: &Registry) {
     registry.problems().iter().for_each(|problem| print::note(format_args!("warning: {problem}")));
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-}
-
 #[derive(Args)]
+#[command(after_help = "Examples:
+  halvik devices
+  halvik devices --plugin=./libmy_driver.so --format=json")]
 pub struct Flags {
     #[command(flatten)]
     plugins: PluginFlags,
@@ -75,6 +72,6 @@ pub fn run(flags: &Flags) -> Result<()> {
     warn_of_problems(&registry);
     match flags.format {
         Format::Text => print::line(text.join("\n")),
-        Format::Json => print::line(format_args!("{:#}", json!({"drivers": data}))),
+        Format::Json => print::json(&json!({"drivers": data})),
     }
 }

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 use halvik::hal::{BindingAccess, Timeout};
-use halvik::{Array, Error, Kernel, Result, Tensor, Value, ValueType};
+use halvik::{Array, Kernel, Result, Tensor, Value, ValueType};
 use halvik_status::{ensure, error};
 
 use crate::devices::{PluginFlags, announce};
-use crate::inputs;
 use crate::outputs::OutputFlags;
 use crate::profile::ProfileFlags;
+use crate::{inputs, text_file};
 
 #[derive(Args)]
 #[command(
@@ -53,8 +53,8 @@ pub struct Flags {
 
 pub fn run(flags: &Flags) -> Result<()> {
     let label = flags.source.display().to_string();
-    let source = std::fs::read_to_string(&flags.source)
-        .map_err(|error| Error::from(error).context(format_args!("can't read {label} as WGSL")))?;
+    let source = text_file::read(&flags.source)
+        .map_err(|error| error.context(format_args!("can't read {label} as WGSL")))?;
     let mut builder = Kernel::builder(&source).label(&label);
     if let Some(name) = &flags.entry_point {
         builder = builder.entry_point(name);
@@ -94,14 +94,18 @@ pub fn run(flags: &Flags) -> Result<()> {
     outputs.check_count(results.len(), "one for each binding that the kernel can write")?;
 
     let constants = constant_words(&flags.constant)?;
-    flags.profile.around(std::slice::from_ref(&device), || {
+    flags.profile.around(std::slice::from_ref(&device), flags.outputs.format, || {
         kernel.dispatch(flags.workgroups, &constants, &tensors)?.wait(Timeout::Never)
     })?;
     outputs.finish(&results)
 }
 
 fn parse_workgroups(text: &str) -> Result<[u32; 3], String> {
-    let counts = text.split([',', 'x']).map(|count| count.trim().parse::<u32>());
+    let counts = text
+        .trim()
+        .trim_matches(['[', ']', '(', ')'])
+        .split([',', 'x', 'X'])
+        .map(|count| count.trim().parse::<u32>());
     match counts.collect::<Result<Vec<_>, _>>().as_deref() {
         Ok(&[x]) => Ok([x, 1, 1]),
         Ok(&[x, y]) => Ok([x, y, 1]),

@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
 
-use halvik::{Array, Device, Element, ElementType, Error, Result, Tensor, Value, ValueType};
-use halvik_status::{bail, ensure, error};
+use halvik::{Array, Device, Element, ElementType, Result, Tensor, Value, ValueType};
+use halvik_status::{bail, ensure};
+
+use crate::array_files::{ArrayFiles, reader_of};
 
 enum Form {
     /// A number with no type: it takes that of its parameter.
@@ -35,6 +38,7 @@ pub fn read(what: &str, texts: &[String]) -> Result<Vec<Input>> {
         let forms = files.parse(text.trim()).map_err(|error| error.context(&label))?;
         inputs.extend(forms.into_iter().map(|form| Input { label: label.clone(), form }));
     }
+    files.arrays.check_used_up()?;
     files.raw.into_iter().try_for_each(|(path, reader)| check_used_up(&path, reader))?;
     Ok(inputs)
 }
@@ -102,7 +106,7 @@ type Readers = BTreeMap<String, BufReader<File>>;
 /// The files that have been opened, since `+file` goes on where the last read of it ended.
 #[derive(Default)]
 struct Files {
-    npy: Readers,
+    arrays: ArrayFiles,
     raw: Readers,
 }
 
@@ -120,16 +124,12 @@ impl Files {
             }
             _ if matches!(text, "(null)" | "(ignored)") => Form::Nothing,
             _ if is_number(text) => Form::Number(text.to_owned()),
-            Some(("@" | "+", path)) => Form::Array(self.npy(path, text.starts_with('@'))?),
+            Some(("@" | "+", path)) => Form::Array(self.arrays.one(path, text.starts_with('@'))?),
             Some(("*", path)) => {
-                let mut all = vec![Form::Array(self.npy(path, false)?)];
-                while !open(&mut self.npy, path, false)?.fill_buf()?.is_empty() {
-                    all.push(Form::Array(self.npy(path, false)?));
-                }
-                return Ok(all);
+                return Ok(self.arrays.rest(path)?.into_iter().map(Form::Array).collect());
             }
             Some(("&", rest)) => Form::Storage(self.typed(rest)?),
-            _ if !text.contains('=') && std::path::Path::new(text).is_file() => {
+            _ if Path::new(text).is_file() && text.parse::<Array>().is_err() => {
                 bail!(InvalidArgument, "to read a file, put @ before its name: @{text}")
             }
             _ => Form::Array(self.typed(text)?),
@@ -137,22 +137,11 @@ impl Files {
         Ok(vec![form])
     }
 
-    fn npy(&mut self, path: &str, rewind: bool) -> Result<Array> {
-        Array::read_npy(open(&mut self.npy, path, rewind)?).map_err(|error| {
-            match error.message().contains("data that starts with") {
-                true => error!(
-                    InvalidArgument,
-                    "{error}; for raw bytes, give their type: 4xf32=@{path}"
-                ),
-                false => error,
-            }
-        })
-    }
-
     /// `2xf32=1 2`, `2xf32=@raw.bin` or `2xf32=+raw.bin`.
     fn typed(&mut self, text: &str) -> Result<Array> {
         let file = text.split_once('=').and_then(|(kind, rest)| {
-            let goes_on = rest.strip_prefix('+').filter(|path| std::path::Path::new(path).exists());
+            let rest = rest.trim_start();
+            let goes_on = rest.strip_prefix('+').filter(|path| Path::new(path).exists());
             Some((kind, rest.strip_prefix('@').or(goes_on)?, goes_on.is_none()))
         });
         let Some((kind, path, rewind)) = file else { return text.parse() };
@@ -161,11 +150,18 @@ impl Files {
             check_used_up(path, earlier)?;
         }
         let reader = open(&mut self.raw, path, rewind)?;
-        ensure!(
-            !(rewind && reader.fill_buf()?.starts_with(b"\x93NUMPY")),
-            InvalidArgument,
-            "expected raw bytes, found a .npy file, which has its own type; give it as @{path}"
-        );
+        let found = match reader.fill_buf()? {
+            _ if !rewind => None,
+            [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Some("a .npy"),
+            [b'P', b'K', 3, 4, ..] if path.to_lowercase().ends_with(".npz") => Some("an .npz"),
+            _ => None,
+        };
+        if let Some(found) = found {
+            bail!(
+                InvalidArgument,
+                "expected raw bytes, found {found} file, which has its own type; give it as @{path}"
+            );
+        }
         let mut bytes = Vec::new();
         reader.take(element_type.dense_size(&shape).unwrap_or(0)).read_to_end(&mut bytes)?;
         Array::from_bytes(&shape, element_type, bytes)
@@ -174,8 +170,7 @@ impl Files {
 
 fn open<'a>(readers: &'a mut Readers, path: &str, rewind: bool) -> Result<&'a mut BufReader<File>> {
     if rewind || !readers.contains_key(path) {
-        let file = File::open(path).map_err(|error| Error::from(error).context("can't open it"))?;
-        readers.insert(path.to_owned(), BufReader::new(file));
+        readers.insert(path.to_owned(), reader_of(path)?);
     }
     Ok(readers.get_mut(path).expect("it was there, or has just been put there"))
 }

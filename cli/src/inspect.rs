@@ -8,13 +8,16 @@ use halvik::vm::Export;
 use halvik::{Module, Registry, Requirements, Result, Target};
 use serde_json::{Value, json};
 
-use crate::devices::{Format, PluginFlags};
-use crate::print;
+use crate::devices::PluginFlags;
+use crate::print::{self, Format};
 
 /// So that the summary stays on one screen.
 const MOST_FUNCTIONS: usize = 12;
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  halvik inspect model.vmfb
+  halvik inspect model.vmfb --disassemble")]
 pub struct Flags {
     /// The compiled module (.vmfb)
     #[arg(value_name = "FILE")]
@@ -47,7 +50,7 @@ pub fn run(flags: &Flags) -> Result<()> {
     };
     let disassembly = flags.disassemble.then(|| facts.module.disassemble().to_string());
     match flags.format {
-        Format::Json => print::line(format_args!("{:#}", facts.json(disassembly))),
+        Format::Json => print::json(&facts.json(disassembly)),
         Format::Text => [facts.text()].into_iter().chain(disassembly).try_for_each(print::line),
     }
 }
@@ -102,6 +105,7 @@ impl Facts {
                 }));
             }
         }
+        lines.iter_mut().for_each(|line| *line = print::one_line(line));
         lines.push(match &self.runs_on {
             Ok(devices) => format!("runs here: yes, on {}", devices.join(" and ")),
             Err(error) => format!("runs here: no: {error}"),

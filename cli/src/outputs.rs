@@ -3,12 +3,14 @@
 use std::path::Path;
 
 use clap::{Args, ValueEnum};
-use halvik::{Array, ElementType, Error, Result, Tolerance, Value, vm};
+use halvik::{ElementType, Result, Tolerance, Value};
 use halvik_status::{bail, ensure};
+use serde_json::json;
 
 use crate::inputs::{self, Input};
 use crate::output_file::OutputFile;
-use crate::print;
+use crate::print::{self, Format};
+use crate::values::{describe, to_array, to_json};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum EqualityMode {
@@ -19,14 +21,17 @@ enum EqualityMode {
 #[derive(Args)]
 #[command(rename_all = "snake_case")]
 pub struct OutputFlags {
-    /// Where a result goes: @x.npy, @raw.bin, +file to append, - to print, or empty to drop it
+    /// Where a result goes: @x.npy, @x.npz, @raw.bin, +file to append, - to print, or empty to drop it
     /// [repeatable, in order; default: print all]
     #[arg(long, value_name = "PLACE", allow_hyphen_values = true)]
     output: Vec<String>,
     /// What a result must be, written like an input, or (ignored) [repeatable, in order]
     #[arg(long, alias = "expected-output", value_name = "VALUE", allow_hyphen_values = true)]
     expected_output: Vec<String>,
-    /// The most elements to print of each result
+    /// How to print results; JSON has every element
+    #[arg(long, value_enum, default_value = "text")]
+    pub format: Format,
+    /// The most elements to print of each result, as text
     #[arg(long, value_name = "COUNT", default_value_t = 1024)]
     output_max_element_count: usize,
     /// Whether floats may differ from the expected ones by threshold + rtol * |expected|
@@ -135,24 +140,33 @@ impl Outputs<'_> {
     /// Prints, writes and compares results, of which there are as many as were checked for.
     pub fn finish(mut self, results: &[Value]) -> Result<()> {
         let print_all = self.count().is_none();
+        let usual = if print_all { &Place::Terminal } else { &Place::Nowhere };
+        let mut records = vec![json!(null); results.len()];
         for (index, result) in results.iter().enumerate() {
-            match self.places.get(index).unwrap_or(if print_all {
-                &Place::Terminal
-            } else {
-                &Place::Nowhere
-            }) {
-                Place::Nowhere => {}
-                Place::Terminal => {
+            match (self.places.get(index).unwrap_or(usual), self.flags.format) {
+                (Place::Nowhere, _) => {}
+                (Place::Terminal, Format::Json) => records[index] = to_json(result)?,
+                (Place::Terminal, Format::Text) => {
                     let text = describe(result, self.flags.output_max_element_count)?;
                     print::line(format_args!("result[{index}]: {text}"))?;
                 }
-                Place::File(file) => to_array(result)
-                    .and_then(|array| self.files[*file].write(&array))
+                (Place::File(file), _) => to_array(result)
+                    .and_then(|array| self.files[*file].write(array))
                     .map_err(|error| error.context(format_args!("output {index}")))?,
             }
         }
+        self.files.iter_mut().try_for_each(OutputFile::complete)?;
         std::mem::take(&mut self.files).into_iter().try_for_each(OutputFile::commit)?;
-        self.compare(results)
+        let compared = self.compare(results);
+        let matched = (!self.expected.is_empty()).then_some(compared.is_ok());
+        match self.flags.format {
+            Format::Json => print::line(json!({"results": records, "matched": matched}))?,
+            Format::Text if matched == Some(true) => {
+                print::line("[SUCCESS] all function outputs matched their expected values.")?
+            }
+            Format::Text => {}
+        }
+        compared
     }
 
     fn compare(&self, results: &[Value]) -> Result<()> {
@@ -170,43 +184,6 @@ impl Outputs<'_> {
             }
         }
         ensure!(differences.is_empty(), FailedPrecondition, "results don't match:{differences}");
-        if self.expected.is_empty() {
-            return Ok(());
-        }
-        print::line("[SUCCESS] all function outputs matched their expected values.")
+        Ok(())
     }
-}
-
-fn to_array(value: &Value) -> Result<Array> {
-    let bytes = |bytes: Vec<u8>| Array::from_bytes(&[bytes.len() as u64], ElementType::I8, bytes);
-    match value {
-        Value::I32(number) => Array::from_slice(&[], &[*number]),
-        Value::I64(number) => Array::from_slice(&[], &[*number]),
-        Value::F32(number) => Array::from_slice(&[], &[*number]),
-        Value::F64(number) => Array::from_slice(&[], &[*number]),
-        Value::Tensor(tensor) => tensor.to_array(),
-        Value::Buffer(buffer) => bytes(buffer.to_vec()?),
-        Value::Object(object) => bytes(object.get::<vm::Buffer>()?.read().to_vec()),
-        other => bail!(InvalidArgument, "expected a tensor or a number, found {other:?}"),
-    }
-}
-
-/// A result as `iree-run-module` prints it, so that scripts which read that keep working.
-fn describe(value: &Value, most: usize) -> Result<String> {
-    let elements = || Ok::<_, Error>(to_array(value)?.abridged(most).to_string());
-    Ok(match value {
-        Value::Tensor(_) => format!("hal.buffer_view\n{}", elements()?),
-        Value::Buffer(_) => format!("hal.buffer\n{}", elements()?),
-        Value::Null => "(null)".to_owned(),
-        Value::Fence(_) => "hal.fence".to_owned(),
-        Value::Object(object) if object.downcast::<vm::Buffer>().is_none() => object.to_string(),
-        Value::List(items) => {
-            let mut text = "vm.list".to_owned();
-            for (index, item) in items.iter().enumerate() {
-                text += &format!("\nchild_list[{index}]: {}", describe(item, most)?);
-            }
-            text
-        }
-        _ => elements()?,
-    })
 }

@@ -1,15 +1,25 @@
 //! Writes to the terminal. `println!` would panic when the reader goes away.
+//!
+//! Names come from files, so whatever a terminal would obey is escaped here, on its way out.
 
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use clap::ValueEnum;
 use halvik::{Error, Result};
+
+/// For people, or for programs.
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
 
 /// Writes a line of the command's result to standard output. A reader that has seen enough, as
 /// `head` does, is no error.
 pub fn line(text: impl Display) -> Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
-    match writeln!(out, "{text}").and_then(|()| out.flush()) {
+    match writeln!(out, "{}", inert(&text.to_string(), KEPT)).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::from(error).context("can't write to standard output"))
         }
@@ -20,16 +30,42 @@ pub fn line(text: impl Display) -> Result<()> {
 /// Writes a line to standard error.
 pub fn note(text: impl Display) {
     // With standard error gone, there is nowhere left to say so.
-    let _ = writeln!(io::stderr(), "{text}");
+    let _ = writeln!(io::stderr(), "{}", inert(&text.to_string(), KEPT));
+}
+
+/// Writes the command's result as JSON.
+pub fn json(value: &serde_json::Value) -> Result<()> {
+    line(format_args!("{value:#}"))
+}
+
+/// A name, which can't pass for a line of its own.
+pub fn one_line(text: &str) -> String {
+    inert(text, &[])
+}
+
+const KEPT: &[char] = &['\n', '\t'];
+
+/// Escapes control characters and those that reorder text, as JSON does, so JSON stays valid.
+fn inert(text: &str, kept: &[char]) -> String {
+    let mut result = String::with_capacity(text.len());
+    for c in text.chars() {
+        let reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        match (c.is_control() || reorders) && !kept.contains(&c) {
+            true => result += &format!("\\u{:04x}", u32::from(c)),
+            false => result.push(c),
+        }
+    }
+    result
 }
 
 /// Lines rows up in columns.
 pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
+    let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(|cell| one_line(cell))).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
     let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
     let line = |row: &[String; N]| {
         let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
-        cells.collect::<String>().trim_end().replace(char::is_control, " ")
+        cells.collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }

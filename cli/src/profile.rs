@@ -7,7 +7,7 @@ use clap::Args;
 use halvik::hal::{Features, Profile, ProfileMode};
 use halvik::{Device, Result};
 
-use crate::print;
+use crate::print::{self, Format};
 
 const KERNELS_SHOWN: usize = 10;
 
@@ -21,7 +21,12 @@ pub struct ProfileFlags {
 impl ProfileFlags {
     /// Runs `work`, profiling it on each device if the flag is given. The traces of devices after
     /// the first get their number before the extension.
-    pub fn around<T>(&self, devices: &[Device], work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn around<T>(
+        &self,
+        devices: &[Device],
+        format: Format,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         let Some(first) = &self.profile else { return work() };
         let path = |index: usize| match index {
             0 => first.clone(),
@@ -34,7 +39,11 @@ impl ProfileFlags {
         for (index, device) in devices.iter().enumerate() {
             let profile = device.end_profiling()?;
             if outcome.is_ok() {
-                print::line(summary(device, &profile))?;
+                match format {
+                    Format::Text => print::line(summary(device, &profile))?,
+                    // Standard output holds the JSON alone.
+                    Format::Json => print::note(summary(device, &profile)),
+                }
                 print::note(format_args!("wrote the trace to {}", path(index).display()));
             }
         }

@@ -10,7 +10,9 @@ use crate::profile::ProfileFlags;
 #[derive(Args)]
 #[command(after_help = "Examples:
   halvik run --module=add.vmfb --input='2x2xf32=1 2 3 4' --input=2x2xf32=10
-  halvik run --module=model.vmfb --device=vulkan --input=@image.npy --output=@logits.npy")]
+  halvik run --module=model.vmfb --device=vulkan --input=@image.npy --output=@logits.npy
+  halvik run --module=llm.vmfb --parameters=model=weights.gguf --input='*inputs.npz' --format=json
+  halvik run --flagfile=model.flags --expected_output=@logits.npy")]
 pub struct Flags {
     #[command(flatten)]
     call: CallFlags,
@@ -25,5 +27,7 @@ pub fn run(flags: &Flags) -> Result<()> {
     let outputs = flags.outputs.open()?;
     outputs
         .check_count(function.results().len(), format_args!("one for each result of {function}"))?;
-    outputs.finish(&flags.profile.around(&devices, || function.call(&arguments))?)
+    outputs.finish(
+        &flags.profile.around(&devices, flags.outputs.format, || function.call(&arguments))?,
+    )
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 use halvik::Result;
 use halvik::parameters::{Entry, Index, Storage};
-use halvik_status::{ensure, error};
+use halvik_status::{did_you_mean, ensure, error};
 
 use super::{Files, Progress, count, find};
 use crate::print;
@@ -69,6 +69,11 @@ pub fn run(flags: &Flags) -> Result<()> {
 fn rename<'a>(index: &Index, rule: &'a str) -> Result<(&'a str, &'a str)> {
     let mut splits = rule.match_indices('=').map(|(at, _)| (&rule[..at], &rule[at + 1..]));
     splits.find(|(old, _)| index.get(old).is_some()).ok_or_else(|| {
-        error!(NotFound, "--rename takes OLD=NEW, but {rule:?} doesn't begin with a key and `=`")
+        let old = rule.split_once('=').map_or(rule, |(old, _)| old);
+        let hint = did_you_mean(old, index.entries().iter().map(Entry::key));
+        error!(
+            NotFound,
+            "--rename takes OLD=NEW, but {rule:?} doesn't begin with a key and `=`{hint}"
+        )
     })
 }

@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use halvik::parameters::Entry;
 use halvik::{Error, Result};
+use serde_json::json;
 
 use super::{Files, Progress, find};
-use crate::print;
+use crate::print::{self, Format};
 
 #[derive(Args)]
 #[command(after_help = "Example:
@@ -24,6 +25,9 @@ pub struct Flags {
     /// A parameter to write [repeatable; default: all]
     #[arg(long, value_name = "KEY")]
     key: Vec<String>,
+    /// How to list the files; JSON gives each one's key
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
 }
 
 pub fn run(flags: &Flags) -> Result<()> {
@@ -37,6 +41,7 @@ pub fn run(flags: &Flags) -> Result<()> {
 
     let total = entries.iter().map(|entry| entry.len()).fold(0, u64::saturating_add);
     let (progress, mut done, mut taken) = (Progress::new(), 0, HashSet::new());
+    let mut records = Vec::new();
     for (number, entry) in entries.into_iter().enumerate() {
         let mut name = file_name(entry.key());
         // Some file systems take names that differ only in case for the same.
@@ -49,9 +54,18 @@ pub fn run(flags: &Flags) -> Result<()> {
             progress.set(done, total);
         })
         .map_err(|error| error.context(format_args!("can't write {}", path.display())))?;
-        progress.0.suspend(|| print::line(path.display()))?;
+        match flags.format {
+            Format::Text => progress.0.suspend(|| print::line(path.display()))?,
+            Format::Json => {
+                records.push(json!({"key": entry.key(), "file": path.to_string_lossy()}))
+            }
+        }
     }
-    Ok(())
+    drop(progress);
+    match flags.format {
+        Format::Text => Ok(()),
+        Format::Json => print::json(&json!({"parameters": records})),
+    }
 }
 
 /// File systems allow 255 bytes, and the ending needs some.

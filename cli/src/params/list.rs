@@ -9,10 +9,11 @@ use indicatif::BinaryBytes;
 use serde_json::json;
 
 use super::{Files, count};
-use crate::devices::Format;
-use crate::print;
+use crate::print::{self, Format};
 
 #[derive(Args)]
+#[command(after_help = "Example:
+  halvik params list model.gguf --format=json")]
 pub struct Flags {
     #[command(flatten)]
     files: Files,

@@ -10,13 +10,17 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use halvik::Result;
 use halvik::parameters::{Entry, Index, Mode};
-use halvik_status::error;
+use halvik_status::{did_you_mean, error};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use crate::print;
 pub use flags::ParameterFlags;
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  halvik params list model.safetensors
+  halvik params convert model.gguf --output=model.irpa
+  halvik params extract model.irpa --key=output.weight --output=weights")]
 pub struct Flags {
     #[command(subcommand)]
     command: Command,
@@ -64,7 +68,8 @@ fn open(paths: &[PathBuf], mode: Mode) -> Result<Index> {
 fn find<'a>(index: &'a Index, key: &str) -> Result<&'a Entry> {
     index.get(key).ok_or_else(|| {
         let files = index.files().join(", ");
-        error!(NotFound, "there is no parameter {key:?} in {files}; see `halvik params list`")
+        let hint = did_you_mean(key, index.entries().iter().map(Entry::key));
+        error!(NotFound, "there is no parameter {key:?} in {files}; see `halvik params list`{hint}")
     })
 }
 

@@ -1,0 +1,131 @@
+//! The `halvik` program as a function, so that the Python package can provide the command too.
+//!
+//! Each subcommand is a module with its flags and its `run`.
+
+#![forbid(unsafe_code)]
+
+mod array_files;
+mod bench;
+mod call;
+mod check;
+mod completions;
+mod conformance;
+mod demo;
+mod devices;
+mod dispatch;
+mod flagfile;
+mod inputs;
+mod inspect;
+mod output_file;
+mod outputs;
+mod params;
+mod print;
+mod profile;
+mod restart;
+mod run;
+mod setup;
+mod text_file;
+mod values;
+
+use std::ffi::OsString;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use halvik::Result;
+
+const SUCCESS: u8 = 0;
+const FAILURE: u8 = 1;
+const MISUSE: u8 = 2;
+
+/// Runs compiled tensor programs and compute kernels on any device.
+#[derive(Parser)]
+#[command(name = "halvik", bin_name = "halvik", version)]
+#[command(after_help = "Examples:
+  halvik demo
+  halvik inspect model.vmfb
+  halvik run --module=model.vmfb --input=@x.npy --output=@y.npy
+
+`halvik COMMAND --help` has each command's flags, and more examples.")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Call a function of a compiled module
+    Run(run::Flags),
+    /// Time calls of a function of a compiled module
+    Bench(bench::Flags),
+    /// Run a WGSL kernel on tensors
+    Dispatch(dispatch::Flags),
+    /// List, convert or extract the parameters in weight files
+    Params(params::Flags),
+    /// Describe a compiled module, and say whether it can run here
+    Inspect(inspect::Flags),
+    /// Run each function of a compiled module as a test
+    Check(check::Flags),
+    /// List the drivers and their devices
+    Devices(devices::Flags),
+    /// Check that a driver keeps its contract
+    Conformance(conformance::Flags),
+    /// Run a small built-in program on every device, and check the results
+    Demo(demo::Flags),
+    /// Print a script that makes a shell complete this program's commands and flags
+    Completions(completions::Flags),
+}
+
+/// Runs the program with `args`, of which the first is its name, and returns its exit status: 0 for
+/// success, 1 for a failure and 2 for a mistake in the flags.
+///
+/// `conformance` starts the program again for its workers. Inside an interpreter that needs the
+/// name to be the path of the executable script, or `args` to be the last of the process's own.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+    let args: Vec<_> = args.into_iter().collect();
+    let fail = |error, status| {
+        print::note(format_args!("error: {error}"));
+        status
+    };
+    let expanded = match flagfile::expand(&args) {
+        Ok(expanded) => expanded,
+        Err(error) => return fail(error, MISUSE),
+    };
+    match grammar().try_get_matches_from(expanded).and_then(|it| Arguments::from_arg_matches(&it)) {
+        Ok(parsed) => run(&parsed.command, &args).map_or_else(|it| fail(it, FAILURE), |()| SUCCESS),
+        // Help and the version come this way too.
+        Err(message) => {
+            let _ = message.print();
+            if message.use_stderr() { MISUSE } else { SUCCESS }
+        }
+    }
+}
+
+fn run(command: &Command, args: &[OsString]) -> Result<()> {
+    match command {
+        Command::Run(flags) => run::run(flags),
+        Command::Bench(flags) => bench::run(flags),
+        Command::Dispatch(flags) => dispatch::run(flags),
+        Command::Params(flags) => params::run(flags),
+        Command::Inspect(flags) => inspect::run(flags),
+        Command::Check(flags) => check::run(flags),
+        Command::Devices(flags) => devices::run(flags),
+        Command::Conformance(flags) => conformance::run(flags, args),
+        Command::Demo(flags) => demo::run(flags),
+        Command::Completions(flags) => completions::run(flags, grammar()),
+    }
+}
+
+fn grammar() -> clap::Command {
+    with_shared_rules(Arguments::command())
+}
+
+/// Every command takes flag files, choices in any case, and the later of two values for one flag.
+fn with_shared_rules(command: clap::Command) -> clap::Command {
+    if command.has_subcommands() {
+        return command.mut_subcommands(with_shared_rules);
+    }
+    let any_case = |arg: clap::Arg| {
+        let takes_values = arg.get_action().takes_values();
+        arg.ignore_case(takes_values)
+    };
+    command.mut_args(any_case).arg(flagfile::flag()).args_override_self(true)
+}
