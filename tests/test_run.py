@@ -32,7 +32,11 @@ def test_it_picks_the_device_and_the_only_function():
 
 
 @pytest.mark.parametrize(
-    "text", ["1 2 3 4", "1,2,3,4", "[[1, 2], [3, 4]]", "[1 2][3 4]", " 1e0  +2.  0.3E1\t4 "]
+    "text",
+    [
+        *("1 2 3 4", "1,2,3,4", "[[1, 2], [3, 4]]", "[1 2][3 4]", " 1e0  +2.  0.3E1\t4 "),
+        *("[1 2; 3 4]", "((1, 2), (3, 4))", "{{1, 2}, {3, 4}}", "1,2\r\n3,4\r\n"),
+    ],
 )
 def test_tensor_text_in_any_form(text):
     assert succeeds(*run("add"), f"--input=2x2xF32={text}", "--input=2x2xf32=10") == SUM
@@ -61,6 +65,39 @@ def test_several_arrays_in_one_file(tmp_path):
     for inputs in (["--input=*both.npy"], ["--input=@both.npy", "--input=+both.npy"]):
         succeeds(*pair, *inputs, "--output=", "--output=@y.bin", cwd=tmp_path)
         assert (tmp_path / "y.bin").read_bytes() == y.tobytes()
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_npz_by_position_and_by_name(tmp_path, save):
+    x, y = np.array([1.5, -2], ">f4"), np.int8([1, -2, 3])
+    with (tmp_path / "an é=in.NPZ").open("wb") as file:
+        save(file, x=x, **{"../y: z": y})
+    for inputs in (["*{}"], ["@{}", "+{}"], ["@{}:x", "@{}:../y: z"]):
+        flags = [f"--input={it.format('an é=in.NPZ')}" for it in inputs]
+        outputs = ["--output=@out.npz", "--output=+out.npz"]
+        succeeds(*run("echo", "pair"), *flags, *outputs, cwd=tmp_path)
+        with np.load(tmp_path / "out.npz") as out:
+            assert out.files == ["arr_0", "arr_1"]
+            np.testing.assert_array_equal(out["arr_0"], x.astype("<f4"), strict=True)
+            np.testing.assert_array_equal(out["arr_1"], y, strict=True)
+    succeeds(*run("echo", "pair"), *flags, "--output=", "--output=+out.npz", cwd=tmp_path)
+    with np.load(tmp_path / "out.npz") as out:
+        assert [out[name].size for name in out.files] == [2, 3, 3]
+
+
+def test_results_as_json():
+    flags = ["--input=2xf32=0.1 -inf", "--input=3xi8=1 -2 3", "--format=JSON"]
+    assert json.loads(succeeds(*run("echo", "pair"), *flags)) == {
+        "results": [
+            {"kind": "tensor", "dtype": "f32", "shape": [2], "values": [0.1, "-inf"]},
+            {"kind": "tensor", "dtype": "i8", "shape": [3], "values": [1, -2, 3]},
+        ],
+        "matched": None,
+    }
+    many = succeeds(*run("add"), "--input=600x2xf32=1", "--input=600x2xf32=2", "--format=json")
+    assert json.loads(many)["results"][0]["values"] == [3] * 1200
+    wrong = halvik(*run("add"), *TWO_BY_TWO, "--expected_output=2x2xf32=0", "--format=json")
+    assert (wrong.returncode, json.loads(wrong.stdout)["matched"]) == (1, False)
 
 
 def test_scalars():
@@ -102,12 +139,23 @@ def test_expected_outputs():
         (["3x2xf32=@raw.bin", "2x2xf32"], ["takes 24 bytes, but 16"]),
         (["1x2xf32=@raw.bin", "1x2xf32"], ["has 16 bytes", "only 8"]),
         (["whole.npy", "2x2xf32"], ["@whole.npy"]),
+        (["2x2xf32=1e39", "2x2xf32"], ["too large for f32"]),
+        (["@two.npz", "2x2xf32"], ["2 arrays", '"first", "second"', "@two.npz:NAME"]),
+        (["@two.npz:frist", "2x2xf32"], ['did you mean "first"']),
+        (["@whole.npy:first", "2x2xf32"], ["not an .npz"]),
+        (["2x2xf32=@two.npz", "2x2xf32"], ["found an .npz file"]),
+        (["*cut.npz"], ["damaged or cut off"]),
+        (["*flipped.npz"], ["first.npy", "checksum"]),
     ],
 )
 def test_a_bad_input_leaves_the_old_output(tmp_path, inputs, saying):
     np.save(tmp_path / "whole.npy", np.ones((2, 2), np.float32))
     np.save(tmp_path / "words.npy", np.array(["a", "b"]))
     (tmp_path / "cut.npy").write_bytes((tmp_path / "whole.npy").read_bytes()[:-3])
+    np.savez(tmp_path / "two.npz", first=np.ones((2, 2), "f4"), second=np.ones((2, 2), "f4"))
+    archive = (tmp_path / "two.npz").read_bytes()
+    (tmp_path / "cut.npz").write_bytes(archive[:-30])
+    (tmp_path / "flipped.npz").write_bytes(archive.replace(b"\0\0\x80\x3f", b"\1\0\x80\x3f", 1))
     (tmp_path / "raw.bin").write_bytes(bytes(16))
     (tmp_path / "out.npy").write_text("old")
     before = sorted(os.listdir(tmp_path))
@@ -125,6 +173,7 @@ def test_a_bad_input_leaves_the_old_output(tmp_path, inputs, saying):
         ("scalars", ["2xi32=1", "1"], ["expected one i32, found 2xi32"]),
         ("divide", ["1", "0"], ["zero", "divide"]),
         ("absent", [], ['"absent"', "floats", "scalars"]),
+        ("devide", [], ['did you mean "divide"?']),
         (None, [], ["4 functions", "floats", "scalars"]),
     ],
 )
@@ -162,6 +211,7 @@ def test_a_bad_module(tmp_path):
     ("device", "saying"),
     [
         ("cuda", ['unknown driver "cuda"', "local-task", "vulkan"]),
+        ("local_task", ['did you mean "local-task"?']),
         ("local-task://7", ["no device 7"]),
         ("local-task?speed=11", ["speed", "workers"]),
         ("vulkan", ["compiled for local (embedded-elf", "--iree-hal-target-device=vulkan"]),

@@ -63,7 +63,7 @@ pub fn run(flags: &Flags) -> Result<()> {
     print::line(format_args!(
         "{} on {device}, {count} calls\n  fastest {:.2?}, median {:.2?}, 99th percentile {:.2?}, \
          CPU time per call {:.2?}",
-        print::one_line(function.name()),
+        function.name(),
         percentile(0),
         percentile(50),
         percentile(99),

@@ -57,10 +57,10 @@ pub fn run(flags: &Flags) -> Result<()> {
         let function = setup.context()?.function(&format!("{}.{name}", module.name()))?;
         let problem = function.call(&[]).err().map(|error| error.to_string());
         failed += usize::from(problem.is_some());
-        match (flags.format, problem, print::one_line(name)) {
-            (Format::Text, None, name) => print::line(format_args!("ok      {name}"))?,
-            (Format::Text, Some(why), name) => print::line(format_args!("FAILED  {name}: {why}"))?,
-            (Format::Json, problem, _) => {
+        match (flags.format, problem) {
+            (Format::Text, None) => print::line(format_args!("ok      {name}"))?,
+            (Format::Text, Some(why)) => print::line(format_args!("FAILED  {name}: {why}"))?,
+            (Format::Json, problem) => {
                 records.push(json!({"name": name, "passed": problem.is_none(), "problem": problem}))
             }
         }
