@@ -42,6 +42,8 @@ pub use memory::{
     Statistics, WHOLE_BUFFER,
 };
 pub use profile::{KernelTime, Profile, ProfileMode};
+#[doc(hidden)]
+pub use queue::HostThreads;
 pub use queue::{File, Queue, QueueAffinity};
 pub use sync::{Fence, FenceFuture, Semaphore, Timeout};
 pub use table::Driver;

@@ -90,10 +90,19 @@ impl Context {
 
     fn find(&self, provider: &Provider<'_>, name: &str) -> Option<Function> {
         let export = provider.exports.iter().find(|export| export.name() == name)?;
-        Some(Function {
-            context: self.id,
-            target: provider.target(export),
-            export: Arc::new(export.clone()),
+        Some(self.link(provider, export))
+    }
+
+    fn link(&self, provider: &Provider<'_>, export: &Export) -> Function {
+        let (target, export) = (provider.target(export), Arc::new(export.clone()));
+        Function { context: self.id, target, export }
+    }
+
+    /// Each function of the bytecode modules with its module's name, the last module first.
+    #[doc(hidden)]
+    pub fn functions(&self) -> impl Iterator<Item = (&str, Function)> {
+        self.machine.modules.providers().filter(|it| !it.is_native()).flat_map(move |provider| {
+            provider.exports.iter().map(move |export| (provider.name, self.link(&provider, export)))
         })
     }
 

@@ -17,8 +17,9 @@ const IDLE_LIFE: Duration = Duration::from_millis(200);
 
 type Job = Box<dyn FnOnce() + Send>;
 
+/// Threads for jobs that may block.
 #[derive(Default)]
-pub(crate) struct HostThreads(Arc<Shared>);
+pub struct HostThreads(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
@@ -37,7 +38,8 @@ struct State {
 }
 
 impl HostThreads {
-    pub(super) fn run(&self, job: Job) -> Result<()> {
+    /// Has `job`, which must not panic, run on one of the threads.
+    pub fn run(&self, job: Job) -> Result<()> {
         let mut state = self.0.state.lock();
         let process = std::process::id();
         if state.process != process {
