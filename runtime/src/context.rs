@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use halvik_hal::Device;
+use halvik_hal::{Device, Fence, HostThreads};
 use halvik_status::{Error, Result, ensure, error};
 use halvik_vm::{self as vm, Module};
 use parking_lot::Mutex;
@@ -17,9 +17,22 @@ use crate::{Function, Requirements, Tensor, check_module, entry_points};
 
 pub(crate) struct Shared {
     /// Calls take turns, since a program's globals are not theirs alone.
-    pub(crate) vm: Mutex<vm::Context>,
+    pub(crate) turn: Mutex<Turn>,
+    /// With their modules' names, so that finding one doesn't wait for a call to end.
+    functions: Vec<(String, vm::Function)>,
     pub(crate) devices: Vec<Device>,
     pub(crate) modules: Vec<Module>,
+    /// Where its `async` calls run. They are its own, so a busy context holds up no other.
+    pub(crate) threads: HostThreads,
+}
+
+/// What only the running call may touch.
+pub(crate) struct Turn {
+    pub(crate) vm: vm::Context,
+    /// The end of the work that an interrupted call left running, which may still write globals.
+    pub(crate) abandoned: Fence,
+    /// Empty between calls, and kept for its allocation.
+    pub(crate) results: Vec<vm::Value>,
 }
 
 /// Modules with their executables loaded, their constants on their devices and their own globals.
@@ -47,7 +60,15 @@ impl Context {
 
     /// Finds `function`, or `module.function`.
     pub fn function(&self, name: &str) -> Result<Function> {
-        let function = self.0.vm.lock().function(name)?;
+        let in_module = |(module, function): &&(String, vm::Function)| {
+            name.strip_prefix(module).and_then(|it| it.strip_prefix('.')) == Some(function.name())
+        };
+        let all = || self.0.functions.iter();
+        let function = match all().find(in_module).or_else(|| all().find(|it| it.1.name() == name))
+        {
+            Some((_, function)) => function.clone(),
+            None => self.0.turn.lock().vm.function(name)?,
+        };
         Ok(Function::new(self.clone(), function))
     }
 
@@ -82,7 +103,7 @@ pub struct ContextBuilder {
     devices: Vec<Device>,
     modules: Vec<Module>,
     trace: Option<TraceSink>,
-    scopes: Scopes,
+    pub(crate) scopes: Scopes,
     channels: Option<Arc<dyn ChannelProvider>>,
     natives: Vec<AddNative>,
 }
@@ -151,7 +172,10 @@ impl ContextBuilder {
         let added = modules.iter().try_for_each(|module| context.add_module(module));
         parameters.initialised()?;
         added.map_err(|error| explain(error, &needs, &devices))?;
-        Ok(Context(Arc::new(Shared { vm: Mutex::new(context), devices, modules })))
+        let functions = context.functions().map(|(module, it)| (module.to_owned(), it)).collect();
+        let turn = Mutex::new(Turn { vm: context, abandoned: Fence::new(), results: Vec::new() });
+        let threads = HostThreads::default();
+        Ok(Context(Arc::new(Shared { turn, functions, devices, modules, threads })))
     }
 }
 

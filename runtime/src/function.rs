@@ -2,11 +2,16 @@
 
 use std::fmt;
 
-use halvik_hal::{Fence, Semaphore, Timeout};
-use halvik_status::{Result, ensure, error};
+use halvik_hal::{Fence, Semaphore};
+use halvik_status::{Error, Result, ensure, error};
 use halvik_vm::{self as vm, Export, Module, Parameter, ValueType};
+use smallvec::SmallVec;
 
-use crate::{Context, Tensor, Value, declaration, hal_module};
+use crate::call::Input;
+use crate::context::Turn;
+use crate::control::Control;
+use crate::value::Tensors;
+use crate::{Call, Context, Value, declaration, hal_module};
 
 /// The functions of a module that are meant for a user to call: not its initialisers, nor the
 /// `f$async` twin of a function `f`.
@@ -34,6 +39,11 @@ impl Function {
         Self { context, function, takes_fences }
     }
 
+    /// The context that it runs in.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
     /// Its name, without its module's.
     pub fn name(&self) -> &str {
         self.function.name()
@@ -42,12 +52,14 @@ impl Function {
     /// The kind of each argument that [`call`](Self::call) takes. A tensor is a
     /// [`Ref`](ValueType::Ref).
     pub fn parameters(&self) -> Vec<ValueType> {
-        let all = self.function.signature().parameters();
-        let kind = |parameter: &Parameter| match parameter {
+        (0..self.parameter_count()).filter_map(|index| self.parameter(index)).collect()
+    }
+
+    pub(crate) fn parameter(&self, index: usize) -> Option<ValueType> {
+        Some(match self.function.signature().parameters().get(index)? {
             Parameter::Value(kind) => *kind,
             Parameter::Span(_) => ValueType::I32,
-        };
-        all[..self.parameter_count()].iter().map(kind).collect()
+        })
     }
 
     /// The kind of each result.
@@ -55,12 +67,27 @@ impl Function {
         self.function.signature().results()
     }
 
-    /// Calls it, and returns when its results are ready.
+    /// Begins a [`Call`] that has no inputs yet.
+    pub fn prepare(&self) -> Call<'_> {
+        Call::new(self)
+    }
+
+    /// Begins a [`Call`] with its first input.
+    pub fn input<'a>(&'a self, input: impl Input<'a>) -> Call<'a> {
+        self.prepare().input(input)
+    }
+
+    /// Calls it on values that are on its device already, and returns when its results are ready.
+    /// A [`Call`] also takes host data, has a deadline, and can be awaited.
     ///
     /// A function of the asynchronous convention gets its two fences from this call. Pass them as
     /// two more arguments to have it return as soon as its work is queued; its results then wait
     /// for the second fence when they are read.
     pub fn call(&self, arguments: &[Value]) -> Result<Vec<Value>> {
+        self.call_under(&Control::default(), arguments)
+    }
+
+    pub(crate) fn call_under(&self, control: &Control, arguments: &[Value]) -> Result<Vec<Value>> {
         let (count, given) = (self.parameter_count(), arguments.len());
         let own_fences = self.takes_fences && given == count + 2;
         ensure!(
@@ -72,27 +99,28 @@ impl Function {
         );
 
         let devices = self.context.devices();
-        let mut tensors = Vec::new();
-        let lowered = arguments.iter().enumerate().map(|(index, argument)| {
-            let lowered = argument.lower(devices, &mut tensors);
-            lowered.map_err(|error| error.context(format_args!("argument {index}")))
-        });
-        let mut lowered = lowered.collect::<Result<Vec<_>>>()?;
+        let (mut lowered, mut tensors) = (SmallVec::<[_; 8]>::new(), Tensors::new());
+        for (index, argument) in arguments.iter().enumerate() {
+            let value = argument.lower(devices, &mut tensors, control);
+            lowered.push(value.map_err(|error| error.context(format_args!("argument {index}")))?);
+        }
         let mut done = Fence::new();
         if self.takes_fences && !own_fences {
             done = Semaphore::new(0).at(1);
-            lowered.extend([
-                vm::Value::NULL,
-                Value::Fence(done.clone()).lower(devices, &mut tensors)?,
-            ]);
+            let signal = Value::Fence(done.clone()).lower(devices, &mut tensors, control)?;
+            lowered.extend([vm::Value::NULL, signal]);
         }
 
-        let results = self.run(&lowered)?;
-        done.wait(Timeout::Never)?;
-        let results = results.iter().map(|it| Value::raise(it, devices, &mut tensors, 0));
-        let results = results.collect::<Result<Vec<_>>>()?;
+        let results = self.run(control, arguments, &lowered, &mut tensors)?;
+        let hold = |fence| tensors.iter().for_each(|tensor| tensor.hold_until(fence));
+        // Work that outlives an interrupted wait still uses the arguments.
+        control.wait(&done).inspect_err(|_| {
+            if done.is_reached().is_ok() {
+                hold(&done);
+            }
+        })?;
         if let (true, Some(Value::Fence(signal))) = (own_fences, arguments.last()) {
-            tensors.iter().for_each(|tensor: &Tensor| tensor.hold_until(signal));
+            hold(signal);
         }
         Ok(results)
     }
@@ -101,18 +129,43 @@ impl Function {
         self.function.signature().parameters().len() - if self.takes_fences { 2 } else { 0 }
     }
 
-    /// Runs the program. Its check of a tensor doesn't say which argument that was, so this does.
-    fn run(&self, arguments: &[vm::Value]) -> Result<Vec<vm::Value>> {
-        let mut vm = self.context.0.vm.lock();
-        vm.call(&self.function, arguments).map_err(|error| {
-            let refused = hal_module::take_refused(&mut vm).map(vm::Value::Ref);
-            match arguments.iter().position(|argument| Some(argument) == refused.as_ref()) {
-                Some(index) => {
-                    error!(InvalidArgument, "argument {index}: {error}\nthe function is {self}")
-                }
-                None => error,
+    /// Runs the program, once it is this call's turn.
+    fn run(
+        &self,
+        control: &Control,
+        arguments: &[Value],
+        lowered: &[vm::Value],
+        tensors: &mut Tensors,
+    ) -> Result<Vec<Value>> {
+        let mut turn = control.lock(&self.context.0.turn)?;
+        let Turn { vm, abandoned, results } = &mut *turn;
+        if !abandoned.is_empty() {
+            // If that work failed, the failure belongs to the call that has already ended.
+            control.wait(abandoned).or_else(|_| control.check())?;
+            *abandoned = Fence::new();
+        }
+        if let Err(error) = control.apply(vm, |vm| vm.call_into(&self.function, lowered, results)) {
+            let left = hal_module::take_abandoned(vm);
+            // Work that waits for the caller's own fence may never end.
+            if !arguments.iter().any(|it| matches!(it, Value::Fence(_))) {
+                tensors.iter().for_each(|tensor| tensor.hold_until(&left));
+                *abandoned = left;
             }
-        })
+            return Err(self.blame(error, hal_module::take_refused(vm), lowered));
+        }
+        let devices = self.context.devices();
+        results.drain(..).map(|result| Value::raise(&result, devices, tensors, 0)).collect()
+    }
+
+    /// The program's check of a tensor doesn't say which argument that was, so this does.
+    fn blame(&self, error: Error, refused: Option<vm::Ref>, arguments: &[vm::Value]) -> Error {
+        let refused = refused.map(vm::Value::Ref);
+        match arguments.iter().position(|argument| Some(argument) == refused.as_ref()) {
+            Some(index) => {
+                error!(InvalidArgument, "argument {index}: {error}\nthe function is {self}")
+            }
+            None => error,
+        }
     }
 }
 

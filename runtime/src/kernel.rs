@@ -1,9 +1,8 @@
 //! The user's own WGSL, dispatched on tensors.
 
 use std::fmt;
-use std::sync::Arc;
 
-use halvik_hal::{self as hal, BufferRef, Device, ExecutableSource, Fence, KernelInfo, Semaphore};
+use halvik_hal::{self as hal, Device, ExecutableSource, Fence, KernelInfo};
 use halvik_status::{Result, bail};
 
 use crate::Tensor;
@@ -58,29 +57,11 @@ impl Kernel {
         constants: &[u32],
         tensors: &[&Tensor],
     ) -> Result<Fence> {
-        // Taking the locks in the order of their addresses keeps two dispatches from deadlocking.
-        let mut orders: Vec<_> = tensors.iter().map(|tensor| &tensor.pending).collect();
-        orders.sort_unstable_by_key(|order| Arc::as_ptr(order));
-        orders.dedup_by_key(|order| Arc::as_ptr(order));
-        let mut orders: Vec<_> = orders.into_iter().map(|order| order.lock()).collect();
-
-        let (wait, done) = (Fence::join(orders.iter().map(|it| &**it)), Semaphore::new(0).at(1));
-        let bindings: Vec<_> = tensors.iter().map(|tensor| binding(tensor)).collect();
-        self.device.queue().dispatch(
-            &wait,
-            &done,
-            &self.kernel,
-            workgroups,
-            constants,
-            &bindings,
-        )?;
-        orders.iter_mut().for_each(|order| order.clone_from(&done));
-        Ok(done)
+        let bindings: Vec<_> = tensors.iter().map(|tensor| tensor.bytes()).collect();
+        Tensor::in_order(tensors, |wait, done| {
+            self.device.queue().dispatch(wait, done, &self.kernel, workgroups, constants, &bindings)
+        })
     }
-}
-
-fn binding(tensor: &Tensor) -> BufferRef<'_> {
-    tensor.view().buffer().range(0, tensor.view().byte_length())
 }
 
 impl fmt::Debug for Kernel {

@@ -1,20 +1,17 @@
 //! Runs the `.vmfb` modules that `iree-compile` emits, and WGSL kernels, on any device.
 //!
 //! ```no_run
-//! use halvik::{Context, Module, Tensor};
-//!
-//! let module = Module::open("model.vmfb")?;
-//! let device = halvik::best_device(&halvik::drivers(), &module)?;
-//! let context = Context::new(&module, &device)?;
-//! let input = Tensor::from_slice(&device, &[2, 2], &[1.0_f32, 2.0, 3.0, 4.0])?;
-//! let results = context.function("main")?.call(&[input.into()])?;
-//! println!("{:?}", results[0].as_tensor()?.to_vec::<f32>()?);
+//! let model = halvik::load("model.vmfb")?;
+//! let x = [1.0_f32, 2.0, 3.0, 4.0];
+//! let y: Vec<f32> = model.function("main")?.input(([2, 2], &x)).run()?;
+//! println!("{y:?}");
 //! # Ok::<(), halvik::Error>(())
 //! ```
 //!
+//! - [`load`] and [`LoadOptions`] give a [`Context`]: a [`Module`] set up on its devices.
+//! - A [`Call`] of one of its [`Function`]s takes slices, arrays or tensors. It blocks or is awaited,
+//!   and can have a deadline or a [`Canceller`].
 //! - [`drivers`] gives the [`Registry`] that opens a [`Device`] by name and loads plugins.
-//! - A [`Context`] is a [`Module`] set up on its devices; its [`Function`]s take and return
-//!   [`Value`]s.
 //! - A [`Tensor`] lives on a device. An [`Array`] lives on the host, and reads and writes text and
 //!   `.npy` files.
 //! - A [`Kernel`] is your own WGSL, dispatched on tensors.
@@ -29,14 +26,18 @@
 #![forbid(unsafe_code)]
 
 mod array;
+mod background;
+pub mod call;
 pub mod channel;
 mod check_module;
 mod context;
+mod control;
 mod drivers;
 mod function;
 mod hal_module;
 mod imports;
 mod kernel;
+mod load;
 pub mod parameters;
 mod requirements;
 mod survey;
@@ -44,7 +45,9 @@ mod tensor;
 mod value;
 
 pub use array::{Array, Element, Tolerance};
+pub use call::Call;
 pub use context::{Context, ContextBuilder};
+pub use control::Canceller;
 pub use drivers::{best_device, best_device_for_format, best_devices, drivers};
 pub use function::{Function, entry_points};
 pub use halvik_hal as hal;
@@ -55,6 +58,7 @@ pub use halvik_vm as vm;
 pub use halvik_vm::{Module, ValueType};
 pub use imports::check_imports;
 pub use kernel::{Kernel, KernelBuilder};
+pub use load::{LoadOptions, load};
 pub use requirements::{Requirements, Target};
 pub use survey::declaration;
 pub use tensor::Tensor;

@@ -1,14 +1,19 @@
 //! Tensors on a device, and the order of the work that uses them.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use halvik_hal::{BufferParams, BufferUsage, BufferView, Device, ElementType, Fence, Timeout};
+use halvik_hal::{
+    BufferParams, BufferRef, BufferUsage, BufferView, Device, ElementType, Fence, HostThreads,
+    Semaphore, Timeout,
+};
 use halvik_status::{Result, ensure};
 use parking_lot::Mutex;
 
 use crate::array::{check_element, dense_size, zeroed};
-use crate::{Array, Element};
+use crate::call::{Destination, Input, Output, Source};
+use crate::control::Control;
+use crate::{Array, Element, Value, ValueType, background};
 
 /// What compiled kernels assume of a binding's address, on any device.
 const LEAST_ALIGNMENT: u64 = 64;
@@ -28,6 +33,12 @@ pub struct Tensor {
 }
 
 impl Tensor {
+    /// Copies host data, in any form that a [`Call`](crate::Call) takes, to a device.
+    pub fn new<'a>(device: &Device, data: impl Input<'a>) -> Result<Self> {
+        let value = data.into_argument().into_value(device, Some(ValueType::Ref))?;
+        value.as_tensor()?.to_device(device)
+    }
+
     /// Copies `elements`, in row-major order, to a device.
     pub fn from_slice<T: Element>(device: &Device, shape: &[u64], elements: &[T]) -> Result<Self> {
         Self::from_bytes(device, shape, T::TYPE, bytemuck::cast_slice(elements))
@@ -52,12 +63,15 @@ impl Tensor {
 
     /// A tensor whose bytes are all zero.
     pub fn zeros(device: &Device, shape: &[u64], element_type: ElementType) -> Result<Self> {
-        let buffer = device.allocator().allocate(params(), dense_size(shape, element_type)?)?;
-        let done = halvik_hal::Semaphore::new(0).at(1);
-        device.queue().fill(&Fence::new(), &done, &buffer, &[0])?;
-        let tensor = Self::from_view(device, BufferView::new(buffer, shape, element_type)?)?;
-        tensor.hold_until(&done);
+        let tensor = Self::uninitialised(device, shape, element_type)?;
+        let fill = |wait: &_, done: &_| device.queue().fill(wait, done, tensor.bytes(), &[0]);
+        Self::in_order(&[&tensor], fill)?;
         Ok(tensor)
+    }
+
+    fn uninitialised(device: &Device, shape: &[u64], element_type: ElementType) -> Result<Self> {
+        let buffer = device.allocator().allocate(params(), dense_size(shape, element_type)?)?;
+        Self::from_view(device, BufferView::new(buffer, shape, element_type)?)
     }
 
     /// Wraps a view of one of `device`'s buffers, on which no work is pending.
@@ -96,15 +110,37 @@ impl Tensor {
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         check_element::<T>(self.element_type())?;
         let mut elements = zeroed::<T>(self.view.byte_length() / size_of::<T>() as u64)?;
-        self.read(bytemuck::cast_slice_mut(&mut elements))?;
+        self.read_bytes(bytemuck::cast_slice_mut(&mut elements))?;
         Ok(elements)
     }
 
     /// Copies it to the host.
     pub fn to_array(&self) -> Result<Array> {
         let mut bytes = zeroed(self.view.byte_length())?;
-        self.read(&mut bytes)?;
+        self.read_bytes(&mut bytes)?;
         Array::from_bytes(self.shape(), self.element_type(), bytes)
+    }
+
+    /// Copies it to the host, in any form that a [`Call`](crate::Call) gives.
+    pub fn read<T: Output>(&self) -> Result<T> {
+        T::from_value(Value::Tensor(self.clone()))
+    }
+
+    /// Does what [`read`](Self::read) does without blocking the executor, whichever that is.
+    pub fn read_async<T: Output>(&self) -> impl Future<Output = Result<T>> + Send + use<T> {
+        static THREADS: LazyLock<HostThreads> = LazyLock::new(HostThreads::default);
+        let this = self.clone();
+        async move {
+            // The read itself then holds a thread only briefly.
+            this.ready().await?;
+            background::run(&THREADS, move || this.read()).await
+        }
+    }
+
+    /// Copies it to memory of yours, or to another tensor.
+    pub fn read_into(&self, mut destination: impl Destination) -> Result<()> {
+        destination.check(self)?;
+        destination.fill(Source::of(self))
     }
 
     /// The tensor on `device`: itself if it is there already, otherwise a copy.
@@ -116,7 +152,40 @@ impl Tensor {
         }
     }
 
-    fn read(&self, target: &mut [u8]) -> Result<()> {
+    /// Queues a copy to a tensor of the same size on the same device, in the order of both.
+    pub(crate) fn queue_copy(&self, target: &Self) -> Result<Fence> {
+        let same_bytes = self.view.buffer().shares_allocation(target.view.buffer())
+            && self.view.buffer().offset() == target.view.buffer().offset();
+        Self::in_order(&[self, target], |wait, done| match same_bytes {
+            true => self.device.queue().barrier(wait, done),
+            false => self.device.queue().copy(wait, done, self.bytes(), target.bytes()),
+        })
+    }
+
+    /// Has `submit` queue work between two fences: after earlier work on `tensors`, and before any
+    /// later. Gives the second fence.
+    pub(crate) fn in_order(
+        tensors: &[&Self],
+        submit: impl FnOnce(&Fence, &Fence) -> Result<()>,
+    ) -> Result<Fence> {
+        // Taking the locks in the order of their addresses keeps two threads from deadlocking.
+        let mut orders: Vec<_> = tensors.iter().map(|tensor| &tensor.pending).collect();
+        orders.sort_unstable_by_key(|order| Arc::as_ptr(order));
+        orders.dedup_by_key(|order| Arc::as_ptr(order));
+        let mut orders: Vec<_> = orders.into_iter().map(|order| order.lock()).collect();
+
+        let (wait, done) = (Fence::join(orders.iter().map(|it| &**it)), Semaphore::new(0).at(1));
+        submit(&wait, &done)?;
+        orders.iter_mut().for_each(|order| order.clone_from(&done));
+        Ok(done)
+    }
+
+    /// The part of its buffer that its elements take.
+    pub(crate) fn bytes(&self) -> BufferRef<'_> {
+        self.view.buffer().range(0, self.view.byte_length())
+    }
+
+    pub(crate) fn read_bytes(&self, target: &mut [u8]) -> Result<()> {
         self.ready().wait(Timeout::Never)?;
         self.view.buffer().read(0, target)
     }
@@ -137,13 +206,14 @@ impl Tensor {
 
     /// The tensor as a program can bind it, with no work pending. A slice of a larger buffer, which
     /// a function may return, is copied if it starts where a kernel can't.
-    pub(crate) fn for_binding(&self) -> Result<Self> {
+    pub(crate) fn for_binding(&self, control: &Control) -> Result<Self> {
+        control.wait(&self.ready())?;
         let buffer = self.view.buffer();
         let needed = if buffer.offset() == 0 { LEAST_ALIGNMENT } else { SAFE_ALIGNMENT };
         if buffer.alignment() < needed && !buffer.is_empty() {
-            return Self::from_array(&self.device, &self.to_array()?);
+            let copy = Self::uninitialised(&self.device, self.shape(), self.element_type())?;
+            return control.wait(&self.queue_copy(&copy)?).map(|()| copy);
         }
-        self.ready().wait(Timeout::Never)?;
         Ok(self.clone())
     }
 }

@@ -3,12 +3,17 @@
 use halvik_hal::{Buffer, Device, Fence};
 use halvik_status::{Result, bail, ensure, error};
 use halvik_vm as vm;
+use smallvec::SmallVec;
 
 use crate::Tensor;
+use crate::control::Control;
 use crate::hal_module::objects::{BufferObject, FenceObject, ViewObject};
 
 /// How deeply a result's lists may nest; a list can hold itself.
 const MOST_NESTING: usize = 64;
+
+/// The tensors of one call: its arguments, and then its results.
+pub(crate) type Tensors = SmallVec<[Tensor; 6]>;
 
 /// An argument or a result.
 #[derive(Clone, Debug)]
@@ -47,16 +52,21 @@ impl Value {
 
     /// Reads an argument of a native function, in a context with these devices.
     pub fn from_vm(value: &vm::Value, devices: &[Device]) -> Result<Self> {
-        Self::raise(value, devices, &mut Vec::new(), 0)
+        Self::raise(value, devices, &mut Tensors::new(), 0)
     }
 
     /// Makes a result for a native function, in a context with these devices.
     pub fn to_vm(&self, devices: &[Device]) -> Result<vm::Value> {
-        self.lower(devices, &mut Vec::new())
+        self.lower(devices, &mut Tensors::new(), &Control::default())
     }
 
     /// Makes the VM's value, once earlier work on its tensors is done, and adds those to `tensors`.
-    pub(crate) fn lower(&self, devices: &[Device], tensors: &mut Vec<Tensor>) -> Result<vm::Value> {
+    pub(crate) fn lower(
+        &self,
+        devices: &[Device],
+        tensors: &mut Tensors,
+        control: &Control,
+    ) -> Result<vm::Value> {
         Ok(match self {
             Self::I32(number) => (*number).into(),
             Self::I64(number) => (*number).into(),
@@ -69,14 +79,18 @@ impl Value {
                     "the tensor is on another device ({}) than the context's; copy it with `to_device`",
                     tensor.device().uri()
                 );
-                let tensor = tensor.for_binding()?;
-                ViewObject(tensors.push_mut(tensor).view().clone()).into()
+                let tensor = tensor.for_binding(control)?;
+                let view = tensor.view().clone();
+                tensors.push(tensor);
+                ViewObject(view).into()
             }
             Self::Buffer(buffer) => BufferObject(buffer.clone()).into(),
             Self::Fence(fence) => FenceObject(fence.clone()).into(),
             Self::List(items) => {
                 let list = vm::List::new();
-                items.iter().try_for_each(|item| list.push(item.lower(devices, tensors)?))?;
+                items
+                    .iter()
+                    .try_for_each(|item| list.push(item.lower(devices, tensors, control)?))?;
                 list.into()
             }
             Self::Object(object) => object.clone().into(),
@@ -89,7 +103,7 @@ impl Value {
     pub(crate) fn raise(
         value: &vm::Value,
         devices: &[Device],
-        tensors: &mut Vec<Tensor>,
+        tensors: &mut Tensors,
         depth: usize,
     ) -> Result<Self> {
         let object = match value {
@@ -108,7 +122,8 @@ impl Value {
                     error!(InvalidArgument, "a result is on none of the context's devices")
                 })?,
             };
-            Self::Tensor(tensors.push_mut(tensor).clone())
+            tensors.push(tensor.clone());
+            Self::Tensor(tensor)
         } else if let Some(BufferObject(buffer)) = object.downcast() {
             Self::Buffer(buffer.clone())
         } else if let Some(FenceObject(fence)) = object.downcast() {

@@ -13,7 +13,7 @@ use halvik_status::{Result, ensure, error};
 pub use compare::Tolerance;
 
 /// A Rust type that a tensor's elements can have.
-pub trait Element: Pod {
+pub trait Element: Pod + Send + Sync {
     /// The element type that it stands for.
     const TYPE: ElementType;
 }

@@ -9,9 +9,7 @@ use halvik_vm::{Call, Ref};
 use super::buffers::give;
 use super::objects::{Arguments, FenceObject};
 use super::{Builder, State};
-
-/// How long a wait goes without looking whether its call was cancelled.
-const SLICE: Duration = Duration::from_millis(100);
+use crate::control::SLICE;
 
 pub(super) fn add(module: Builder) -> Builder {
     module
@@ -50,12 +48,12 @@ fn joined(call: &mut Call<'_>) -> Result<Fence> {
 
 /// A time-out is the program's to handle, as a status. A failure ends the call with its cause,
 /// which a status would lose.
-fn wait(_: &mut State, call: &mut Call<'_>) -> Result<()> {
+fn wait(state: &mut State, call: &mut Call<'_>) -> Result<()> {
     let (milliseconds, _flags, fence) = (call.u32(), call.u64(), joined(call)?);
     let timeout = (milliseconds != u32::MAX).then(|| Duration::from_millis(milliseconds.into()));
     let give_up = timeout.map(|timeout| Instant::now() + timeout);
     while !fence.is_reached()? {
-        call.check_interrupt()?;
+        call.check_interrupt().inspect_err(|_| state.abandoned.extend(&fence))?;
         let now = Instant::now();
         if give_up.is_some_and(|give_up| now >= give_up) {
             return give(call, Code::DeadlineExceeded.number() as i32);

@@ -15,7 +15,7 @@ mod recording;
 
 use std::sync::{Arc, LazyLock};
 
-use halvik_hal::Device;
+use halvik_hal::{Device, Fence};
 use halvik_status::Result;
 use halvik_vm::{Context, NativeModule, NativeModuleBuilder, Ref};
 
@@ -35,6 +35,8 @@ pub(crate) struct State {
     trace: TraceSink,
     /// The tensor whose check has just failed the call.
     refused: Option<Ref>,
+    /// What the call was waiting for when it was interrupted.
+    abandoned: Fence,
     channels: Arc<dyn ChannelProvider>,
 }
 
@@ -64,6 +66,7 @@ pub(crate) fn add(
         devices: devices.to_vec(),
         device_objects,
         refused: None,
+        abandoned: Fence::new(),
         trace: trace.unwrap_or_else(|| Box::new(print_trace)),
         channels: channels.unwrap_or_else(|| Arc::new(LocalRank::group(1).remove(0))),
     };
@@ -74,6 +77,11 @@ pub(crate) fn add(
 /// The tensor that a failed call refused, if that is why it failed.
 pub(crate) fn take_refused(context: &mut Context) -> Option<Ref> {
     context.state_mut::<State>()?.refused.take()
+}
+
+/// The end of the work that a failed call left running, if it was interrupted in a wait.
+pub(crate) fn take_abandoned(context: &mut Context) -> Fence {
+    context.state_mut::<State>().map(|it| std::mem::take(&mut it.abandoned)).unwrap_or_default()
 }
 
 fn print_trace(key: &str, tensors: &[Tensor]) -> Result<()> {

@@ -63,17 +63,21 @@ impl Shortfall {
     }
 }
 
-/// Providers with their scopes, in the order in which they are searched.
+/// Providers with their scopes, in the order in which they are searched. `None` is every scope.
 #[derive(Default)]
-pub(crate) struct Scopes(Vec<(String, Box<dyn Provider>)>);
+pub(crate) struct Scopes(Vec<(Option<String>, Box<dyn Provider>)>);
 
 impl Scopes {
     pub(crate) fn add(&mut self, scope: &str, provider: impl Provider) {
-        self.0.push((scope.to_owned(), Box::new(provider)));
+        self.0.push((Some(scope.to_owned()), Box::new(provider)));
+    }
+
+    pub(crate) fn add_to_all(&mut self, provider: impl Provider) {
+        self.0.push((None, Box::new(provider)));
     }
 
     fn providers<'a>(&'a self, scope: &'a str) -> impl Iterator<Item = &'a dyn Provider> {
-        self.0.iter().filter(move |it| it.0 == scope).map(|it| &*it.1)
+        self.0.iter().filter(move |it| it.0.as_ref().is_none_or(|it| it == scope)).map(|it| &*it.1)
     }
 
     /// An entry for each span, or else `None` and the reasons in `shortfall`.
@@ -131,7 +135,8 @@ impl Scopes {
 
     /// The usual mistake is the right file under the wrong scope.
     fn elsewhere(&self, scope: &str, keys: &BTreeSet<String>) -> Option<String> {
-        self.0.iter().filter(|it| it.0 != scope).find_map(|(other, provider)| {
+        self.0.iter().find_map(|(other, provider)| {
+            let other = other.as_ref().filter(|&other| other != scope)?;
             let count = keys.iter().filter(|key| matches!(provider.find(key), Ok(Some(_)))).count();
             let files = provider.sources().join(", ");
             (count > 0).then(|| format!("{files} has {count} of them, but is in {}", named(other)))

@@ -1,12 +1,12 @@
 //! Contexts and calls.
 
-use std::sync::mpsc;
+use std::sync::{LazyLock, mpsc};
 
 use halvik::hal::{Semaphore, Timeout};
 use halvik::vm::NativeModule;
 use halvik::{Code, Context, Device, Error, Function, Tensor, Value};
 
-use crate::{compile, devices};
+use crate::{Program, compile, devices};
 
 fn floats(device: &Device, elements: &[f32]) -> Value {
     Tensor::from_slice(device, &[elements.len() as u64], elements).unwrap().into()
@@ -25,6 +25,9 @@ const SQUARE: &str = "
       %y = arith.mulf %x, %x : tensor<?xf32>
       return %y : tensor<?xf32>
     }";
+
+pub static ASYNCHRONOUS_SQUARE: LazyLock<Program> =
+    LazyLock::new(|| compile(SQUARE, &["--iree-execution-model=async-external"]));
 
 #[test]
 fn threads_take_turns_on_a_context_with_globals() {
@@ -75,9 +78,8 @@ fn a_tensor_on_another_device_is_refused_until_it_is_copied() {
 
 #[test]
 fn an_asynchronous_function_waits_for_its_fence() {
-    let module = compile(SQUARE, &["--iree-execution-model=async-external"]);
     for device in devices() {
-        let square = module.function(&device);
+        let square = ASYNCHRONOUS_SQUARE.function(&device);
         assert_eq!(call(&square, floats(&device, &[2.0])), [4.0]);
 
         let (x, step) = (floats(&device, &[0.0, 0.0]), Semaphore::new(0));

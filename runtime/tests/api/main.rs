@@ -3,7 +3,10 @@
 mod arrays;
 mod calls;
 mod channels;
+mod footprint;
+mod host_data;
 mod kernels;
+mod stopping;
 
 use std::io::Write;
 use std::path::Path;
@@ -13,7 +16,7 @@ use halvik::hal::DeviceKind;
 use halvik::{Context, Device, Function, Module};
 
 /// A program compiled for the CPU and for Vulkan.
-struct Program([Module; 2]);
+pub struct Program([Module; 2]);
 
 impl Program {
     fn on(&self, device: &Device) -> &Module {

@@ -1,0 +1,26 @@
+//! Makes a future, for any executor, of work that blocks.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use halvik_hal::{HostThreads, Semaphore};
+use halvik_status::{Error, Result};
+use parking_lot::Mutex;
+
+/// Runs `work` on one of `threads`. It owns all that it uses, so the future may be dropped or
+/// leaked at any time.
+pub(crate) async fn run<T: Send + 'static>(
+    threads: &HostThreads,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let (outcome, done) = (Arc::new(Mutex::new(None)), Semaphore::new(0));
+    let (slot, signal) = (outcome.clone(), done.clone());
+    threads.run(Box::new(move || {
+        let result = catch_unwind(AssertUnwindSafe(work))
+            .unwrap_or_else(|payload| Err(Error::from_panic("the call", &*payload)));
+        *slot.lock() = Some(result);
+        signal.signal(1).expect("nothing else signals it");
+    }))?;
+    done.at(1).await?;
+    outcome.lock().take().expect("it was stored before the signal")
+}
