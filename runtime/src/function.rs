@@ -67,6 +67,11 @@ impl Function {
         self.function.signature().results()
     }
 
+    /// Whether it has the asynchronous convention, so that a [`call`](Self::call) may pass two fences.
+    pub fn takes_fences(&self) -> bool {
+        self.takes_fences
+    }
+
     /// Begins a [`Call`] that has no inputs yet.
     pub fn prepare(&self) -> Call<'_> {
         Call::new(self)

@@ -64,6 +64,13 @@ impl Kernel {
     }
 }
 
+/// For a dispatch on buffers, on a [`Queue`](hal::Queue) or in a command buffer.
+impl AsRef<hal::Kernel> for Kernel {
+    fn as_ref(&self) -> &hal::Kernel {
+        &self.kernel
+    }
+}
+
 impl fmt::Debug for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Kernel({} on {})", self.info().name, self.device.uri())
