@@ -44,8 +44,8 @@ impl Transfer {
     }
 
     /// # Safety
-    /// The source and target are valid and don't overlap, and `blocks` is a non-empty range of
-    /// this transfer's blocks.
+    /// The source and target are valid, and `blocks` is a non-empty range of this transfer's
+    /// blocks. Two imports of the same memory can overlap, which the host doesn't see.
     pub(crate) unsafe fn run(&self, blocks: Range<u64>) {
         let start = (blocks.start * BLOCK) as usize;
         let length = (blocks.end * BLOCK).min(self.length) as usize - start;
@@ -57,9 +57,7 @@ impl Transfer {
                 Source::Memory(source) if self.length >= STREAM_FROM => {
                     stream(source.add(start), target, length)
                 }
-                Source::Memory(source) => {
-                    target.copy_from_nonoverlapping(source.add(start), length)
-                }
+                Source::Memory(source) => target.copy_from(source.add(start), length),
                 Source::Pattern(word) if word == [word[0]; 8] => {
                     target.write_bytes(word[0], length)
                 }
@@ -78,7 +76,7 @@ impl Transfer {
 /// Copies without reading the target into the caches first.
 ///
 /// # Safety
-/// As for [`std::ptr::copy_nonoverlapping`].
+/// As for [`std::ptr::copy`].
 #[cfg(target_arch = "x86_64")]
 unsafe fn stream(source: *const u8, target: *mut u8, length: usize) {
     let head = (target.addr().wrapping_neg() % 64).min(length);
@@ -86,7 +84,7 @@ unsafe fn stream(source: *const u8, target: *mut u8, length: usize) {
     // SAFETY: the three parts cover `length` bytes. The stores of the middle one are aligned, and
     // the fence puts them before whatever tells other threads that the copy has ended.
     unsafe {
-        target.copy_from_nonoverlapping(source, head);
+        target.copy_from(source, head);
         std::arch::asm!(
             "jmp 3f",
             "2:",
@@ -106,6 +104,6 @@ unsafe fn stream(source: *const u8, target: *mut u8, length: usize) {
             vector = out(xmm_reg) _,
             options(nostack),
         );
-        target.add(end).copy_from_nonoverlapping(source.add(end), length - end);
+        target.add(end).copy_from(source.add(end), length - end);
     }
 }

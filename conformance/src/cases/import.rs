@@ -98,6 +98,14 @@ pub(super) fn cases(s: &mut Topic<'_>) {
         t.run(|q, wait, done| q.copy(wait, done, &buffer, &target))?;
         holds(&target, &noise(64, 1))
     });
+    s.case("a copy between two imports that overlap harms nothing else", |t| {
+        let bytes = pages(&[3; 64])?;
+        let first = import(t, &bytes)?;
+        let Some(second) = try_import(t, &bytes)? else { return Ok(()) };
+        bytes.write(48, &[5; 16])?;
+        t.run(|q, wait, done| q.copy(wait, done, first.range(0, 32), second.range(16, 32)))?;
+        host_holds(&bytes.slice(48, 16)?, &[5; 16])
+    });
     s.case("two imports of the same memory see each other's writes", |t| {
         let bytes = pages(&[0; 64])?;
         let (first, mut chain) = (import(t, &bytes)?, t.chain());
