@@ -26,9 +26,11 @@ fn a_child_runs_host_calls_and_drops_the_device_without_its_parents_threads() {
         unsafe { libc::alarm(20) };
         let done = Semaphore::new(0).at(1);
         let ran = queue.host_call(&Fence::new(), &done, || Ok(())).and(done.wait(Timeout::Never));
+        let inherited =
+            steps.wait(4, Timeout::Never).is_err_and(|it| it.message().contains("fork"));
         drop(queue);
         // SAFETY: it ends the child, without running the test harness again.
-        unsafe { libc::_exit(ran.is_err().into()) }
+        unsafe { libc::_exit((ran.is_err() || !inherited).into()) }
     }
     steps.signal(3).unwrap();
     let mut status = -1;

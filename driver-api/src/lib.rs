@@ -11,6 +11,8 @@ pub mod abi;
 mod describe;
 mod driver;
 mod export;
+#[doc(hidden)]
+pub mod fork;
 mod host;
 #[doc(hidden)]
 pub mod raw;

@@ -75,7 +75,7 @@ impl Drop for Owner {
         let core = self.core.clone();
         worklist::outside(move || {
             core.raw.flush();
-            core.ledger().drain();
+            core.ledger().drain(&core.host_threads);
         });
     }
 }

@@ -20,6 +20,7 @@ mod mapping;
 mod ordering;
 mod profiling;
 mod random;
+mod reentry;
 mod semaphore;
 mod transfer;
 mod two_devices;
@@ -90,6 +91,7 @@ const GENERAL: &Topics = &[
     ("host call", host_call::cases),
     ("contract", contract::cases),
     ("lifetime", lifetime::cases),
+    ("re-entry", reentry::cases),
     ("loss", loss::cases),
     ("profiling", profiling::cases),
     ("random", random::cases),

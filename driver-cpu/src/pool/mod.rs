@@ -6,7 +6,6 @@
 
 mod board;
 mod costs;
-mod fork;
 mod job;
 mod lanes;
 mod runner;
@@ -14,7 +13,7 @@ mod seats;
 
 use std::sync::{Arc, OnceLock};
 
-use halvik_driver_api::{Host, Submission, Wait};
+use halvik_driver_api::{Host, Submission, Wait, fork};
 
 use crate::device::CpuDevice;
 use crate::plan::Plan;
@@ -34,9 +33,8 @@ pub(crate) struct Pool {
 impl Pool {
     /// Starts no thread. `crowded` says that there are fewer cores than `threads`.
     pub(crate) fn new(threads: usize, crowded: bool, host: Host) -> Self {
-        fork::watch();
         let board = Arc::new(Board::new(threads, crowded, host));
-        Self { board, generation: fork::generation(), successor: OnceLock::new() }
+        Self { board, generation: fork::watch(), successor: OnceLock::new() }
     }
 
     /// The board whose threads are in this process.

@@ -15,7 +15,7 @@ use super::{Batch, Direction, Role};
 use crate::device::Core;
 use crate::memory::{Allocation, Block};
 use crate::queue::{QueueId, Work, enqueue};
-use crate::{Fence, HostBytes, QueueAffinity, Semaphore, Timeout};
+use crate::{Fence, HostBytes, QueueAffinity, Semaphore};
 
 /// Past this many runs of changed bytes, a transfer for each would be too slow.
 const MOST_EXACT_RUNS: usize = 1024;
@@ -89,7 +89,7 @@ fn run(core: &Arc<Core>, mut batch: Batch) -> Result<()> {
     }
     let (done, work) = (Semaphore::new(0).at(1), Work::Commands(batch));
     enqueue(core, "commands on stand-ins", QueueAffinity::ANY, &Fence::new(), &done, work)?;
-    done.wait(Timeout::Never)?;
+    done.wait_for_driver()?;
     copies.iter().try_for_each(Duplicate::carry_back)
 }
 
@@ -162,7 +162,7 @@ impl Duplicate {
             enqueue(core, "host transfer", QueueAffinity::ANY, &Fence::new(), &done, work)?;
             all.extend(&done);
         }
-        all.wait(Timeout::Never)
+        all.wait_for_driver()
     }
 }
 

@@ -8,13 +8,22 @@ use halvik_driver_api::HostMemory;
 use halvik_status::{Result, ensure, error};
 
 use super::subrange;
+use crate::queue::worklist;
 
 /// A run of host memory that devices and files can share. Clones refer to the same bytes, and the
-/// last of them, which may be held by queued work, drops the owner.
+/// last of them, which may be held by queued work, drops the owner. Work does that before it
+/// signals, on whichever thread ends it; a panic in that drop goes no further.
 #[derive(Clone)]
 pub struct HostBytes {
     memory: HostMemory,
-    _owner: Arc<dyn Send + Sync>,
+    owner: Option<Arc<dyn Send + Sync>>,
+}
+
+impl Drop for HostBytes {
+    fn drop(&mut self) {
+        // Unwinding through a queue operation would leave those who wait for it hanging.
+        worklist::contain(|| drop(self.owner.take()));
+    }
 }
 
 impl HostBytes {
@@ -23,7 +32,7 @@ impl HostBytes {
         let owner = Arc::new(owner);
         let bytes = NonNull::from((*owner).as_ref());
         // SAFETY: the owner is never moved or borrowed again until it is dropped.
-        Self { memory: unsafe { HostMemory::new(bytes.cast(), bytes.len(), false) }, _owner: owner }
+        unsafe { Self::from_memory(HostMemory::new(bytes.cast(), bytes.len(), false), owner) }
     }
 
     /// The bytes of `owner`, which can be written.
@@ -31,7 +40,7 @@ impl HostBytes {
         let mut owner = Arc::new(owner);
         let bytes = NonNull::from(Arc::get_mut(&mut owner).expect("not shared yet").as_mut());
         // SAFETY: the owner is never moved or borrowed again until it is dropped.
-        Self { memory: unsafe { HostMemory::new(bytes.cast(), bytes.len(), true) }, _owner: owner }
+        unsafe { Self::from_memory(HostMemory::new(bytes.cast(), bytes.len(), true), owner) }
     }
 
     /// New writable memory, zeroed, at an address that 64 divides.
@@ -48,7 +57,7 @@ impl HostBytes {
     /// # Safety
     /// `memory` stays valid until `owner` is dropped.
     pub unsafe fn from_memory(memory: HostMemory, owner: Arc<dyn Send + Sync>) -> Self {
-        Self { memory, _owner: owner }
+        Self { memory, owner: Some(owner) }
     }
 
     /// The number of bytes.
@@ -77,15 +86,15 @@ impl HostBytes {
 
     /// Part of the same memory. A `length` of [`WHOLE_BUFFER`](crate::WHOLE_BUFFER) is the rest.
     pub fn slice(&self, offset: u64, length: u64) -> Result<Self> {
-        Ok(Self { memory: self.part(offset, length)?, _owner: self._owner.clone() })
+        Ok(Self { memory: self.part(offset, length)?, owner: self.owner.clone() })
     }
 
     /// The same memory, which can't be written through the result.
     #[must_use]
-    pub fn into_read_only(self) -> Self {
+    pub fn into_read_only(mut self) -> Self {
         // SAFETY: the same bytes and owner, with less access.
-        let memory = unsafe { HostMemory::new(self.memory.address(), self.len(), false) };
-        Self { memory, ..self }
+        self.memory = unsafe { HostMemory::new(self.memory.address(), self.len(), false) };
+        self
     }
 
     /// Copies the bytes at `offset` to `target`.

@@ -8,7 +8,7 @@ use halvik_status::Result;
 use super::{Block, HostBytes};
 use crate::commands::{Batch, Direction};
 use crate::queue::{Work, enqueue};
-use crate::{Fence, QueueAffinity, Semaphore, Timeout};
+use crate::{Fence, QueueAffinity, Semaphore};
 
 /// Large enough that a round trip to the device is lost in the copy's own time.
 const PIECE: u64 = 8 << 20;
@@ -71,7 +71,7 @@ impl Block {
         let done = Semaphore::new(0).at(1);
         let work = Work::Commands(Batch::of_block(direction, self.clone(), offset, host.clone()));
         enqueue(&self.core, "host transfer", QueueAffinity::ANY, &Fence::new(), &done, work)?;
-        done.wait(Timeout::Never)
+        done.wait_for_driver()
     }
 }
 

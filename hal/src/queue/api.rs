@@ -157,6 +157,9 @@ impl Queue {
 
     /// Runs `call` on a thread of the host, where it may block and use any device. Its error or
     /// panic fails `signal`. If a wait fails, it is dropped without being called.
+    ///
+    /// A device runs 64 calls at once, or up to 1024 while they wait for fences. A call that holds
+    /// its own [`Device`] keeps it open, so if its wait is never met it is never cancelled.
     pub fn host_call(
         &self,
         wait: &Fence,

@@ -4,11 +4,12 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use halvik_driver_api::fork;
 use halvik_status::{Error, Result, error};
 use parking_lot::Mutex;
 use slab::Slab;
 
-use super::{Operation, worklist};
+use super::{HostThreads, Operation, worklist};
 
 /// Tells one device's queue from every other, past or present.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,8 +23,8 @@ pub(crate) struct Ledger {
     /// Each operation holds a clone until it has dropped everything else.
     presence: Arc<()>,
     lost: OnceLock<Error>,
-    /// The process that opened the device.
-    process: u32,
+    /// The [`fork::generation`] that opened the device.
+    generation: u32,
 }
 
 #[derive(Default)]
@@ -37,7 +38,7 @@ impl Ledger {
         static NEXT_QUEUE: AtomicU64 = AtomicU64::new(0);
         let queue = QueueId(NEXT_QUEUE.fetch_add(1, Ordering::Relaxed));
         let (entries, running, presence, lost) = Default::default();
-        Self { queue, entries, running, presence, lost, process: std::process::id() }
+        Self { queue, entries, running, presence, lost, generation: fork::watch() }
     }
 
     /// Enters the operation that `make` builds from its ticket and its token of presence. A ticket
@@ -76,10 +77,26 @@ impl Ledger {
         self.lost.get().map_or(Ok(()), |cause| Err(cause.clone()))
     }
 
+    /// In a forked child, fails the work that was running at the fork, as its threads are gone.
+    pub(crate) fn disown_inherited(&self) {
+        if self.is_inherited() {
+            worklist::run(|| self.snapshot().iter().for_each(|it| it.disown_if_inherited()));
+        }
+    }
+
+    fn is_inherited(&self) -> bool {
+        self.generation != fork::generation()
+    }
+
     /// Lets running work, and what it releases, finish, and cancels the rest. Afterwards no other
     /// thread holds the device, so it closes before the caller can go on to end the process.
-    pub(crate) fn drain(&self) {
-        self.sleep_until(|| self.running.load(Ordering::Acquire) == 0);
+    pub(crate) fn drain(&self, host_threads: &HostThreads) {
+        // Host calls that wait for the device's work while none runs are waiting for blocked work.
+        let running = || self.running.load(Ordering::Acquire);
+        self.sleep_until(|| match running() {
+            0 => true,
+            count => host_threads.awaiting_own_work() == count && running() == count,
+        });
         worklist::run(|| {
             for operation in self.snapshot() {
                 operation.cancel(&error!(
@@ -95,7 +112,7 @@ impl Ledger {
     /// may never finish its work, and a forked child lacks the threads to, so neither waits.
     fn sleep_until(&self, done: impl Fn() -> bool) {
         let mut pause = Duration::from_micros(10);
-        while !done() && self.lost.get().is_none() && self.process == std::process::id() {
+        while !done() && self.lost.get().is_none() && !self.is_inherited() {
             std::thread::sleep(pause);
             pause = (pause * 2).min(Duration::from_millis(2));
         }

@@ -10,5 +10,6 @@ pub(crate) mod worklist;
 pub use api::{Queue, QueueAffinity};
 pub use file::File;
 pub use host_threads::HostThreads;
+pub(crate) use host_threads::HostWait;
 pub(crate) use ledger::{Ledger, QueueId};
 pub(crate) use operation::{Operation, Work, enqueue};

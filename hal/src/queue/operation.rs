@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use halvik_driver_api::Features;
-use halvik_status::{Error, Result, ensure};
+use halvik_driver_api::{Features, fork};
+use halvik_status::{Error, Result, ensure, error};
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
@@ -73,6 +73,8 @@ struct State {
     subscriptions: SmallVec<[(Semaphore, WaiterKey); 1]>,
     /// When it started, if the device was being profiled.
     started: Option<Instant>,
+    /// The [`fork::generation`] in which it began to run.
+    generation: u32,
 }
 
 pub(crate) struct Operation {
@@ -112,6 +114,7 @@ pub(crate) fn enqueue(
         bound: None,
         subscriptions: SmallVec::new(),
         started: None,
+        generation: 0,
     });
     signal.iter().for_each(|(semaphore, _)| semaphore.set_signaller(core));
     let (signal, core, with_driver) = (signal.clone(), core.clone(), AtomicBool::new(false));
@@ -168,7 +171,7 @@ impl Operation {
         let mut state = self.state.lock();
         state.to_start -= 1;
         if state.to_start == 0 && state.phase == Phase::Blocked {
-            state.phase = Phase::Running;
+            (state.phase, state.generation) = (Phase::Running, fork::generation());
             self.core.ledger().running.fetch_add(1, Ordering::AcqRel);
             drop(state);
             worklist::push(Step::Start(self.clone()));
@@ -218,6 +221,20 @@ impl Operation {
         self.cancel(cause);
         if self.with_driver.load(Ordering::SeqCst) {
             self.signal.fail(cause.clone());
+        }
+    }
+
+    /// If a thread of this process's parent was running it, tells those who wait that it won't end.
+    pub(super) fn disown_if_inherited(&self) {
+        let state = self.state.lock();
+        if state.phase == Phase::Running && state.generation != fork::generation() {
+            drop(state);
+            self.signal.fail(error!(
+                Unavailable,
+                "this {} was running when the process forked, and ends only in the parent; wait \
+                 for work before a fork",
+                self.name
+            ));
         }
     }
 

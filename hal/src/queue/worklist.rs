@@ -8,12 +8,14 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::task::Waker;
 
 use super::Operation;
 
 pub(super) enum Step {
     Start(Arc<Operation>),
     Finish(Arc<Operation>),
+    Wake(Waker),
 }
 
 type Steps = RefCell<VecDeque<Step>>;
@@ -24,8 +26,9 @@ thread_local! {
     static CURRENT: Cell<*const Steps> = const { Cell::new(std::ptr::null()) };
     /// The last list's memory, for the next.
     static SPARE: Cell<VecDeque<Step>> = const { Cell::new(VecDeque::new()) };
-    /// Whether this thread runs host calls, which their device waits for when it is dropped.
-    static IS_HOST_THREAD: Cell<bool> = const { Cell::new(false) };
+    /// Whether a device that is dropped may wait for this thread, though it has no current list:
+    /// it runs host calls, or has [set its list aside](set_aside).
+    static IS_AWAITED: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Runs `action`, and then whatever it releases, unless a caller further up will.
@@ -44,16 +47,47 @@ pub(crate) fn run<T>(action: impl FnOnce() -> T) -> T {
     CURRENT.set(&steps);
     let reset = Reset;
     let result = action();
+    drain(&steps);
+    drop(reset);
+    let _ = SPARE.try_with(|spare| spare.set(steps.into_inner()));
+    result
+}
+
+#[inline]
+fn drain(steps: &Steps) {
     loop {
         let Some(step) = steps.borrow_mut().pop_front() else { break };
         contain(|| match step {
             Step::Start(operation) => operation.start(),
             Step::Finish(operation) => operation.finish(),
+            Step::Wake(waker) => waker.wake(),
         });
     }
-    drop(reset);
-    let _ = SPARE.try_with(|spare| spare.set(steps.into_inner()));
-    result
+}
+
+/// Runs a blocking wait, and tells it whether it is inside a step, as a waker's would be. It may be
+/// for a later step, so those run first, and what is released meanwhile gets a list of its own.
+pub(crate) fn set_aside(wait: impl FnOnce(bool)) {
+    struct Resume(*const Steps, bool);
+    impl Drop for Resume {
+        fn drop(&mut self) {
+            CURRENT.set(self.0);
+            IS_AWAITED.set(self.1);
+        }
+    }
+
+    // SAFETY: unless it is null, this points at a list that is further up this thread's stack.
+    let steps = unsafe { CURRENT.get().as_ref() };
+    let resume = steps.map(|steps| {
+        drain(steps);
+        Resume(CURRENT.replace(std::ptr::null()), IS_AWAITED.replace(true))
+    });
+    wait(resume.is_some());
+}
+
+/// Wakes a task once the signal that is under way has told all else that it concerns.
+pub(crate) fn wake(waker: Waker) {
+    push(Step::Wake(waker));
 }
 
 pub(super) fn push(step: Step) {
@@ -62,7 +96,7 @@ pub(super) fn push(step: Step) {
         let mut steps = unsafe { &*CURRENT.get() }.borrow_mut();
         match step {
             // A start can run for long, and must not delay the news that other work is done.
-            Step::Finish(_) => steps.push_front(step),
+            Step::Finish(_) | Step::Wake(_) => steps.push_front(step),
             Step::Start(_) => steps.push_back(step),
         }
     });
@@ -75,13 +109,13 @@ pub(crate) fn contain(action: impl FnOnce()) {
 }
 
 pub(super) fn mark_host_thread() {
-    IS_HOST_THREAD.set(true);
+    IS_AWAITED.set(true);
 }
 
 /// Runs something that waits for a device's work or threads: now, or on a new thread if this one
 /// may be doing that very work. If no thread can be had, it doesn't run.
 pub(crate) fn outside(action: impl FnOnce() + Send + 'static) {
-    if CURRENT.get().is_null() && !IS_HOST_THREAD.get() {
+    if CURRENT.get().is_null() && !IS_AWAITED.get() {
         action();
     } else {
         let _ = std::thread::Builder::new().name("halvik-close".into()).spawn(action);

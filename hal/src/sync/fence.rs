@@ -5,11 +5,13 @@ use smallvec::SmallVec;
 
 use super::wait::{Goal, block_on};
 use super::{FenceFuture, Semaphore, Timeout};
+use crate::queue::worklist;
 
 /// A moment on one or more timelines: a value for each of some semaphores. An empty fence has
 /// always been reached, and signalling it does nothing.
 ///
-/// It can be awaited, on any executor.
+/// It can be awaited, on any executor. The thread that reaches it calls the waker, which may use any
+/// device, but holds that thread up meanwhile.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Fence {
     /// One for each semaphore, in the order in which the semaphores were made.
@@ -68,16 +70,13 @@ impl Fence {
 
     /// Signals every semaphore. If one can't be, the rest still are, and the first error returns.
     pub fn signal(&self) -> Result<()> {
-        let mut outcome = Ok(());
-        for (semaphore, value) in self.iter() {
-            outcome = outcome.and(semaphore.signal(value));
-        }
-        outcome
+        let outcomes = self.iter().map(|(semaphore, value)| semaphore.signal(value));
+        worklist::run(|| outcomes.fold(Ok(()), Result::and))
     }
 
     /// Fails every semaphore.
     pub fn fail(&self, cause: Error) {
-        self.iter().for_each(|(semaphore, _)| semaphore.fail(cause.clone()));
+        worklist::run(|| self.iter().for_each(|(semaphore, _)| semaphore.fail(cause.clone())));
     }
 
     /// Blocks until every semaphore has reached its value, or one has failed, which gives its
@@ -92,6 +91,11 @@ impl Fence {
     /// Blocks, as [`wait`](Self::wait) does, until one semaphore has reached its value.
     pub fn wait_any(&self, timeout: impl Into<Timeout>) -> Result<()> {
         block_on(self, Goal::Any, timeout.into())
+    }
+
+    /// Waits for commands that are ready to run, and so need no host call to end.
+    pub(crate) fn wait_for_driver(&self) -> Result<()> {
+        block_on(self, Goal::Driver, Timeout::Never)
     }
 
     fn find(&self, semaphore: &Semaphore) -> Result<usize, usize> {

@@ -7,4 +7,5 @@ mod wait;
 pub use fence::Fence;
 pub use semaphore::Semaphore;
 pub(crate) use semaphore::{Waiter, WaiterKey, check_rises};
+pub(crate) use wait::Watch;
 pub use wait::{FenceFuture, Timeout};

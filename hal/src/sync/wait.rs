@@ -13,10 +13,12 @@ use smallvec::SmallVec;
 
 use super::{Fence, Semaphore, Waiter, WaiterKey};
 use crate::device::Core;
-use crate::queue::worklist;
+use crate::queue::{HostWait, worklist};
 
 /// A few microseconds: less than parking and being woken costs.
 const SPINS_BEFORE_PARKING: u32 = 128;
+/// How often a wait on a thread that may be a driver's own lends it back to that driver.
+const LEND_EVERY: Duration = Duration::from_millis(1);
 
 /// When to give up waiting. A [`Duration`] or an [`Instant`] converts to one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,16 +43,18 @@ impl From<Instant> for Timeout {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Goal {
     All,
     Any,
+    /// All, of semaphores that only a driver holds up.
+    Driver,
 }
 
 impl Goal {
     fn is_met(self, fence: &Fence) -> Result<bool> {
         match self {
-            Self::All => fence.is_reached(),
+            Self::All | Self::Driver => fence.is_reached(),
             Self::Any => fence.iter().try_fold(fence.is_empty(), |any, (semaphore, value)| {
                 Ok(semaphore.has_reached(value)? || any)
             }),
@@ -79,13 +83,13 @@ impl Watch {
                 Sleeper::Thread(thread) => thread.unpark(),
                 Sleeper::Task(waker) => {
                     let waker = waker.lock().clone();
-                    worklist::contain(|| waker.wake());
+                    worklist::wake(waker);
                 }
             }
         }
     }
 
-    fn is_over(&self) -> bool {
+    pub(crate) fn is_over(&self) -> bool {
         self.over.load(Ordering::Acquire) != 0
     }
 }
@@ -99,7 +103,7 @@ struct Subscription {
 impl Subscription {
     fn new(fence: &Fence, goal: Goal, sleeper: Sleeper) -> Self {
         let remaining = AtomicUsize::new(match goal {
-            Goal::All => fence.len(),
+            Goal::All | Goal::Driver => fence.len(),
             Goal::Any => 1,
         });
         let watch = Arc::new(Watch { remaining, over: AtomicU32::new(0), sleeper });
@@ -110,11 +114,13 @@ impl Subscription {
         Self { keys: fence.iter().filter_map(subscribe).collect(), watch }
     }
 
-    /// The devices that are expected to end the wait.
+    /// The devices that are expected to end the wait. In a forked child, their work that never will
+    /// is failed.
     fn signallers(&self) -> SmallVec<[Arc<Core>; 1]> {
         let mut cores = SmallVec::<[Arc<Core>; 1]>::new();
         for core in self.keys.iter().filter_map(|(semaphore, _)| semaphore.signaller()) {
             if !cores.iter().any(|known| Arc::ptr_eq(known, &core)) {
+                core.ledger().disown_inherited();
                 cores.push(core);
             }
         }
@@ -137,22 +143,8 @@ pub(super) fn block_on(fence: &Fence, goal: Goal, timeout: Timeout) -> Result<()
         Timeout::After(duration) => Instant::now().checked_add(duration),
         Timeout::At(deadline) => Some(deadline),
     };
-    let remaining = || deadline.map(|it| it.saturating_duration_since(Instant::now()));
-    if remaining() != Some(Duration::ZERO) {
-        let subscription = Subscription::new(fence, goal, Sleeper::Thread(thread::current()));
-        let watch = &subscription.watch;
-        let goes_on = || !watch.is_over() && remaining() != Some(Duration::ZERO);
-        for core in subscription.signallers() {
-            if goes_on() {
-                core.raw.wait(&watch.over, remaining());
-            }
-        }
-        for _ in (0..SPINS_BEFORE_PARKING).take_while(|_| !watch.is_over()) {
-            std::hint::spin_loop();
-        }
-        while goes_on() {
-            remaining().map_or_else(thread::park, thread::park_timeout);
-        }
+    if deadline.is_none_or(|deadline| Instant::now() < deadline) {
+        worklist::set_aside(|is_nested| sleep(fence, goal, deadline, is_nested));
     }
     if goal.is_met(fence)? {
         return Ok(());
@@ -162,6 +154,36 @@ pub(super) fn block_on(fence: &Fence, goal: Goal, timeout: Timeout) -> Result<()
         Some(format!(" for a semaphore to reach {value}; it is at {now}"))
     });
     Err(error!(DeadlineExceeded, "timed out waiting{}", behind.unwrap_or_default()))
+}
+
+/// Helps, then spins, then parks. A wait that `is_nested` in the work list may have the very thread
+/// that the driver needs for work which comes later, so it keeps offering that thread.
+fn sleep(fence: &Fence, goal: Goal, deadline: Option<Instant>, is_nested: bool) {
+    let subscription = Subscription::new(fence, goal, Sleeper::Thread(thread::current()));
+    let watch = &subscription.watch;
+    let remaining = || deadline.map(|it| it.saturating_duration_since(Instant::now()));
+    let goes_on = || !watch.is_over() && remaining() != Some(Duration::ZERO);
+    let help = || {
+        for core in subscription.signallers() {
+            if goes_on() {
+                core.raw.wait(&watch.over, remaining());
+            }
+        }
+    };
+    help();
+    for _ in (0..SPINS_BEFORE_PARKING).take_while(|_| !watch.is_over()) {
+        std::hint::spin_loop();
+    }
+    let may_need_host_calls = goal != Goal::Driver && goes_on();
+    let _wait = may_need_host_calls.then(|| HostWait::begin(watch, &subscription.signallers()));
+    while goes_on() {
+        if is_nested {
+            thread::park_timeout(remaining().map_or(LEND_EVERY, |left| left.min(LEND_EVERY)));
+            help();
+        } else {
+            remaining().map_or_else(thread::park, thread::park_timeout);
+        }
+    }
 }
 
 /// Resolves when a [`Fence`] is reached or fails. It needs nothing of its executor.
@@ -183,7 +205,11 @@ impl Future for FenceFuture {
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
         let Self { fence, subscription } = self.get_mut();
         match subscription.as_ref().map(|it| &it.watch.sleeper) {
-            Some(Sleeper::Task(waker)) => waker.lock().clone_from(context.waker()),
+            Some(Sleeper::Task(waker)) => {
+                // The old one's drop is the user's code, so it comes after the lock is released.
+                let new = context.waker().clone();
+                let _old = std::mem::replace(&mut *waker.lock(), new);
+            }
             _ if fence.is_reached()? => {}
             _ => {
                 let sleeper = Sleeper::Task(Mutex::new(context.waker().clone()));
