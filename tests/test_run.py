@@ -35,7 +35,7 @@ def test_it_picks_the_device_and_the_only_function():
     "text",
     [
         *("1 2 3 4", "1,2,3,4", "[[1, 2], [3, 4]]", "[1 2][3 4]", " 1e0  +2.  0.3E1\t4 "),
-        *("[1 2; 3 4]", "((1, 2), (3, 4))", "{{1, 2}, {3, 4}}", "1,2\r\n3,4\r\n"),
+        *("[1 2; 3 4]", "{{1, 2}, {3, 4}}", "1,2\r\n3,4\r\n"),
     ],
 )
 def test_tensor_text_in_any_form(text):
@@ -139,6 +139,7 @@ def test_expected_outputs():
         (["3x2xf32=@raw.bin", "2x2xf32"], ["takes 24 bytes, but 16"]),
         (["1x2xf32=@raw.bin", "1x2xf32"], ["has 16 bytes", "only 8"]),
         (["whole.npy", "2x2xf32"], ["@whole.npy"]),
+        (["2x2xf32=1 2 (3) 4", "2x2xf32"], ["element 2", '"(3)"']),
         (["2x2xf32=1e39", "2x2xf32"], ["too large for f32"]),
         (["@two.npz", "2x2xf32"], ["2 arrays", '"first", "second"', "@two.npz:NAME"]),
         (["@two.npz:frist", "2x2xf32"], ['did you mean "first"']),

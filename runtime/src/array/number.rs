@@ -154,6 +154,7 @@ fn complex_part(element_type: ElementType) -> Option<ElementType> {
 /// `1.5`, `2j` or `1.5-2j`.
 fn parse_complex(text: &str, element_type: ElementType) -> Option<u128> {
     let part = complex_part(element_type)?;
+    let text = text.trim_start_matches('(').trim_end_matches(')');
     let Some(both) = text.strip_suffix(['j', 'i']) else { return parse_float(text, part) };
     let mut signs = both.rmatch_indices(['+', '-']).map(|(at, _)| at);
     let split = signs.find(|&at| at > 0 && !both[..at].ends_with(['e', 'E']));

@@ -69,7 +69,7 @@ impl FromStr for Array {
         let text = text.trim_start_matches('\u{feff}').trim().trim_matches(['"', '\'']);
         let (type_text, elements) = text.split_once('=').unwrap_or((text, ""));
         let (shape, element_type) = Self::parse_type(type_text)?;
-        let is_separator = |c: char| c.is_whitespace() || ",;[](){}\"'".contains(c);
+        let is_separator = |c: char| c.is_whitespace() || ",;[]{}\"'".contains(c);
         let tokens = || elements.split(is_separator).filter(|token| !token.is_empty());
 
         let mut array = Self::zeros(&shape, element_type)?;
