@@ -1,5 +1,6 @@
 //! The two traits that a driver written in Rust implements, and what their methods are given.
 
+use std::any::Any;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
@@ -66,6 +67,18 @@ pub trait Device: Send + Sync + Sized + 'static {
     /// that sets [`DeviceInfo::imports_host_memory`].
     fn import(&self, _memory: HostMemory) -> Result<(Self::Buffer, u64)> {
         bail!(Unimplemented, "this device can't import host memory")
+    }
+
+    /// Makes a buffer that shares the memory of a graphics API's own, and gives its size, which
+    /// is not 0. Rust values reach only a driver that is linked into the program.
+    fn import_object(&self, _object: &dyn Any) -> Result<(Self::Buffer, u64)> {
+        bail!(Unimplemented, "this device takes no buffers of another API")
+    }
+
+    /// The reverse of [`import_object`](Self::import_object). The value keeps the memory alive
+    /// after the buffer is dropped, and the host doesn't pool such a buffer.
+    fn export_object(&self, _buffer: &Self::Buffer) -> Result<Box<dyn Any + Send>> {
+        bail!(Unimplemented, "this device's buffers are not those of another API")
     }
 
     /// Loads an executable in one of the device's formats, and describes its kernels.

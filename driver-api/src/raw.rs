@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::mem::MaybeUninit;
 
 use crate::abi::{HalvikBytes, HalvikOption};
+pub use crate::export::objects::RustObjects;
 
 /// The name under which a driver offers [`HalvikImportHostMemory`](crate::abi::HalvikImportHostMemory).
 pub const IMPORT_HOST_MEMORY: &str = "halvik.import_host_memory";

@@ -12,7 +12,7 @@ use crate::memory::Pool;
 use crate::profile::Profiler;
 use crate::queue::{HostThreads, Ledger, worklist};
 use crate::table::RawDevice;
-use crate::{Allocator, Driver, Executable, Profile, ProfileMode, Queue, QueueAffinity};
+use crate::{Allocator, Driver, Executable, Fence, Profile, ProfileMode, Queue, QueueAffinity};
 
 /// What buffers, executables and work keep alive. The driver's device closes when it is dropped.
 pub(crate) struct Core {
@@ -121,6 +121,14 @@ impl Device {
     /// The cause, if the device has been lost. A lost device fails all work; open a new one.
     pub fn check_alive(&self) -> Result<()> {
         self.core().ledger().check_alive()
+    }
+
+    /// Whether all that `fence` waits for is done, or is in this device's in-order queue and so
+    /// comes before whatever is put there next. That work can still fail.
+    #[doc(hidden)]
+    pub fn has_queued(&self, fence: &Fence) -> bool {
+        let queue = self.core().ledger().queue;
+        fence.iter().all(|(semaphore, value)| semaphore.is_promised(queue, value))
     }
 
     /// Its allocator.

@@ -15,7 +15,7 @@ use crate::abi::{
     HalvikImportHostMemory, HalvikKernel, HalvikOption, HalvikSubmission,
 };
 use crate::host::export_result;
-use crate::raw::{IMPORT_HOST_MEMORY, read_sized, size_field, slice};
+use crate::raw::{IMPORT_HOST_MEMORY, RustObjects, read_sized, size_field, slice};
 use crate::{Device, ExecutableSource, Features, Host, HostMemory, KernelInfo, Submission, Wait};
 
 /// What a device handle points to.
@@ -53,14 +53,18 @@ impl<D: Device> Opened<D> {
 
     /// # Safety
     /// `handle` is an open device of type `D`.
-    unsafe fn get<'a>(handle: *mut c_void) -> &'a Self {
+    pub(super) unsafe fn get<'a>(handle: *mut c_void) -> &'a Self {
         // SAFETY: the caller's promise.
         unsafe { &*handle.cast() }
     }
 
     /// Runs a call that can fail.
     fn call(&self, work: impl FnOnce(&D) -> Result<()>) -> *mut HalvikError {
-        export_result(self.host.ticket.table, self.host.guard(|| work(&self.device)).flatten())
+        export_result(self.host.ticket.table, self.guard(work))
+    }
+
+    pub(super) fn guard<T>(&self, work: impl FnOnce(&D) -> Result<T>) -> Result<T> {
+        self.host.guard(|| work(&self.device)).flatten()
     }
 
     /// Runs a call that can't fail; the guard has already reported a panic as a lost device.
@@ -246,6 +250,7 @@ pub(super) unsafe extern "C" fn extension<D: Device>(
     let (opened, name) = unsafe { (Opened::<D>::get(handle), name.bytes()) };
     match &opened.import {
         Some(table) if name == IMPORT_HOST_MEMORY.as_bytes() => ptr::from_ref(table).cast(),
+        _ if name == RustObjects::name().as_bytes() => ptr::from_ref(RustObjects::of::<D>()).cast(),
         _ => ptr::null(),
     }
 }

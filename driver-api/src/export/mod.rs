@@ -3,6 +3,7 @@
 
 mod device;
 mod driver;
+pub(crate) mod objects;
 
 use std::panic::catch_unwind;
 use std::ptr;

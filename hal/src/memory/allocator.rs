@@ -1,5 +1,6 @@
 //! Makes buffers, and says beforehand what it could make.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -107,6 +108,14 @@ impl Allocator {
         }
         self.0.check_size(size)?;
         Ok(self.buffer(params, size, Storage::Fixed(Block::import(&self.0, bytes)?), true))
+    }
+
+    /// Makes a buffer that shares the memory of a graphics API's own, such as a `wgpu::Buffer`. The
+    /// driver says which types it takes, and must be linked into the program.
+    pub fn import_object(&self, params: BufferParams, object: &dyn Any) -> Result<Buffer> {
+        let (block, size) = Block::import_object(&self.0, object)
+            .map_err(|error| error.context(format_args!("can't import it to {}", self.0.uri)))?;
+        Ok(self.buffer(params, size, Storage::Fixed(block), false))
     }
 
     /// A buffer whose memory is bound later, by the queue.

@@ -1,8 +1,10 @@
 //! A driver's buffer while something uses it.
 
+use std::any::Any;
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use halvik_driver_api::{Features, HostMemory};
 use halvik_status::Result;
@@ -19,11 +21,14 @@ pub(crate) struct Block {
     raw: ManuallyDrop<RawBuffer>,
     size: u64,
     origin: Origin,
+    /// Whether the program may hold its memory as an object, so that it can't be reused.
+    exported: AtomicBool,
 }
 
 enum Origin {
     Pool(Lease),
     Import(HostBytes),
+    Object,
 }
 
 impl Block {
@@ -45,8 +50,23 @@ impl Block {
         Ok(Self::new(core, raw, bytes.len() as u64, Origin::Import(bytes)))
     }
 
+    /// A block over an object's memory, and its size.
+    pub(crate) fn import_object(core: &Arc<Core>, object: &dyn Any) -> Result<(Arc<Self>, u64)> {
+        core.ledger().check_alive()?;
+        let (raw, size) = core.raw.import_object(object)?;
+        Ok((Self::new(core, raw, size, Origin::Object), size))
+    }
+
+    pub(crate) fn export_object(&self) -> Result<Box<dyn Any + Send>> {
+        // SAFETY: the buffer is this device's.
+        let object = unsafe { self.core.raw.export_object(&self.raw) }?;
+        self.exported.store(true, Ordering::Relaxed);
+        Ok(object)
+    }
+
     fn new(core: &Arc<Core>, raw: RawBuffer, size: u64, origin: Origin) -> Arc<Self> {
-        Arc::new(Self { core: core.clone(), raw: ManuallyDrop::new(raw), size, origin })
+        let exported = AtomicBool::new(false);
+        Arc::new(Self { core: core.clone(), raw: ManuallyDrop::new(raw), size, origin, exported })
     }
 
     /// The driver's buffer, and where this block begins in it.
@@ -65,7 +85,7 @@ impl Block {
     /// The block's own bytes, if the host can reach them.
     pub(crate) fn host_bytes(self: &Arc<Self>) -> Option<HostBytes> {
         let writable = match &self.origin {
-            Origin::Pool(_) => true,
+            Origin::Pool(_) | Origin::Object => true,
             Origin::Import(bytes) => bytes.is_writable(),
         };
         // SAFETY: the address covers at least `size` bytes for as long as the block lives.
@@ -81,9 +101,12 @@ impl Drop for Block {
         // SAFETY: the field isn't used again.
         let raw = unsafe { ManuallyDrop::take(&mut self.raw) };
         match self.origin {
+            Origin::Pool(lease) if *self.exported.get_mut() => {
+                self.core.pool.write_off(&self.core.raw, lease, raw);
+            }
             Origin::Pool(lease) => self.core.pool.give_back(&self.core.raw, lease, raw),
             // SAFETY: it is this device's, and work that uses it holds the block.
-            Origin::Import(_) => unsafe { self.core.raw.free_buffer(&raw) },
+            Origin::Import(_) | Origin::Object => unsafe { self.core.raw.free_buffer(&raw) },
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Buffers: parts of an allocation, whose memory may be bound later than it is made.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -195,6 +196,15 @@ impl Buffer {
         let bytes = bytes.slice(self.offset, self.length)?;
         let writable = self.access().contains(MemoryAccess::WRITE);
         Ok(Some(if writable { bytes } else { bytes.into_read_only() }))
+    }
+
+    /// The graphics API's own buffer that holds it, and its offset there: the reverse of
+    /// [`import_object`](crate::Allocator::import_object). That memory is never reused.
+    pub fn export_object(&self) -> Result<(Box<dyn Any + Send>, u64)> {
+        let object = self.block()?.export_object();
+        let object =
+            object.map_err(|error| error.context(format_args!("can't export {self:?}")))?;
+        Ok((object, self.driver_offset()))
     }
 
     /// Adds an owner of the allocation. Programs count owners, of which there is one at first, to

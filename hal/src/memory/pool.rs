@@ -89,6 +89,11 @@ impl State {
         counters.peak = counters.peak.max(counters.in_use());
     }
 
+    fn count_release(&mut self, lease: Lease) {
+        let counters = self.counters(lease);
+        counters.freed = counters.freed.wrapping_add(lease.size);
+    }
+
     /// Takes out the longest-unused buffers until at most `limit` bytes are left.
     fn evict(&mut self, limit: u64) -> Vec<RawBuffer> {
         let mut evicted = Vec::new();
@@ -132,8 +137,7 @@ impl Pool {
     /// `buffer` came from [`take`](Self::take) with this lease, and no work uses it.
     pub(crate) fn give_back(&self, device: &RawDevice, lease: Lease, buffer: RawBuffer) {
         let mut state = self.0.lock();
-        let counters = state.counters(lease);
-        counters.freed = counters.freed.wrapping_add(lease.size);
+        state.count_release(lease);
         let evicted = if lease.class > MOST_CACHED {
             vec![buffer]
         } else {
@@ -145,6 +149,12 @@ impl Pool {
         };
         drop(state);
         free(device, evicted);
+    }
+
+    /// As [`give_back`](Self::give_back), for a buffer that must not be reused.
+    pub(crate) fn write_off(&self, device: &RawDevice, lease: Lease, buffer: RawBuffer) {
+        self.0.lock().count_release(lease);
+        free(device, vec![buffer]);
     }
 
     pub(crate) fn trim(&self, device: &RawDevice) {

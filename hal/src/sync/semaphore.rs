@@ -168,6 +168,13 @@ impl Semaphore {
         released.iter().for_each(Operation::unblock);
     }
 
+    /// Whether `value` is reached, or `queue` has the work that will reach it.
+    pub(crate) fn is_promised(&self, queue: QueueId, value: u64) -> bool {
+        let promised =
+            || self.0.state.lock().promise.is_some_and(|it| it.0 == queue && it.1 >= value);
+        self.has_reached(value).is_ok_and(|reached| reached || promised())
+    }
+
     /// Has `waiter` told when `value` is reached. Returns its key, unless it was told at once.
     pub(crate) fn subscribe(&self, value: u64, mut waiter: Waiter) -> Option<WaiterKey> {
         let mut state = self.0.state.lock();

@@ -1,5 +1,6 @@
 //! The calls on an open device, with Rust's types. Nothing here validates.
 
+use std::any::Any;
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use halvik_driver_api::abi::{
     HalvikBytes, HalvikDriver, HalvikExecutableSource, HalvikImportHostMemory, HalvikOpenRequest,
     HalvikOption, HalvikSubmission,
 };
-use halvik_driver_api::raw::{IMPORT_HOST_MEMORY, read_sized, size_field, slice};
+use halvik_driver_api::raw::{IMPORT_HOST_MEMORY, RustObjects, read_sized, size_field, slice};
 use halvik_driver_api::{
     DeviceInfo, DeviceKind, ExecutableSource, Features, HostMemory, KernelInfo,
 };
@@ -150,6 +151,32 @@ impl RawDevice {
         }
         ensure!(!handle.is_null(), Internal, "the driver gave a null buffer");
         Ok(RawBuffer { handle, offset, address: Some(memory.address()) })
+    }
+
+    /// A buffer over a Rust value's memory, and its size.
+    pub(crate) fn import_object(&self, object: &dyn Any) -> Result<(RawBuffer, u64)> {
+        // SAFETY: the table is this device's, which is open.
+        let (handle, size) = unsafe { (self.rust_objects()?.import)(self.handle.device, object) }?;
+        Ok((RawBuffer { handle, offset: 0, address: None }, size))
+    }
+
+    /// # Safety
+    /// `buffer` is this device's.
+    pub(crate) unsafe fn export_object(&self, buffer: &RawBuffer) -> Result<Box<dyn Any + Send>> {
+        // SAFETY: the table is this device's, which is open; the rest is the caller's promise.
+        unsafe { (self.rust_objects()?.export)(self.handle.device, buffer.handle) }
+    }
+
+    fn rust_objects(&self) -> Result<RustObjects> {
+        let (Handle { table, device, .. }, name) = (&self.handle, RustObjects::name());
+        // SAFETY: the device is open, and only a driver that shares the type knows the name.
+        let found = table.extension.and_then(|find| unsafe {
+            find(*device, HalvikBytes::new(&name)).cast::<RustObjects>().as_ref().copied()
+        });
+        let Some(found) = found else {
+            bail!(Unimplemented, "only a driver that is linked into the program takes Rust values")
+        };
+        Ok(found)
     }
 
     /// # Safety
