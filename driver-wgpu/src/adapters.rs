@@ -1,6 +1,6 @@
 //! Finds the adapters of each graphics API, and says why when there are none.
 
-use halvik_driver_api::{DeviceKind, DeviceListing, Result, ensure};
+use halvik_driver_api::{DeviceKind, DeviceListing, Result, ensure, error};
 use parking_lot::Mutex;
 use wgpu::{Backends, DeviceType, DownlevelFlags};
 
@@ -60,12 +60,25 @@ impl Api {
 /// An adapter that can run compute kernels.
 #[derive(Clone)]
 pub(crate) struct Adapter {
-    pub(crate) api: Api,
     pub(crate) raw: wgpu::Adapter,
+    pub(crate) identity: Identity,
+}
+
+/// What is known of an adapter, even through a device that the program opened itself.
+#[derive(Clone)]
+pub(crate) struct Identity {
+    pub(crate) api: Api,
     pub(crate) info: wgpu::AdapterInfo,
 }
 
-impl Adapter {
+impl Identity {
+    pub(crate) fn of(device: &wgpu::Device) -> Result<Self> {
+        let info = device.adapter_info();
+        let api = Api::ALL.into_iter().find(|api| api.backends() == info.backend.into());
+        let api = api.ok_or_else(|| error!(Unimplemented, "`{}` runs no kernels", info.backend))?;
+        Ok(Self { api, info })
+    }
+
     pub(crate) fn kind(&self) -> DeviceKind {
         match self.info.device_type {
             DeviceType::DiscreteGpu => DeviceKind::DiscreteGpu,
@@ -141,9 +154,9 @@ fn enumerate(api: Api) -> Vec<Adapter> {
     let mut adapters: Vec<_> = pollster::block_on(instance.enumerate_adapters(api.backends()))
         .into_iter()
         .filter(computes)
-        .map(|raw| Adapter { api, info: raw.get_info(), raw })
+        .map(|raw| Adapter { identity: Identity { api, info: raw.get_info() }, raw })
         .collect();
-    adapters.sort_by_key(Adapter::rank);
+    adapters.sort_by_key(|adapter| adapter.identity.rank());
     crate::exit::go_first();
     adapters
 }

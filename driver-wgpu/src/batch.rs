@@ -16,6 +16,9 @@ use crate::transfer::TransferKernels;
 
 /// A batch ends after this many steps, so that the GPU starts while the rest is recorded.
 const MAX_STEPS: usize = 1024;
+/// Or after this many workgroups. Systems reset a GPU whose one submission runs for seconds, and a
+/// thousand large dispatches can.
+const MAX_WORKGROUPS: u64 = 1 << 20;
 /// It also ends when it has this many staging chunks: 8 MiB.
 const MAX_CHUNKS: usize = 4;
 /// And when it uses this many runs of host memory, each of which later commands are compared with.
@@ -123,17 +126,19 @@ pub(crate) struct Recorder<'a> {
     encoder: wgpu::CommandEncoder,
     queries: Option<Queries>,
     steps: usize,
+    workgroups: u64,
 }
 
 impl<'a> Recorder<'a> {
     pub(crate) fn new(gpu: &'a SharedGpu, supplies: &'a mut Supplies) -> Self {
         let encoder = gpu.device.create_command_encoder(&Default::default());
         let batch = Batch::default();
-        Self { gpu, supplies, batch, pass: None, encoder, queries: None, steps: 0 }
+        Self { gpu, supplies, batch, pass: None, encoder, queries: None, steps: 0, workgroups: 0 }
     }
 
     pub(crate) fn is_full(&self) -> bool {
         self.steps >= MAX_STEPS
+            || self.workgroups >= MAX_WORKGROUPS
             || self.batch.uploads.len() + self.batch.downloads.len() >= MAX_CHUNKS
             || self.batch.host_uses.len() >= MAX_HOST_USES
             || self.queries.as_ref().is_some_and(Queries::is_full)
@@ -158,6 +163,8 @@ impl<'a> Recorder<'a> {
     ) -> Result<()> {
         let group = self.gpu.bind_groups.lock().get(self.gpu, views)?;
         self.steps += 1;
+        let workgroups = [x, y, z].map(u64::from).into_iter().fold(1, u64::saturating_mul);
+        self.workgroups = self.workgroups.saturating_add(workgroups);
         let mut timestamp_writes = None;
         if let Some(place) = timed {
             self.pass = None;

@@ -1,14 +1,14 @@
 //! A device as the host sees it.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use halvik_driver_api::{
     Device, DeviceInfo, ExecutableSource, Features, Host, HostMemory, KernelInfo, Result, Wait,
-    error,
+    ensure, error,
 };
 
-use crate::adapters::Adapter;
 use crate::buffer::Buffer;
 use crate::executable::{self, Executable};
 use crate::gpu::{Gpu, SharedGpu};
@@ -28,8 +28,7 @@ pub(crate) struct GpuDevice {
 }
 
 impl GpuDevice {
-    pub(crate) fn open(adapter: &Adapter, passthrough: bool, host: Host) -> Result<Self> {
-        let gpu = Gpu::open(adapter, passthrough)?;
+    pub(crate) fn new(gpu: SharedGpu, host: Host) -> Result<Self> {
         let queue = Arc::new(Queue::new(gpu.clone(), host.clone()));
         crate::exit::watch(&queue);
         let (polled, guard) = (queue.clone(), host.clone());
@@ -39,6 +38,16 @@ impl GpuDevice {
             .spawn(move || _ = guard.guard(|| polled.poll()))
             .map_err(|why| error!(ResourceExhausted, "can't start the GPU's thread: {why}"))?;
         Ok(Self { queue, poller: Some(poller), gpu, host })
+    }
+
+    /// A program has no way to use the buffers of a device that the driver opened.
+    fn check_lent(&self) -> Result<()> {
+        ensure!(
+            self.gpu.is_lent,
+            FailedPrecondition,
+            "this device is Halvik's own; make one of yours with `halvik::wgpu_31::share`"
+        );
+        Ok(())
     }
 
     /// Runs a call that makes something, and tells the host if it finds the device lost.
@@ -73,6 +82,19 @@ impl Device for GpuDevice {
 
     fn import(&self, memory: HostMemory) -> Result<(Buffer, u64)> {
         self.call(|| Buffer::import(&self.gpu, memory))
+    }
+
+    fn import_object(&self, object: &dyn Any) -> Result<(Buffer, u64)> {
+        self.check_lent()?;
+        let raw: &wgpu::Buffer = object
+            .downcast_ref()
+            .ok_or_else(|| error!(InvalidArgument, "it is not a `Buffer` of wgpu 31"))?;
+        self.call(|| Ok((Buffer::adopt(&self.gpu, raw)?, raw.size())))
+    }
+
+    fn export_object(&self, buffer: &Buffer) -> Result<Box<dyn Any + Send>> {
+        self.check_lent()?;
+        Ok(Box::new(wgpu::Buffer::clone(&buffer.raw)))
     }
 
     fn load(&self, source: &ExecutableSource<'_>) -> Result<(Executable, Vec<KernelInfo>)> {

@@ -100,7 +100,7 @@ fn exposed_ends<'a>(
         .filter_map(|(binding, range)| range.filter(|_| binding.writable));
     let is_written = |buffer: &Buffer, byte: u64| {
         let holds = |it: Range<'_>| (it.offset..it.offset + it.length).contains(&byte);
-        written.clone().any(|it| it.buffer.id == buffer.id && holds(it))
+        written.clone().any(|it| it.buffer.is(buffer) && holds(it))
     };
     let ends = written.clone().map(|range| (range.buffer, range.offset + range.length));
     ends.filter(|&(buffer, end)| end % 4 != 0 && !is_written(buffer, end)).collect()

@@ -5,6 +5,7 @@ use halvik_driver_api::{DeviceListing, Driver, OpenRequest, Result, bail, ensure
 use crate::adapters::{self, Adapter, Api};
 use crate::device::GpuDevice;
 use crate::executable;
+use crate::gpu::Gpu;
 
 /// The driver of one API, or with `None`, of all that are present.
 pub(crate) struct GpuDriver(Option<Api>);
@@ -26,7 +27,7 @@ impl GpuDriver {
         let (mut all, mut reasons) = (Vec::<Adapter>::new(), Vec::new());
         for api in Api::ALL.into_iter().filter(|api| api.is_built()) {
             // Starting an API takes tens of milliseconds, and nothing outranks a discrete GPU.
-            if best_only && all.iter().any(|adapter| adapter.rank() == 0) {
+            if best_only && all.iter().any(|adapter| adapter.identity.rank() == 0) {
                 break;
             }
             match adapters::find(api) {
@@ -35,7 +36,7 @@ impl GpuDriver {
             }
         }
         ensure!(!all.is_empty(), Unavailable, "{}", reasons.join("; "));
-        all.sort_by_key(Adapter::rank);
+        all.sort_by_key(|adapter| adapter.identity.rank());
         Ok(all)
     }
 }
@@ -68,14 +69,14 @@ impl Driver for GpuDriver {
     }
 
     fn devices(&self) -> Result<Vec<DeviceListing>> {
-        Ok(self.adapters(false)?.iter().map(Adapter::listing).collect())
+        Ok(self.adapters(false)?.iter().map(|adapter| adapter.identity.listing()).collect())
     }
 
     fn open(&self, request: &OpenRequest) -> Result<GpuDevice> {
         let adapters = self.adapters(request.ordinal == 0)?;
         request.check(adapters.len(), &["shaders"])?;
         let adapter = &adapters[request.ordinal];
-        let takes_spirv = adapter.api == Api::Vulkan;
+        let takes_spirv = adapter.identity.api == Api::Vulkan;
         let passthrough = match request.option("shaders") {
             None => takes_spirv,
             Some("naga") => false,
@@ -83,7 +84,7 @@ impl Driver for GpuDriver {
             Some("passthrough") => bail!(
                 InvalidArgument,
                 "`shaders=passthrough` needs Vulkan; {} takes only `shaders=naga`",
-                adapter.api.title()
+                adapter.identity.api.title()
             ),
             Some(other) => bail!(
                 InvalidArgument,
@@ -91,6 +92,6 @@ impl Driver for GpuDriver {
                 other.escape_debug()
             ),
         };
-        GpuDevice::open(adapter, passthrough, request.host.clone())
+        GpuDevice::new(Gpu::open(adapter, passthrough)?, request.host.clone())
     }
 }

@@ -148,8 +148,10 @@ impl Engine {
             self.jobs.fail(jobs.clone(), &cause);
             (Batch::default(), None)
         });
-        if number.is_some() {
-            batch.map_staging();
+        if number.is_some()
+            && let Err(cause) = gpu.checked(|| batch.map_staging())
+        {
+            self.jobs.fail(jobs.clone(), &cause);
         }
         self.in_flight.push_back(InFlight { batch, number, jobs, ends: place.job });
     }
@@ -202,7 +204,8 @@ impl Engine {
                     deliver_times(jobs, &places, bytes, self.gpu.queue.get_timestamp_period());
                 }
             };
-            if let Err(cause) = oldest.batch.finish(&mut self.supplies, deliver) {
+            let finished = self.gpu.checked(|| oldest.batch.finish(&mut self.supplies, deliver));
+            if let Err(cause) = finished.flatten() {
                 self.jobs.fail(oldest.jobs, &cause);
             }
         }

@@ -55,6 +55,7 @@ impl Executable {
         let kernels = shaders::load(&request)?.into_iter().map(|kernel| Kernel::new(gpu, kernel));
         let kernels = kernels.collect::<Result<Vec<_>>>().map(|kernels| gpu.gated(kernels));
         let kernels = kernels.and_then(|kernels| compile_all(gpu, &kernels).map(|()| kernels));
+        let kernels = kernels.map_err(|error| requirements::advise(gpu, error));
         let kernels = kernels.map_err(|error| match source.label {
             "" => error,
             label => error.context(label.escape_debug()),

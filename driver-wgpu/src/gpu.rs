@@ -12,13 +12,13 @@ use parking_lot::{Mutex, ReentrantMutex, ReentrantMutexGuard};
 use wgpu::wgc::device::WaitIdleError;
 use wgpu::{ErrorFilter, Features};
 
-use crate::adapters::{Adapter, Api};
+use crate::adapters::{Adapter, Api, Identity};
 use crate::bindings::BindGroups;
 use crate::native::{self, Extras};
 use crate::pipeline_cache::PipelineCache;
 
 /// The features that kernels or the driver can use, each enabled where the adapter has it.
-const WANTED: Features = Features::IMMEDIATES
+pub(crate) const WANTED: Features = Features::IMMEDIATES
     .union(Features::PASSTHROUGH_SHADERS)
     .union(Features::PIPELINE_CACHE)
     .union(Features::TIMESTAMP_QUERY)
@@ -83,7 +83,9 @@ pub(crate) struct Gpu {
     pub(crate) pipeline_cache: PipelineCache,
     pub(crate) queue: wgpu::Queue,
     pub(crate) device: wgpu::Device,
-    pub(crate) adapter: Adapter,
+    pub(crate) adapter: Identity,
+    /// Whether the program opened the device, and uses it too.
+    pub(crate) is_lent: bool,
     pub(crate) features: Features,
     pub(crate) limits: wgpu::Limits,
     pub(crate) extras: Extras,
@@ -100,12 +102,11 @@ pub(crate) type SharedGpu = Arc<Gated<Gpu>>;
 
 impl Gpu {
     pub(crate) fn open(adapter: &Adapter, passthrough: bool) -> Result<SharedGpu> {
-        let gate = Gate::of(adapter.api);
-        let _turn = gate.enter();
-        let (features, limits) = (adapter.raw.features() & WANTED, adapter.raw.limits());
+        let identity = adapter.identity.clone();
+        let _turn = Gate::of(identity.api).enter();
         let descriptor = wgpu::DeviceDescriptor {
-            required_features: features,
-            required_limits: limits.clone(),
+            required_features: adapter.raw.features() & WANTED,
+            required_limits: adapter.raw.limits(),
             // SAFETY: the one experimental feature, cooperative matrices, is only switched on for
             // passthrough SPIR-V; naga is never allowed to use it.
             experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
@@ -114,36 +115,54 @@ impl Gpu {
             ..Default::default()
         };
         let (device, queue, extras) = native::open(&adapter.raw, &descriptor)
-            .map_err(|why| error!(Unavailable, "can't open {}: {why}", adapter.listing().name))?;
+            .map_err(|why| error!(Unavailable, "can't open {}: {why}", identity.listing().name))?;
+        let gpu = Self { passthrough, ..Self::new(device, queue, identity, extras) };
 
-        let lost = Arc::new(OnceLock::new());
-        let cause = lost.clone();
-        device.set_device_lost_callback(move |_, message| {
+        let cause = gpu.lost.clone();
+        gpu.device.set_device_lost_callback(move |_, message| {
             cause.get_or_init(|| error!(Unavailable, "the GPU was lost: {message}"));
         });
         // With no scope to say whose work an error spoiled, no later result can be trusted.
-        let cause = lost.clone();
-        device.on_uncaptured_error(Arc::new(move |error| {
+        let cause = gpu.lost.clone();
+        gpu.device.on_uncaptured_error(Arc::new(move |error| {
             cause.get_or_init(|| convert(error));
         }));
+        Ok(gpu.into_shared())
+    }
 
-        let process = std::process::id();
-        let gpu = Self {
+    /// A device of the program's. Its callbacks stay the program's, so every call that can report
+    /// an error must be [`checked`](Self::checked).
+    pub(crate) fn share(device: wgpu::Device, queue: wgpu::Queue) -> Result<SharedGpu> {
+        let (identity, extras) = (Identity::of(&device)?, native::describe(&device));
+        let passthrough = identity.api == Api::Vulkan
+            && device.features().contains(Features::PASSTHROUGH_SHADERS);
+        let gpu = Self { passthrough, is_lent: true, ..Self::new(device, queue, identity, extras) };
+        gpu.check_alive()?;
+        crate::exit::go_first();
+        Ok(gpu.into_shared())
+    }
+
+    fn new(device: wgpu::Device, queue: wgpu::Queue, adapter: Identity, extras: Extras) -> Self {
+        Self {
             bind_groups: Mutex::default(),
-            pipeline_cache: PipelineCache::new(&adapter.info, features),
+            pipeline_cache: PipelineCache::new(&adapter.info, device.features()),
+            features: device.features(),
+            limits: device.limits(),
+            gate: Gate::of(adapter.api),
             queue,
             device,
-            adapter: adapter.clone(),
-            features,
-            limits,
+            adapter,
+            is_lent: false,
             extras,
-            passthrough,
-            gate,
+            passthrough: false,
             allocated: AtomicU64::new(0),
-            process,
-            lost,
-        };
-        Ok(Arc::new(Gated { value: Some(gpu), gate, process }))
+            process: std::process::id(),
+            lost: Arc::default(),
+        }
+    }
+
+    fn into_shared(self) -> SharedGpu {
+        Arc::new(Gated { gate: self.gate, process: self.process, value: Some(self) })
     }
 
     pub(crate) fn gated<T>(&self, value: T) -> Gated<T> {

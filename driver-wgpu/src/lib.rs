@@ -26,12 +26,19 @@ mod pipeline;
 mod pipeline_cache;
 mod queue;
 mod requirements;
+mod sharing;
 mod staging;
 mod timestamps;
 mod transfer;
 
 use adapters::Api;
 use driver::GpuDriver;
+#[doc(hidden)]
+pub use {
+    buffer::USAGE,
+    sharing::{SHARING_PLUGIN, features, offer},
+    wgpu,
+};
 
 halvik_driver_api::export_plugin!(
     GpuDriver::one(Api::Vulkan),

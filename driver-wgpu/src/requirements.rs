@@ -1,11 +1,12 @@
 //! Refuses a kernel that the adapter can't run. A Vulkan driver checks none of this, and may crash
 //! or compute nonsense instead.
 
-use halvik_driver_api::{Result, ensure};
+use halvik_driver_api::{Code, Error, Result, ensure};
 use halvik_shaders::{Feature, Kernel, Language};
 use wgpu::Features;
 
 use crate::gpu::Gpu;
+use crate::sharing::ASK_FOR_MORE;
 
 /// SPIR-V's `VariablePointersStorageBuffer` and `VariablePointers`.
 const VARIABLE_POINTERS: [u32; 2] = [4441, 4442];
@@ -64,6 +65,16 @@ pub(crate) fn check(gpu: &Gpu, kernel: &Kernel) -> Result<()> {
         "kernel `{name}` has {constants} 32-bit constants, and this device allows {most}"
     );
     Ok(())
+}
+
+/// A lent device may lack only what the program didn't ask for.
+pub(crate) fn advise(gpu: &Gpu, error: Error) -> Error {
+    match error.code() {
+        code @ (Code::FailedPrecondition | Code::ResourceExhausted) if gpu.is_lent => {
+            Error::new(code, format!("{error}\nif the adapter has more, {ASK_FOR_MORE}"))
+        }
+        _ => error,
+    }
 }
 
 /// Refuses more buffers than one dispatch can bind.

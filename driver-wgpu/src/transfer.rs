@@ -63,7 +63,7 @@ pub(crate) fn copy(
     };
     let (source, target) = (source.buffer, target.buffer);
     match piece {
-        Piece::Words(size) if source.id != target.id => {
+        Piece::Words(size) if !source.is(target) => {
             recorder.encoder().copy_buffer_to_buffer(&source.raw, from, &target.raw, to, size);
             Ok(size)
         }

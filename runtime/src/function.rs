@@ -104,7 +104,7 @@ impl Function {
         );
 
         let devices = self.context.devices();
-        let (mut lowered, mut tensors) = (SmallVec::<[_; 8]>::new(), Tensors::new());
+        let (mut lowered, mut tensors) = (SmallVec::<[_; 8]>::new(), Tensors::default());
         for (index, argument) in arguments.iter().enumerate() {
             let value = argument.lower(devices, &mut tensors, control);
             lowered.push(value.map_err(|error| error.context(format_args!("argument {index}")))?);
@@ -115,11 +115,15 @@ impl Function {
             let signal = Value::Fence(done.clone()).lower(devices, &mut tensors, control)?;
             lowered.extend([vm::Value::NULL, signal]);
         }
+        if devices.len() > 1 {
+            // One device's queue doesn't order another's.
+            control.wait(&tensors.unfinished)?;
+        }
 
         let results = self.run(control, arguments, &lowered, &mut tensors)?;
-        let hold = |fence| tensors.iter().for_each(|tensor| tensor.hold_until(fence));
+        let hold = |fence| tensors.all.iter().for_each(|tensor| tensor.hold_until(fence));
         // Work that outlives an interrupted wait still uses the arguments.
-        control.wait(&done).inspect_err(|_| {
+        control.wait(&done).and_then(|()| control.wait(&tensors.unfinished)).inspect_err(|_| {
             if done.is_reached().is_ok() {
                 hold(&done);
             }
@@ -153,7 +157,7 @@ impl Function {
             let left = hal_module::take_abandoned(vm);
             // Work that waits for the caller's own fence may never end.
             if !arguments.iter().any(|it| matches!(it, Value::Fence(_))) {
-                tensors.iter().for_each(|tensor| tensor.hold_until(&left));
+                tensors.all.iter().for_each(|tensor| tensor.hold_until(&left));
                 *abandoned = left;
             }
             return Err(self.blame(error, hal_module::take_refused(vm), lowered));

@@ -43,6 +43,8 @@ mod requirements;
 mod survey;
 mod tensor;
 mod value;
+#[cfg(feature = "wgpu-31")]
+pub mod wgpu_31;
 
 pub use array::{Array, Element, Tolerance};
 pub use call::Call;

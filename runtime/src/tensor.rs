@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use halvik_hal::{
-    BufferParams, BufferRef, BufferUsage, BufferView, Device, ElementType, Fence, HostThreads,
-    Semaphore, Timeout,
+    BufferParams, BufferRef, BufferUsage, BufferView, Device, ElementType, Features, Fence,
+    HostThreads, MemoryType, Semaphore, Timeout,
 };
 use halvik_status::{Result, ensure};
 use parking_lot::Mutex;
@@ -19,6 +19,8 @@ use crate::{Array, Element, Value, ValueType, background};
 const LEAST_ALIGNMENT: u64 = 64;
 /// The most that any GPU asks of a binding's offset.
 const SAFE_ALIGNMENT: u64 = 256;
+/// Up to here, keeping a copy for the queue costs less than waiting for a GPU.
+const LARGEST_QUEUED_UPLOAD: usize = 1 << 20;
 
 /// A dense, row-major tensor on a device. Clones share its memory.
 ///
@@ -52,6 +54,12 @@ impl Tensor {
         bytes: &[u8],
     ) -> Result<Self> {
         Array::check_size(shape, element_type, bytes.len())?;
+        if is_staged(device) && (1..=LARGEST_QUEUED_UPLOAD).contains(&bytes.len()) {
+            let tensor = Self::uninitialised(device, shape, element_type)?;
+            let upload =
+                |wait: &_, done: &_| device.queue().update(wait, done, bytes, tensor.bytes());
+            return Self::in_order(&[&tensor], upload).map(|_| tensor);
+        }
         let buffer = device.allocator().allocate_with(params(), bytes)?;
         Self::from_view(device, BufferView::new(buffer, shape, element_type)?)
     }
@@ -186,8 +194,23 @@ impl Tensor {
     }
 
     pub(crate) fn read_bytes(&self, target: &mut [u8]) -> Result<()> {
-        self.ready().wait(Timeout::Never)?;
-        self.view.buffer().read(0, target)
+        let unfinished = self.wait_for_order(&Control::default())?;
+        self.view.buffer().read(0, target)?;
+        unfinished.wait(Timeout::Never)
+    }
+
+    /// Waits until work that is queued next will come after all earlier work on it. On a GPU that
+    /// often needs no wait, so both share one submission. The fence tells how that work ends.
+    fn wait_for_order(&self, control: &Control) -> Result<Fence> {
+        let ready = self.ready();
+        let only_through_queue = || {
+            is_staged(&self.device)
+                && !self.view.buffer().memory_type().contains(MemoryType::HOST_COHERENT)
+        };
+        if ready.is_empty() || only_through_queue() && self.device.has_queued(&ready) {
+            return Ok(ready);
+        }
+        control.wait(&ready).map(|()| Fence::new())
     }
 
     pub(crate) fn on_one_of(devices: &[Device], view: BufferView) -> Option<Self> {
@@ -204,22 +227,28 @@ impl Tensor {
         self.pending.lock().extend(fence);
     }
 
-    /// The tensor as a program can bind it, with no work pending. A slice of a larger buffer, which
-    /// a function may return, is copied if it starts where a kernel can't.
-    pub(crate) fn for_binding(&self, control: &Control) -> Result<Self> {
-        control.wait(&self.ready())?;
+    /// The tensor as a program can bind it. A slice of a larger buffer, which a function may return,
+    /// is copied if it starts where a kernel can't. The caller must see `unfinished` reached.
+    pub(crate) fn for_binding(&self, control: &Control, unfinished: &mut Fence) -> Result<Self> {
         let buffer = self.view.buffer();
         let needed = if buffer.offset() == 0 { LEAST_ALIGNMENT } else { SAFE_ALIGNMENT };
         if buffer.alignment() < needed && !buffer.is_empty() {
             let copy = Self::uninitialised(&self.device, self.shape(), self.element_type())?;
-            return control.wait(&self.queue_copy(&copy)?).map(|()| copy);
+            self.queue_copy(&copy)?;
+            return copy.for_binding(control, unfinished);
         }
+        unfinished.extend(&self.wait_for_order(control)?);
         Ok(self.clone())
     }
 }
 
+/// Whether the host reaches the device's memory only through its in-order queue.
+fn is_staged(device: &Device) -> bool {
+    device.info().features & (Features::IN_ORDER | Features::HOST_MEMORY) == Features::IN_ORDER
+}
+
 /// A tensor can be bound in any way that a kernel asks for.
-fn params() -> BufferParams {
+pub(crate) fn params() -> BufferParams {
     let mut params = BufferParams::default();
     params.usage |= BufferUsage::DISPATCH;
     params

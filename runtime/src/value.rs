@@ -12,8 +12,14 @@ use crate::hal_module::objects::{BufferObject, FenceObject, ViewObject};
 /// How deeply a result's lists may nest; a list can hold itself.
 const MOST_NESTING: usize = 64;
 
-/// The tensors of one call: its arguments, and then its results.
-pub(crate) type Tensors = SmallVec<[Tensor; 6]>;
+/// What is known of one call's tensors.
+#[derive(Default)]
+pub(crate) struct Tensors {
+    /// Its arguments, and then its results.
+    pub(crate) all: SmallVec<[Tensor; 6]>,
+    /// The end of earlier work on the arguments that is queued ahead of the call's, and may fail.
+    pub(crate) unfinished: Fence,
+}
 
 /// An argument or a result.
 #[derive(Clone, Debug)]
@@ -52,15 +58,17 @@ impl Value {
 
     /// Reads an argument of a native function, in a context with these devices.
     pub fn from_vm(value: &vm::Value, devices: &[Device]) -> Result<Self> {
-        Self::raise(value, devices, &mut Tensors::new(), 0)
+        Self::raise(value, devices, &mut Tensors::default(), 0)
     }
 
     /// Makes a result for a native function, in a context with these devices.
     pub fn to_vm(&self, devices: &[Device]) -> Result<vm::Value> {
-        self.lower(devices, &mut Tensors::new(), &Control::default())
+        let (mut tensors, control) = (Tensors::default(), Control::default());
+        let value = self.lower(devices, &mut tensors, &control)?;
+        control.wait(&tensors.unfinished).map(|()| value)
     }
 
-    /// Makes the VM's value, once earlier work on its tensors is done, and adds those to `tensors`.
+    /// Makes the VM's value, in order after earlier work on its tensors, and notes those.
     pub(crate) fn lower(
         &self,
         devices: &[Device],
@@ -79,9 +87,9 @@ impl Value {
                     "the tensor is on another device ({}) than the context's; copy it with `to_device`",
                     tensor.device().uri()
                 );
-                let tensor = tensor.for_binding(control)?;
+                let tensor = tensor.for_binding(control, &mut tensors.unfinished)?;
                 let view = tensor.view().clone();
-                tensors.push(tensor);
+                tensors.all.push(tensor);
                 ViewObject(view).into()
             }
             Self::Buffer(buffer) => BufferObject(buffer.clone()).into(),
@@ -115,14 +123,14 @@ impl Value {
         };
         Ok(if let Some(ViewObject(view)) = object.downcast() {
             let alias =
-                tensors.iter().find(|it| it.view().buffer().shares_allocation(view.buffer()));
+                tensors.all.iter().find(|it| it.view().buffer().shares_allocation(view.buffer()));
             let tensor = match alias {
                 Some(alias) => alias.alias(view.clone()),
                 None => Tensor::on_one_of(devices, view.clone()).ok_or_else(|| {
                     error!(InvalidArgument, "a result is on none of the context's devices")
                 })?,
             };
-            tensors.push(tensor.clone());
+            tensors.all.push(tensor.clone());
             Self::Tensor(tensor)
         } else if let Some(BufferObject(buffer)) = object.downcast() {
             Self::Buffer(buffer.clone())

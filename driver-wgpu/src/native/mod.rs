@@ -6,11 +6,11 @@ mod gl;
 mod vulkan;
 
 #[cfg(not(any(windows, target_os = "linux", target_os = "android", target_os = "freebsd")))]
-pub(crate) use elsewhere::{check_memory, import, open};
+pub(crate) use elsewhere::{check_memory, describe, import, open};
 #[cfg(any(windows, target_os = "linux", target_os = "android", target_os = "freebsd"))]
 pub(crate) use {
     gl::check_memory,
-    vulkan::{import, open},
+    vulkan::{describe, import, open},
 };
 
 /// The abilities of a device that wgpu's features and limits don't describe.
@@ -46,6 +46,10 @@ mod elsewhere {
         descriptor: &wgpu::DeviceDescriptor<'_>,
     ) -> super::Opened {
         super::open_plainly(adapter, descriptor)
+    }
+
+    pub(crate) fn describe(_: &wgpu::Device) -> super::Extras {
+        super::Extras::default()
     }
 
     pub(crate) fn check_memory(_: &wgpu::Device) -> Result<()> {

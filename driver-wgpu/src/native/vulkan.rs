@@ -61,15 +61,30 @@ struct Survey {
     subgroup_types: bool,
 }
 
-fn survey(adapter: &hal::Adapter) -> Survey {
-    let device_version = adapter.physical_device_capabilities().properties().api_version;
-    let version = device_version.min(adapter.shared_instance().instance_api_version());
-    let instance = adapter.shared_instance().raw_instance();
+/// What a device that another has opened is sure to have.
+pub(crate) fn describe(device: &wgpu::Device) -> Extras {
+    // SAFETY: nothing is destroyed through the handle.
+    let native = unsafe { device.as_hal::<Vulkan>() };
+    native.map(|it| basics(it.shared_instance(), it.raw_physical_device())).unwrap_or_default()
+}
+
+fn basics(shared: &hal::InstanceShared, adapter: vk::PhysicalDevice) -> Extras {
+    let instance = shared.raw_instance();
     // SAFETY: the physical device belongs to the instance.
-    let memory =
-        unsafe { instance.get_physical_device_memory_properties(adapter.raw_physical_device()) };
-    let memory_size = Some(memory.memory_heaps_as_slice().iter().map(|heap| heap.size).sum());
-    let mut extras = Extras { vulkan_version: version, memory_size, ..Extras::default() };
+    let (properties, memory) = unsafe {
+        let memory = instance.get_physical_device_memory_properties(adapter);
+        (instance.get_physical_device_properties(adapter), memory)
+    };
+    Extras {
+        vulkan_version: properties.api_version.min(shared.instance_api_version()),
+        memory_size: Some(memory.memory_heaps_as_slice().iter().map(|heap| heap.size).sum()),
+        ..Extras::default()
+    }
+}
+
+fn survey(adapter: &hal::Adapter) -> Survey {
+    let mut extras = basics(adapter.shared_instance(), adapter.raw_physical_device());
+    let (version, instance) = (extras.vulkan_version, adapter.shared_instance().raw_instance());
     if version < vk::API_VERSION_1_1 {
         return Survey { extras, uniform_8bit: false, subgroup_types: false };
     }

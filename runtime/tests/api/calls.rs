@@ -26,6 +26,7 @@ const SQUARE: &str = "
       return %y : tensor<?xf32>
     }";
 
+pub static SYNCHRONOUS_SQUARE: LazyLock<Program> = LazyLock::new(|| compile(SQUARE, &[]));
 pub static ASYNCHRONOUS_SQUARE: LazyLock<Program> =
     LazyLock::new(|| compile(SQUARE, &["--iree-execution-model=async-external"]));
 
@@ -57,9 +58,8 @@ fn threads_take_turns_on_a_context_with_globals() {
 
 #[test]
 fn a_slice_at_an_odd_offset_can_be_an_argument() {
-    let module = compile(SQUARE, &[]);
     for device in devices() {
-        let square = module.function(&device);
+        let square = SYNCHRONOUS_SQUARE.function(&device);
         let whole = Tensor::from_slice(&device, &[41], &[3.0_f32; 41]).unwrap();
         let rest = whole.view().buffer().subspan(4, 160).unwrap();
         let view = halvik::hal::BufferView::new(rest, &[40], whole.element_type()).unwrap();
@@ -70,7 +70,7 @@ fn a_slice_at_an_odd_offset_can_be_an_argument() {
 #[test]
 fn a_tensor_on_another_device_is_refused_until_it_is_copied() {
     let [cpu, _, gpu] = devices();
-    let square = compile(SQUARE, &[]).function(&gpu);
+    let square = SYNCHRONOUS_SQUARE.function(&gpu);
     let x = Tensor::from_slice(&cpu, &[1], &[4.0_f32]).unwrap();
     assert!(square.call(&[(&x).into()]).unwrap_err().message().contains("to_device"));
     assert_eq!(call(&square, x.to_device(&gpu).unwrap().into()), [16.0]);

@@ -6,6 +6,7 @@ mod channels;
 mod footprint;
 mod host_data;
 mod kernels;
+mod sharing;
 mod stopping;
 
 use std::io::Write;
