@@ -73,6 +73,10 @@ impl Ledger {
         self.snapshot().iter().for_each(|operation| operation.abort(lost));
     }
 
+    pub(crate) fn is_busy(&self) -> bool {
+        self.running.load(Ordering::Acquire) > 0
+    }
+
     pub(crate) fn check_alive(&self) -> Result<()> {
         self.lost.get().map_or(Ok(()), |cause| Err(cause.clone()))
     }

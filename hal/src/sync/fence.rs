@@ -68,6 +68,14 @@ impl Fence {
             .try_fold(true, |all, (semaphore, value)| Ok(semaphore.has_reached(value)? && all))
     }
 
+    /// Whether it is neither reached nor failed, and a device that is to signal it has work running.
+    /// If not, it may be waiting for something that never comes.
+    #[doc(hidden)]
+    pub fn is_under_way(&self) -> bool {
+        matches!(self.is_reached(), Ok(false))
+            && self.iter().filter_map(|it| it.0.signaller()).any(|core| core.ledger().is_busy())
+    }
+
     /// Signals every semaphore. If one can't be, the rest still are, and the first error returns.
     pub fn signal(&self) -> Result<()> {
         let outcomes = self.iter().map(|(semaphore, value)| semaphore.signal(value));
