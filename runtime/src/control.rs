@@ -76,6 +76,17 @@ impl Control {
         Ok(())
     }
 
+    /// Waits for what an interrupted call has left running, but not for work that is blocked, as
+    /// that may never end. A failure of it belongs to the call that is over.
+    pub(crate) fn outlast(&self, abandoned: &mut Fence) -> Result<()> {
+        while abandoned.is_under_way() {
+            let until = self.next_look()?.into_iter().fold(Instant::now() + SLICE, Instant::min);
+            let _ = abandoned.wait(until);
+        }
+        *abandoned = Fence::new();
+        Ok(())
+    }
+
     pub(crate) fn lock<'a, T>(&self, mutex: &'a Mutex<T>) -> Result<MutexGuard<'a, T>> {
         loop {
             let Some(until) = self.next_look()? else { return Ok(mutex.lock()) };

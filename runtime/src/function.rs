@@ -120,16 +120,11 @@ impl Function {
             control.wait(&tensors.unfinished)?;
         }
 
-        let results = self.run(control, arguments, &lowered, &mut tensors)?;
-        let hold = |fence| tensors.all.iter().for_each(|tensor| tensor.hold_until(fence));
-        // Work that outlives an interrupted wait still uses the arguments.
-        control.wait(&done).and_then(|()| control.wait(&tensors.unfinished)).inspect_err(|_| {
-            if done.is_reached().is_ok() {
-                hold(&done);
-            }
-        })?;
+        let results = self.run(control, &lowered, &mut tensors)?;
+        control.wait(&done).inspect_err(|_| tensors.outlast(&done))?;
+        control.wait(&tensors.unfinished)?;
         if let (true, Some(Value::Fence(signal))) = (own_fences, arguments.last()) {
-            hold(signal);
+            tensors.all.iter().for_each(|tensor| tensor.hold_until(signal));
         }
         Ok(results)
     }
@@ -142,25 +137,17 @@ impl Function {
     fn run(
         &self,
         control: &Control,
-        arguments: &[Value],
-        lowered: &[vm::Value],
+        arguments: &[vm::Value],
         tensors: &mut Tensors,
     ) -> Result<Vec<Value>> {
         let mut turn = control.lock(&self.context.0.turn)?;
         let Turn { vm, abandoned, results } = &mut *turn;
-        if !abandoned.is_empty() {
-            // If that work failed, the failure belongs to the call that has already ended.
-            control.wait(abandoned).or_else(|_| control.check())?;
-            *abandoned = Fence::new();
-        }
-        if let Err(error) = control.apply(vm, |vm| vm.call_into(&self.function, lowered, results)) {
-            let left = hal_module::take_abandoned(vm);
-            // Work that waits for the caller's own fence may never end.
-            if !arguments.iter().any(|it| matches!(it, Value::Fence(_))) {
-                tensors.all.iter().for_each(|tensor| tensor.hold_until(&left));
-                *abandoned = left;
-            }
-            return Err(self.blame(error, hal_module::take_refused(vm), lowered));
+        control.outlast(abandoned)?;
+        if let Err(error) = control.apply(vm, |vm| vm.call_into(&self.function, arguments, results))
+        {
+            *abandoned = hal_module::take_abandoned(vm);
+            tensors.outlast(abandoned);
+            return Err(self.blame(error, hal_module::take_refused(vm), arguments));
         }
         let devices = self.context.devices();
         results.drain(..).map(|result| Value::raise(&result, devices, tensors, 0)).collect()

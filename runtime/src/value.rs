@@ -21,6 +21,15 @@ pub(crate) struct Tensors {
     pub(crate) unfinished: Fence,
 }
 
+impl Tensors {
+    /// Has later work on them come after what an interrupted call has left running.
+    pub(crate) fn outlast(&self, abandoned: &Fence) {
+        if abandoned.is_under_way() {
+            self.all.iter().for_each(|tensor| tensor.hold_until(abandoned));
+        }
+    }
+}
+
 /// An argument or a result.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

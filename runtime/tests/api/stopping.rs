@@ -4,7 +4,7 @@ use std::sync::{LazyLock, mpsc};
 use std::task::{self, Waker};
 use std::time::Duration;
 
-use halvik::hal::Semaphore;
+use halvik::hal::{Fence, Semaphore};
 use halvik::vm::NativeModule;
 use halvik::{Canceller, Code, Context, Device, Function, Tensor};
 use pollster::block_on;
@@ -33,6 +33,7 @@ static PROGRAM: LazyLock<Program> = LazyLock::new(|| {
           return %y : tensor<2xf32>
         }
         func.func @await(%fence: !hal.fence) -> i32 {
+          call @host.started() : () -> ()
           %never = arith.constant -1 : i32
           %status = hal.fence.await until([%fence]) timeout_millis(%never) flags(\"None\") : i32
           return %status : i32
@@ -41,7 +42,7 @@ static PROGRAM: LazyLock<Program> = LazyLock::new(|| {
     )
 });
 
-/// A context, and a message for each time that its `spin` has begun.
+/// A context, and a message for each time that its `spin` or `await` has begun.
 fn context(device: &Device) -> (Context, mpsc::Receiver<()>) {
     let host = NativeModule::<mpsc::Sender<()>>::builder("host", 0)
         .function("started", "0v_v", |sender, _| {
@@ -113,6 +114,30 @@ fn a_wait_for_a_fence_that_never_comes_stops() {
         let never = Semaphore::new(0).at(1);
         let call = context.function("await").unwrap();
         assert_eq!(code_of(call.input(&never).timeout(SOON)), Code::DeadlineExceeded);
+        assert_usable(&context);
+    }
+}
+
+#[test]
+fn the_next_call_comes_after_the_work_that_a_stopped_one_left_running() {
+    for device in devices() {
+        let (context, started) = context(&device);
+        let ((release, gate), done) = (mpsc::channel::<()>(), Semaphore::new(0).at(1));
+        let work = move || {
+            gate.recv().unwrap();
+            Ok(())
+        };
+        device.queue().host_call(&Fence::new(), &done, work).unwrap();
+        let [call, spin] = ["await", "spin"].map(|name| context.function(name).unwrap());
+        let canceller = Canceller::new();
+        std::thread::scope(|scope| {
+            let waiting = scope.spawn(|| code_of(call.input(&done).canceller(&canceller)));
+            started.recv().unwrap();
+            canceller.cancel();
+            assert_eq!(waiting.join().unwrap(), Code::Cancelled);
+        });
+        assert_eq!(code_of(spin.input(0_i64).timeout(SOON)), Code::DeadlineExceeded);
+        release.send(()).unwrap();
         assert_usable(&context);
     }
 }
