@@ -24,7 +24,9 @@ def main() -> None:
         metavar="DIR",
         help="take the models from DIR/MODEL/{cpu.vmfb,vulkan.vmfb,in0.npy,...,expected.npy}",
     )
-    parser.add_argument("--rounds", type=int, default=5, help="turns for each runtime (default 5)")
+    parser.add_argument(
+        "--rounds", type=int, default=3, help="times to repeat each row (default 3)"
+    )
     parser.add_argument("--check-only", action="store_true", help="check answers, time nothing")
     parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the ratios to IREE")
     options = parser.parse_args()
@@ -56,7 +58,7 @@ def measure(
     chosen = [row for row in rows.ROWS if row.name in names]
     start_ups = [row for row in rows.START_UPS if row.name in names]
     works = [row.work for row in chosen] + [row.work for row in start_ups]
-    works += scaling.CROWDED_WORK * (rows.CROWDING in names)
+    works += scaling.CROWDED_WORK * (rows.CROWDING in names) + rows.MODELS * (rows.CORES in names)
     models = {it: find(it, given) for it in dict.fromkeys(works) if it not in rows.QUEUE_WORK}
 
     calls.accuracy(chosen, models, halvik)
@@ -66,6 +68,8 @@ def measure(
         chart.write(svg, lines)
     if kernels := [name for name in rows.KERNELS if f"kernels/{name}" in names]:
         lines += jit.run(kernels, halvik, rounds)
+    if rounds and rows.CORES in names:
+        calls.distance_from_perfect(models, rounds)
     if rounds and rows.GROWTH in names:
         lines += scaling.growth(halvik)
     if rounds and rows.CROWDING in names:

@@ -7,6 +7,9 @@ from bench import measure, report
 from bench.folder import TOLERANCE, Model
 from bench.report import Ratio, duration
 from bench.rows import MODELS, Row
+from bench.turns import Timing, take_turns
+
+PEER = "iree.runtime"
 
 
 def accuracy(rows: list[Row], models: dict[str, Model], halvik: Path) -> None:
@@ -23,29 +26,48 @@ def accuracy(rows: list[Row], models: dict[str, Model], halvik: Path) -> None:
 
 
 def speed(rows: list[Row], models: dict[str, Model], rounds: int) -> list[Ratio]:
-    lines = {}
+    lines = []
     for row in rows:
         print(f"timing {row.name}", file=sys.stderr)
-        ours, peer = measure.compare(row, models.get(row.work), rounds)
+        ours, peer = _compare(row, models.get(row.work), rounds)
         more = {
             "99th percentile": f"{duration(ours.seconds(99))} / {duration(peer.seconds(99))}",
-            "CPU time": f"{duration(ours.cpu_seconds)} / {duration(peer.cpu_seconds)}",
+            "CPU time": f"{duration(ours.mean_seconds('cpu'))} / {duration(peer.mean_seconds('cpu'))}",
         }
-        lines[row.name] = Ratio(row.name, ours.seconds(), peer.seconds(), row.at_most, more)
-    caption = f"Medians of {rounds} rounds in turns. Pairs are Halvik / IREE."
-    report.ratios(caption, list(lines.values()), ("Halvik", "IREE"))
-    _distance_from_perfect(lines)
-    return list(lines.values())
-
-
-def _distance_from_perfect(lines: dict[str, Ratio]) -> None:
-    cores, cells = len(measure.usable_cpus()), []
-    for model in MODELS:
-        if (pool := lines.get(f"{model}/local-task")) and (one := lines.get(f"{model}/local-sync")):
-            limit = one.ours / cores
-            above = {"Halvik": pool.ours / limit - 1, "IREE": pool.other / limit - 1}
-            cells.append(
-                {"Model": model, "Limit": duration(limit)}
-                | {name: f"{share:+.0%}" for name, share in above.items()}
+        lines.append(
+            Ratio(
+                row.name, ours.seconds(), peer.seconds(), row.at_most, more, paired=ours.over(peer)
             )
+        )
+    caption = "Medians, in turns. Pairs are Halvik / IREE."
+    return report.ratios(caption, lines, ("Halvik", "IREE"))
+
+
+def _compare(row: Row, model: Model | None, rounds: int) -> tuple[Timing, Timing]:
+    """Our timing and the peer's."""
+    ours, peers = Timing("halvik", row, model), [Timing(PEER, row, model)]
+    if row.device == "local-task":
+        # The peer has a worker for each physical core, and we have one for each CPU. It competes
+        # with whichever suits it.
+        every_cpu = f"--task_topology_cpu_ids={','.join(map(str, measure.usable_cpus()))}"
+        peers.append(Timing(PEER, row, model, (every_cpu,)))
+    take_turns([ours, *peers], rounds)
+    return ours, max(peers, key=ours.over)
+
+
+def distance_from_perfect(models: dict[str, Model], rounds: int) -> None:
+    cores, cells = len(measure.usable_cpus()), []
+    for name in MODELS:
+        print(f"timing {name} on one core and on all", file=sys.stderr)
+        sides = [("halvik", "local-sync"), ("halvik", "local-task"), (PEER, "local-task")]
+        one, ours, peer = (Timing(it, Row(name, device), models[name]) for it, device in sides)
+        take_turns([one, ours, peer], rounds)
+        cells.append(
+            {
+                "Model": name,
+                "Limit": duration(one.seconds() / cores),
+                "Halvik": f"{ours.over(one) * cores - 1:+.0%}",
+                "IREE": f"{peer.over(one) * cores - 1:+.0%}",
+            }
+        )
     report.table(f"Distance of local-task from our local-sync time over {cores} cores:", cells)

@@ -1,12 +1,10 @@
-"""Checks and times one row, on Halvik and on IREE's runtime."""
+"""Runs the command lines of both runtimes, and checks their answers."""
 
-import json
 import os
 import shlex
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -17,53 +15,6 @@ from bench.rows import Row
 
 PATIENCE_S = 120
 PLUGINS = {"cpu": "halvik_driver_cpu", "vulkan": "halvik_driver_wgpu"}
-PEER = "iree.runtime"
-
-
-class HangError(BenchError):
-    """A runtime did not end."""
-
-
-@dataclass
-class Timing:
-    """One runtime's steps, over all rounds. Each round is a process of its own."""
-
-    runtime: str
-    row: Row
-    model: Model | None
-    flags: tuple[str, ...] = ()
-    samples_ns: list[int] = field(default_factory=list)
-    cpu_ns: int = 0
-    wall_ns: int = 0
-
-    def add_round(self) -> "Timing":
-        command = [sys.executable, "-m", "bench.worker", self.runtime, self.row.work]
-        command += [self.row.device, *self.flags]
-        command += [f"--folder={self.model.folder}"] if self.model else []
-        try:
-            report = json.loads(output(command))
-        except HangError as error:
-            if self.runtime != PEER:
-                raise
-            # The peer is not under test: one hang of its own should not cost the whole run.
-            print(f"warning: {error}; trying once more", file=sys.stderr)
-            report = json.loads(output(command))
-        self.samples_ns += report["samples_ns"]
-        self.cpu_ns += report["cpu_ns"]
-        self.wall_ns += report["wall_ns"]
-        return self
-
-    def seconds(self, percentile: float = 50) -> float:
-        return float(np.percentile(self.samples_ns, percentile)) / 1e9
-
-    @property
-    def cpu_seconds(self) -> float:
-        """What a step costs in all of the process's threads."""
-        return self.cpu_ns / len(self.samples_ns) / 1e9
-
-    @property
-    def steps_a_second(self) -> float:
-        return len(self.samples_ns) / self.wall_ns * 1e9
 
 
 def usable_cpus() -> list[int]:
@@ -102,33 +53,11 @@ def check(row: Row, model: Model, halvik: Path) -> dict[str, float]:
     }
 
 
-def compare(row: Row, model: Model | None, rounds: int) -> tuple[Timing, Timing]:
-    """Our timing and the peer's."""
-    flags: tuple[str, ...] = ()
-    if row.device == "local-task":
-        # The peer has a worker for each physical core, and we have one for each CPU. It competes
-        # with whichever suits it.
-        every_cpu = (f"--task_topology_cpu_ids={','.join(map(str, usable_cpus()))}",)
-        flags = min(
-            flags, every_cpu, key=lambda it: Timing(PEER, row, model, it).add_round().seconds()
-        )
-    ours, peer = Timing("halvik", row, model), Timing(PEER, row, model, flags)
-    take_turns([ours, peer], rounds)
-    return ours, peer
-
-
-def take_turns(timings: list[Timing], rounds: int) -> None:
-    """In turns, so that a change in the machine's speed reaches them all."""
-    for number in range(rounds):
-        for timing in timings[:: -1 if number % 2 else 1]:
-            timing.add_round()
-
-
 def output(command: list[str]) -> str:
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
     except subprocess.TimeoutExpired:
-        raise HangError(f"`{shlex.join(command)}` did not end in {PATIENCE_S} s") from None
+        raise BenchError(f"`{shlex.join(command)}` did not end in {PATIENCE_S} s") from None
     if done.returncode != 0:
         raise BenchError(f"`{shlex.join(command)}` failed ({done.returncode}):\n{done.stderr}")
     return done.stdout

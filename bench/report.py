@@ -29,10 +29,12 @@ class Ratio:
     at_most: float | None
     more: dict[str, str] = field(default_factory=dict)
     show: Callable[[float], str] = duration
+    # The median of the ratios of neighbouring turns, where the two sides took turns.
+    paired: float | None = None
 
     @property
     def value(self) -> float:
-        return self.ours / self.other
+        return self.paired or self.ours / self.other
 
     @property
     def missed(self) -> bool:

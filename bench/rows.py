@@ -51,7 +51,8 @@ ROWS = [
     Row("minilm", "local-task", 0.95),
     Row("resnet18", "local-task", 1.0),
     Row("distilgpt2", "local-task", 1.0),
-    *(Row(model, "local-sync") for model in MODELS),
+    Row("minilm", "local-sync"),
+    Row("resnet18", "local-sync"),
     Row("multiply-4", "vulkan", 0.25),
     Row("100-matmuls-16", "vulkan", 0.8),
     Row("4-matmuls-512", "vulkan", 1.05),
@@ -66,12 +67,13 @@ START_UPS = [
 ]
 # WGSL kernels, on the CPU driver beside Vulkan. `kernels/src/cases.rs` says what each runs on.
 KERNELS = sorted(path.stem for path in Path(__file__).with_name("kernels").glob("wgsl/*.wgsl"))
-GROWTH, CROWDING = "scaling/growth", "scaling/crowding"
+CORES, GROWTH, CROWDING = "scaling/cores", "scaling/growth", "scaling/crowding"
 
 NAMES = [
     *(row.name for row in ROWS),
     *(row.name for row in START_UPS),
     *(f"kernels/{name}" for name in KERNELS),
+    CORES,
     GROWTH,
     CROWDING,
 ]

@@ -8,12 +8,14 @@ from pathlib import Path
 
 from bench import measure, report
 from bench.folder import Model
-from bench.measure import Timing
 from bench.report import Ratio
 from bench.rows import Row
+from bench.turns import Timing, take_turns
 
 # Larger amounts leave the caches, so ten times the work may cost somewhat over ten times as much.
 TENFOLD_AT_MOST = 20
+# Long enough for the system to share the cores out fairly.
+TURN_S = 0.1
 CROWDED_WORK = ["24-matmuls-128", "minilm"]
 
 
@@ -43,16 +45,16 @@ def crowding(models: dict[str, Model], rounds: int) -> list[Ratio]:
             "64 workers": (timing("local-task?workers=64"), 2.0),
             f"{cores} contexts on threads": (timing("local-task", f"--threads={cores}"), 1.25),
         }
-        measure.take_turns([alone, *(it for it, _ in others.values())], rounds)
+        take_turns([alone, *(it for it, _ in others.values())], rounds, TURN_S)
         with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as neighbour:
             try:
-                measure.take_turns([beside_busy], rounds)
+                take_turns([beside_busy], rounds, TURN_S)
             finally:
                 neighbour.kill()
         # The limit is the loss of one core, and a quarter more.
         others["a busy neighbour"] = (beside_busy, 1.25 * cores / max(cores - 1, 0.5))
         lines += [
-            Ratio(f"{work}, {name}", 1 / it.steps_a_second, 1 / alone.steps_a_second, at_most)
+            Ratio(f"{work}, {name}", it.mean_seconds("wall"), alone.mean_seconds("wall"), at_most)
             for name, (it, at_most) in others.items()
         ]
     return report.ratios("Mean time for each call, on local-task:", lines, ("Crowded", "Alone"))

@@ -37,8 +37,9 @@ def _compare(row: StartUp, model: Model, halvik: Path, rounds: int) -> list[Rati
     if not runs:
         return []
     (our_time, our_peak), (peer_time, peer_peak) = np.median(runs, axis=0)
+    paired = float(np.median([ours[0] / peer[0] for ours, peer in runs]))
     return [
-        Ratio(row.name, our_time, peer_time, row.time_at_most),
+        Ratio(row.name, our_time, peer_time, row.time_at_most, paired=paired),
         Ratio(
             f"{row.name}, memory", our_peak, peer_peak, row.memory_at_most, show=report.mebibytes
         ),

@@ -1,5 +1,6 @@
-"""Times one kind of work through a runtime's Python API, and prints the samples as JSON.
+"""Times one kind of work through a runtime's Python API, a turn at a time.
 
+Each line of input is the seconds of a turn, and is answered with that turn's samples as JSON.
 `halvik` and `iree.runtime` get the very same calls. A call takes NumPy arrays and reads its result
 back. Flags that are not listed here go to the runtime.
 """
@@ -8,6 +9,7 @@ import argparse
 import importlib
 import itertools
 import json
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -21,7 +23,6 @@ from bench.rows import Row
 
 # One step of the work, and a check of what the last step returned.
 Work = tuple[Callable[[], Any], Callable[[Any], object]]
-LEAST_SAMPLES = 3
 
 
 def call(rt: Any, device: Any, model: Model, target: str) -> Work:
@@ -99,18 +100,31 @@ def use_staging(rt: Any) -> None:
     )
 
 
-def sample(work: Work, seconds: float, least: int) -> tuple[list[int], Any]:
-    """The nanoseconds of each step, and the last one's result."""
+def sample(work: Work, seconds: float) -> tuple[list[int], Any]:
+    """The nanoseconds of at least one step, and the last one's result."""
     step, clock = work[0], time.perf_counter_ns
-    samples: list[int] = []
+    samples = []
     stop = clock() + int(seconds * 1e9)
     while True:
         start = clock()
         result = step()
         end = clock()
         samples.append(end - start)
-        if end >= stop and len(samples) >= least:
+        if end >= stop:
             return samples, result
+
+
+def turn(works: list[Work], seconds: float, pool: ThreadPoolExecutor) -> dict[str, Any]:
+    # The other runtime has had the caches meanwhile.
+    sample(works[0], seconds / 10)
+    cpu_start, start = time.process_time_ns(), time.perf_counter_ns()
+    others = [pool.submit(sample, work, seconds) for work in works[1:]]
+    runs = [sample(works[0], seconds), *(it.result() for it in others)]
+    cpu_ns, wall_ns = time.process_time_ns() - cpu_start, time.perf_counter_ns() - start
+    for (_, check), (_, result) in zip(works, runs, strict=True):
+        check(result)
+    samples = [it for run, _ in runs for it in run]
+    return {"samples_ns": samples, "cpu_ns": cpu_ns, "wall_ns": wall_ns}
 
 
 def main() -> None:
@@ -118,7 +132,6 @@ def main() -> None:
     for name in ("runtime", "work", "device"):
         parser.add_argument(name)
     parser.add_argument("--folder", type=Path)
-    parser.add_argument("--seconds", type=float, default=0.4)
     parser.add_argument("--threads", type=int, default=1, help="each with a context of its own")
     options, runtime_flags = parser.parse_known_args()
 
@@ -136,17 +149,9 @@ def main() -> None:
         return make(rt, device, size)
 
     works = [prepare() for _ in range(options.threads)]
-    for work in works:
-        work[1](sample(work, options.seconds / 4, least=1)[1])
-    cpu_start, start = time.process_time_ns(), time.perf_counter_ns()
     with ThreadPoolExecutor() as pool:
-        others = [pool.submit(sample, work, options.seconds, LEAST_SAMPLES) for work in works[1:]]
-        turns = [sample(works[0], options.seconds, LEAST_SAMPLES), *(it.result() for it in others)]
-    cpu_ns, wall_ns = time.process_time_ns() - cpu_start, time.perf_counter_ns() - start
-    for work, (_, result) in zip(works, turns, strict=True):
-        work[1](result)
-    samples = [it for turn, _ in turns for it in turn]
-    print(json.dumps({"samples_ns": samples, "cpu_ns": cpu_ns, "wall_ns": wall_ns}))
+        for line in sys.stdin:
+            print(json.dumps(turn(works, float(line), pool)), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,91 @@
+"""Has several processes take short turns at the same work.
+
+A shared machine's speed can halve from one second to the next. Turns of a few hundredths of a
+second see the same machine, so the ratio of neighbouring turns is steady where the times are not.
+"""
+
+import json
+import shlex
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bench.folder import BenchError, Model
+from bench.measure import PATIENCE_S
+from bench.rows import Row
+
+# A round lasts this long for each process, and has at least this many turns for each.
+ROUND_S, LEAST_TURNS = 0.6, 4
+
+
+@dataclass
+class Timing:
+    """One runtime's steps, by turn."""
+
+    runtime: str
+    row: Row
+    model: Model | None
+    flags: tuple[str, ...] = ()
+    turns: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def samples_ns(self) -> list[int]:
+        return [sample for turn in self.turns for sample in turn["samples_ns"]]
+
+    def seconds(self, percentile: float = 50) -> float:
+        return float(np.percentile(self.samples_ns, percentile)) / 1e9
+
+    def mean_seconds(self, clock: str) -> float:
+        """For a step, by the `wall` clock or in `cpu` time of all the process's threads."""
+        return float(sum(turn[f"{clock}_ns"] for turn in self.turns) / len(self.samples_ns) / 1e9)
+
+    def over(self, other: "Timing") -> float:
+        """The median, over turns, of this one's median time over the other's."""
+        mine, theirs = ([np.median(it["samples_ns"]) for it in x.turns] for x in (self, other))
+        return float(np.median(np.divide(mine, theirs)))
+
+
+def take_turns(timings: list[Timing], rounds: int, turn_s: float = 0.02) -> None:
+    """Each round has new processes, since where its memory lies changes a process's speed."""
+    for _ in range(rounds):
+        with ExitStack() as stack:
+            order = [(it, stack.enter_context(_worker(it, turn_s))) for it in timings]
+            for _, warm_up in order:
+                warm_up()
+            stop, count = time.monotonic() + ROUND_S * len(order), 0
+            while count < LEAST_TURNS or time.monotonic() < stop:
+                for timing, turn in order[:: -1 if count % 2 else 1]:
+                    timing.turns.append(turn())
+                count += 1
+
+
+@contextmanager
+def _worker(timing: Timing, turn_s: float) -> Iterator[Callable[[], Any]]:
+    command = [sys.executable, "-m", "bench.worker", timing.runtime, timing.row.work]
+    command += [timing.row.device, *timing.flags]
+    command += [f"--folder={timing.model.folder}"] if timing.model else []
+    child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def turn() -> Any:
+        assert child.stdin is not None
+        assert child.stdout is not None
+        print(turn_s, file=child.stdin, flush=True)
+        if line := child.stdout.readline():
+            return json.loads(line)
+        raise BenchError(f"`{shlex.join(command)}` failed, or did not end in {PATIENCE_S} s")
+
+    watchdog = threading.Timer(PATIENCE_S, child.kill)
+    with child:
+        watchdog.start()
+        try:
+            yield turn
+        finally:
+            watchdog.cancel()
+            child.kill()
