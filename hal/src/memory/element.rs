@@ -66,6 +66,15 @@ named_types! {
     F8E5M2FNUZ = (0x26, 8), "f8E5M2FNUZ";
     F8E4M3FNUZ = (0x27, 8), "f8E4M3FNUZ";
     F8E8M0FNU = (0x28, 8), "f8E8M0FNU";
+    // No compiled module names these, but other libraries hand them over and take them back.
+    COMPLEX32 = (0x23, 32), "cf32";
+    F8E3M4 = (0x2d, 8), "f8E3M4";
+    F8E4M3 = (0x2e, 8), "f8E4M3";
+    F8E4M3B11FNUZ = (0x2f, 8), "f8E4M3B11FNUZ";
+    F6E2M3FN = (0x2d, 6), "f6E2M3FN";
+    F6E3M2FN = (0x2e, 6), "f6E3M2FN";
+    F4E2M1FN = (0x2c, 4), "f4E2M1FN";
+    F4E2M1FNX2 = (0x2c, 8), "f4E2M1FNx2";
 }
 
 /// The families that come in any width, by the prefix of their names.
