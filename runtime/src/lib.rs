@@ -16,6 +16,7 @@
 //!   `.npy` files.
 //! - A [`Kernel`] is your own WGSL, dispatched on tensors.
 //! - [`parameters`] holds the weights that a program loads by name.
+//! - [`dlpack`] exchanges tensors with other libraries.
 //! - [`hal`] is the layer below: buffers, command buffers, semaphores and queues.
 //!
 //! # Trust
@@ -23,7 +24,7 @@
 //! A module for the CPU holds native code, and is as trusted as a shared library; so is a plugin.
 //! Bytecode, WGSL and arrays are not trusted: they are verified or bounds-checked.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod array;
 mod background;
@@ -32,6 +33,7 @@ pub mod channel;
 mod check_module;
 mod context;
 mod control;
+pub mod dlpack;
 mod drivers;
 mod function;
 mod hal_module;
