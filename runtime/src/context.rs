@@ -9,6 +9,7 @@ use halvik_vm::{self as vm, Module};
 use parking_lot::Mutex;
 
 use crate::channel::ChannelProvider;
+use crate::control::Control;
 use crate::hal_module::{self, TraceSink};
 use crate::imports::check_release;
 use crate::parameters::{self, Provider, Scopes};
@@ -17,7 +18,7 @@ use crate::{Function, Requirements, Tensor, check_module, entry_points};
 
 pub(crate) struct Shared {
     /// Calls take turns, since a program's globals are not theirs alone.
-    pub(crate) turn: Mutex<Turn>,
+    pub(crate) turn: Arc<Mutex<Turn>>,
     /// With their modules' names, so that finding one doesn't wait for a call to end.
     functions: Vec<(String, vm::Function)>,
     pub(crate) devices: Vec<Device>,
@@ -27,6 +28,7 @@ pub(crate) struct Shared {
 }
 
 /// What only the running call may touch.
+#[derive(Default)]
 pub(crate) struct Turn {
     pub(crate) vm: vm::Context,
     /// The end of the work that an interrupted call left running, which may still write globals.
@@ -160,20 +162,29 @@ impl ContextBuilder {
 
     /// Checks the devices, links the modules and runs their initialisers.
     pub fn build(self) -> Result<Context> {
+        ensure!(!self.devices.is_empty(), InvalidArgument, "a context needs at least one device");
+        self.build_in(Arc::default(), &Control::default())
+    }
+
+    /// Links the modules after those that `turn` has already. With no device, they get none of the
+    /// runtime's own.
+    pub(crate) fn build_in(self, turn: Arc<Mutex<Turn>>, control: &Control) -> Result<Context> {
         let Self { devices, modules, trace, scopes, channels, natives } = self;
-        ensure!(!devices.is_empty(), InvalidArgument, "a context needs at least one device");
         modules.iter().try_for_each(check_release)?;
         let needs = Requirements::of_all(&modules);
-        let mut context = vm::Context::new();
-        hal_module::add(&mut context, &devices, &needs, trace, channels)?;
-        check_module::add(&mut context)?;
-        let parameters = parameters::add(&mut context, &devices, scopes)?;
-        natives.into_iter().for_each(|add| add(&mut context));
-        let added = modules.iter().try_for_each(|module| context.add_module(module));
-        parameters.initialised()?;
-        added.map_err(|error| explain(error, &needs, &devices))?;
-        let functions = context.functions().map(|(module, it)| (module.to_owned(), it)).collect();
-        let turn = Mutex::new(Turn { vm: context, abandoned: Fence::new(), results: Vec::new() });
+        let functions = control.apply(&mut control.lock(&turn)?.vm, |context| {
+            let mut parameters = None;
+            if !devices.is_empty() {
+                hal_module::add(context, &devices, &needs, trace, channels)?;
+                check_module::add(context)?;
+                parameters = Some(parameters::add(context, &devices, scopes)?);
+            }
+            natives.into_iter().for_each(|add| add(context));
+            let added = modules.iter().try_for_each(|module| context.add_module(module));
+            parameters.map_or(Ok(()), |parameters| parameters.initialised())?;
+            added.map_err(|error| explain(error, &needs, &devices))?;
+            Ok(context.functions().map(|(module, it)| (module.to_owned(), it)).collect())
+        })?;
         let threads = HostThreads::default();
         Ok(Context(Arc::new(Shared { turn, functions, devices, modules, threads })))
     }

@@ -57,6 +57,7 @@ impl fmt::Debug for Canceller {
 pub(crate) struct Control {
     pub(crate) deadline: Option<Instant>,
     pub(crate) cancellers: SmallVec<[Canceller; 2]>,
+    pub(crate) poll: Option<crate::front::Poll>,
 }
 
 impl Control {
@@ -65,7 +66,7 @@ impl Control {
         ensure!(!cancelled, Cancelled, "the call was cancelled");
         let in_time = self.deadline.is_none_or(|deadline| Instant::now() < deadline);
         ensure!(in_time, DeadlineExceeded, "the call ran past its deadline");
-        Ok(())
+        self.poll.map_or(Ok(()), |poll| poll())
     }
 
     pub(crate) fn wait(&self, fence: &Fence) -> Result<()> {
@@ -88,6 +89,11 @@ impl Control {
     }
 
     pub(crate) fn lock<'a, T>(&self, mutex: &'a Mutex<T>) -> Result<MutexGuard<'a, T>> {
+        if self.is_unlimited()
+            && let Some(guard) = mutex.try_lock()
+        {
+            return Ok(guard);
+        }
         loop {
             let Some(until) = self.next_look()? else { return Ok(mutex.lock()) };
             if let Some(guard) = mutex.try_lock_until(until) {
@@ -102,7 +108,8 @@ impl Control {
         context: &mut vm::Context,
         work: impl FnOnce(&mut vm::Context) -> Result<T>,
     ) -> Result<T> {
-        if self.deadline.is_none() && self.cancellers.is_empty() {
+        context.set_poll(self.poll);
+        if self.is_unlimited() {
             return work(context);
         }
         context.set_deadline(self.deadline);
@@ -115,10 +122,15 @@ impl Control {
         work(applied.context)
     }
 
+    fn is_unlimited(&self) -> bool {
+        self.deadline.is_none() && self.cancellers.is_empty()
+    }
+
     /// When a wait must next wake up, unless the call is to stop now.
     fn next_look(&self) -> Result<Option<Instant>> {
         self.check()?;
-        let slice = (!self.cancellers.is_empty()).then(|| Instant::now() + SLICE);
+        let looks = !self.cancellers.is_empty() || self.poll.is_some();
+        let slice = looks.then(|| Instant::now() + SLICE);
         Ok([self.deadline, slice].into_iter().flatten().min())
     }
 }

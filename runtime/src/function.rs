@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use halvik_hal::{Fence, Semaphore};
+use halvik_hal::{Device, Fence, Semaphore};
 use halvik_status::{Error, Result, ensure, error};
 use halvik_vm::{self as vm, Export, Module, Parameter, ValueType};
 use smallvec::SmallVec;
@@ -12,6 +12,9 @@ use crate::context::Turn;
 use crate::control::Control;
 use crate::value::Tensors;
 use crate::{Call, Context, Value, declaration, hal_module};
+
+/// Reads one result, in a context with these devices and a call with these tensors.
+type Raise = fn(&vm::Value, &[Device], &mut Tensors) -> Result<Value>;
 
 /// The functions of a module that are meant for a user to call: not its initialisers, nor the
 /// `f$async` twin of a function `f`.
@@ -93,6 +96,15 @@ impl Function {
     }
 
     pub(crate) fn call_under(&self, control: &Control, arguments: &[Value]) -> Result<Vec<Value>> {
+        self.call_raising(control, arguments, |it, devices, all| Value::raise(it, devices, all, 0))
+    }
+
+    pub(crate) fn call_raising(
+        &self,
+        control: &Control,
+        arguments: &[Value],
+        raise: Raise,
+    ) -> Result<Vec<Value>> {
         let (count, given) = (self.parameter_count(), arguments.len());
         let own_fences = self.takes_fences && given == count + 2;
         ensure!(
@@ -120,7 +132,7 @@ impl Function {
             control.wait(&tensors.unfinished)?;
         }
 
-        let results = self.run(control, &lowered, &mut tensors)?;
+        let results = self.run(control, &lowered, &mut tensors, raise)?;
         control.wait(&done).inspect_err(|_| tensors.outlast(&done))?;
         control.wait(&tensors.unfinished)?;
         if let (true, Some(Value::Fence(signal))) = (own_fences, arguments.last()) {
@@ -139,6 +151,7 @@ impl Function {
         control: &Control,
         arguments: &[vm::Value],
         tensors: &mut Tensors,
+        raise: Raise,
     ) -> Result<Vec<Value>> {
         let mut turn = control.lock(&self.context.0.turn)?;
         let Turn { vm, abandoned, results } = &mut *turn;
@@ -150,7 +163,7 @@ impl Function {
             return Err(self.blame(error, hal_module::take_refused(vm), arguments));
         }
         let devices = self.context.devices();
-        results.drain(..).map(|result| Value::raise(&result, devices, tensors, 0)).collect()
+        results.drain(..).map(|result| raise(&result, devices, tensors)).collect()
     }
 
     /// The program's check of a tensor doesn't say which argument that was, so this does.

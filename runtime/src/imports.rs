@@ -9,7 +9,7 @@ const RELEASES: &str =
     "compile it with iree-compile 3.11 to 3.14 (pip install iree-base-compiler==3.14.0)";
 
 /// The version and functions of the runtime's module of this name.
-fn own_module(name: &str) -> Option<(u32, &'static [Export])> {
+pub fn own_module(name: &str) -> Option<(u32, &'static [Export])> {
     match name {
         "hal" => hal_module::MODULE.as_ref().ok().map(|it| (it.version(), it.exports())),
         "check" => check_module::MODULE.as_ref().ok().map(|it| (it.version(), it.exports())),

@@ -35,6 +35,8 @@ mod context;
 mod control;
 pub mod dlpack;
 mod drivers;
+#[doc(hidden)]
+pub mod front;
 mod function;
 mod hal_module;
 mod imports;

@@ -136,6 +136,6 @@ impl<'a> Call<'a> {
     /// An error if the call is cancelled or past its deadline. A function that waits long asks
     /// now and then, and returns the error.
     pub fn check_interrupt(&self) -> Result<()> {
-        self.interrupts.check()
+        self.interrupts.check_closely()
     }
 }

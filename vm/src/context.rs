@@ -180,6 +180,13 @@ impl Context {
     pub fn set_deadline(&mut self, deadline: Option<Instant>) {
         self.machine.interrupts.deadline = deadline;
     }
+
+    /// Has calls ask `poll` whether to go on, on their own thread: every few hundred loops or calls,
+    /// and while they wait. Its error ends the call.
+    #[doc(hidden)]
+    pub fn set_poll(&mut self, poll: Option<fn() -> Result<()>>) {
+        self.machine.interrupts.poll = poll;
+    }
 }
 
 /// Checks the arguments against the signature, and gives each its place in a frame.

@@ -1,7 +1,7 @@
 //! Stops a call from outside: on request, or at a deadline.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::time::Instant;
 
 use halvik_status::{Result, ensure};
@@ -28,6 +28,9 @@ impl Canceller {
 pub(crate) struct Interrupts {
     cancelled: Arc<AtomicBool>,
     pub deadline: Option<Instant>,
+    pub poll: Option<fn() -> Result<()>>,
+    /// The host is polled each time that this wraps around.
+    checks: AtomicU8,
 }
 
 impl Interrupts {
@@ -37,14 +40,17 @@ impl Interrupts {
 
     #[inline]
     pub fn check(&self) -> Result<()> {
-        if self.cancelled.load(Ordering::Relaxed) || self.deadline.is_some() {
+        let checks = self.checks.load(Ordering::Relaxed).wrapping_add(1);
+        self.checks.store(checks, Ordering::Relaxed);
+        if checks == 0 || self.cancelled.load(Ordering::Relaxed) || self.deadline.is_some() {
             return self.check_closely();
         }
         Ok(())
     }
 
     #[cold]
-    fn check_closely(&self) -> Result<()> {
+    pub fn check_closely(&self) -> Result<()> {
+        self.poll.map_or(Ok(()), |poll| poll())?;
         let cancelled =
             self.cancelled.load(Ordering::Relaxed) && self.cancelled.swap(false, Ordering::Relaxed);
         ensure!(!cancelled, Cancelled, "the call was cancelled");

@@ -52,8 +52,12 @@ fn wait(state: &mut State, call: &mut Call<'_>) -> Result<()> {
     let (milliseconds, _flags, fence) = (call.u32(), call.u64(), joined(call)?);
     let timeout = (milliseconds != u32::MAX).then(|| Duration::from_millis(milliseconds.into()));
     let give_up = timeout.map(|timeout| Instant::now() + timeout);
-    while !fence.is_reached()? {
+    loop {
+        // Also when there is nothing to wait for: work that ran as it was queued may have been long.
         call.check_interrupt().inspect_err(|_| state.abandoned.extend(&fence))?;
+        if fence.is_reached()? {
+            return give(call, 0);
+        }
         let now = Instant::now();
         if give_up.is_some_and(|give_up| now >= give_up) {
             return give(call, Code::DeadlineExceeded.number() as i32);
@@ -63,5 +67,4 @@ fn wait(state: &mut State, call: &mut Call<'_>) -> Result<()> {
         // The loop's own test tells a failure from the end of a slice.
         let _ = fence.wait(until);
     }
-    give(call, 0)
 }

@@ -1,0 +1,79 @@
+//! What the Python package needs beyond the public API, because IREE's works at the level of the
+//! VM. None of it is a promise.
+
+use halvik_hal::{Buffer, BufferView, Device, Fence};
+use halvik_status::Result;
+use halvik_vm::{self as vm, Ref};
+
+use crate::control::Control;
+use crate::hal_module::objects::{BufferObject, FenceObject, ViewObject};
+pub use crate::imports::own_module;
+use crate::parameters::Provider;
+use crate::value::Tensors;
+use crate::{Context, ContextBuilder, Function, Value};
+
+/// Asked now and then, on a call's own thread, whether the call may go on. Once it has said no, it
+/// must keep saying so until the call has ended.
+pub type Poll = fn() -> Result<()>;
+
+/// Links `builder`'s modules after those of `earlier`, whose globals and turns the result shares.
+/// It needs no device.
+pub fn extend(
+    earlier: Option<&Context>,
+    builder: ContextBuilder,
+    poll: Option<Poll>,
+) -> Result<Context> {
+    let turn = earlier.map(|context| context.0.turn.clone()).unwrap_or_default();
+    builder.build_in(turn, &Control { poll, ..Control::default() })
+}
+
+/// Adds parameters to whichever scopes the modules ask for.
+pub fn parameters_for_all(mut builder: ContextBuilder, provider: impl Provider) -> ContextBuilder {
+    builder.scopes.add_to_all(provider);
+    builder
+}
+
+/// Does what [`Function::call`] does, with results as [`shallow`] reads them.
+pub fn call(function: &Function, poll: Option<Poll>, arguments: &[Value]) -> Result<Vec<Value>> {
+    function.call_raising(&Control { poll, ..Control::default() }, arguments, raise)
+}
+
+/// Does what [`Value::from_vm`] does, but a list, or a view on another device, stays the object
+/// that it is.
+pub fn shallow(value: &vm::Value, devices: &[Device]) -> Result<Value> {
+    raise(value, devices, &mut Tensors::default())
+}
+
+fn raise(value: &vm::Value, devices: &[Device], tensors: &mut Tensors) -> Result<Value> {
+    let is_foreign =
+        |view: &BufferView| !devices.iter().any(|device| device.allocator().owns(view.buffer()));
+    match value {
+        vm::Value::Ref(object)
+            if object.downcast::<vm::List>().is_some()
+                || as_view(object).is_some_and(is_foreign) =>
+        {
+            Ok(Value::Object(object.clone()))
+        }
+        _ => Value::raise(value, devices, tensors, 0),
+    }
+}
+
+macro_rules! objects {
+    ($($from:ident, $as:ident: $object:ident($held:ty);)*) => {$(
+        /// Makes the VM's object.
+        pub fn $from(held: $held) -> Ref {
+            Ref::new($object(held))
+        }
+
+        /// Reads the VM's object, if it is of this type.
+        pub fn $as(object: &Ref) -> Option<&$held> {
+            object.downcast().map(|$object(held)| held)
+        }
+    )*};
+}
+
+objects! {
+    from_buffer, as_buffer: BufferObject(Buffer);
+    from_view, as_view: ViewObject(BufferView);
+    from_fence, as_fence: FenceObject(Fence);
+}
