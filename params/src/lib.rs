@@ -26,6 +26,7 @@ mod entry;
 mod formats;
 mod handle;
 mod index;
+mod limits;
 mod positional;
 mod save;
 mod tensor;

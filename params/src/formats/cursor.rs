@@ -1,8 +1,8 @@
 //! Reads a file's tables through a small window, checking each length against the file's.
 
-use halvik_status::{Result, error};
+use halvik_status::{Result, ensure, error};
 
-use crate::FileHandle;
+use crate::{FileHandle, limits};
 
 const WINDOW: u64 = 16 << 10;
 
@@ -11,11 +11,13 @@ pub(super) struct Cursor<'a> {
     pub(super) position: u64,
     window: Vec<u8>,
     window_start: u64,
+    /// The bytes that have been taken. A file of zeros can be a table that goes on to its end.
+    taken: u64,
 }
 
 impl<'a> Cursor<'a> {
     pub(super) fn new(file: &'a FileHandle) -> Self {
-        Self { file, position: 0, window: Vec::new(), window_start: 0 }
+        Self { file, position: 0, window: Vec::new(), window_start: 0, taken: 0 }
     }
 
     pub(super) fn at(&mut self, position: u64) -> &mut Self {
@@ -35,6 +37,13 @@ impl<'a> Cursor<'a> {
         if length == 0 {
             return Ok(&[]);
         }
+        self.taken = self.taken.saturating_add(length);
+        ensure!(
+            self.taken <= limits::TABLE_BYTES,
+            ResourceExhausted,
+            "its tables go past the limit of {} bytes",
+            limits::TABLE_BYTES
+        );
         let window_end = self.window_start + self.window.len() as u64;
         if start < self.window_start || self.position > window_end {
             let size = length.max(WINDOW).min(self.file.len() - start);
@@ -52,15 +61,8 @@ impl<'a> Cursor<'a> {
 
     /// A parameter's name.
     pub(super) fn name(&mut self, length: u64) -> Result<&str> {
-        // Far above any real name, and it keeps a damaged length from costing a file's worth of memory.
-        const LONGEST: u64 = 1 << 20;
         let start = self.position;
-        if length > LONGEST {
-            return Err(error!(
-                InvalidArgument,
-                "the name at offset {start} has {length} bytes; the most is {LONGEST}"
-            ));
-        }
+        limits::check(length, limits::NAME_BYTES, "bytes in its name")?;
         str::from_utf8(self.take(length)?)
             .map_err(|_| error!(InvalidArgument, "the name at offset {start} is not UTF-8"))
     }

@@ -4,7 +4,7 @@ use halvik_status::{Result, bail, ensure, error};
 
 use super::Contents;
 use super::cursor::Cursor;
-use crate::{Entry, FileHandle, TensorType};
+use crate::{Entry, FileHandle, TensorType, limits};
 
 /// Each tensor type's number, name, elements in a block, and bytes in a block.
 const TYPES: &[(u32, &str, u64, u64)] = &[
@@ -50,8 +50,6 @@ const ARRAY: u32 = 9;
 /// The metadata that says where tensors are. The rest is skipped.
 const SETTINGS: [&str; 4] = ["general.alignment", "split.no", "split.count", "split.tensors.count"];
 const DEFAULT_ALIGNMENT: u64 = 32;
-/// NumPy's limit. `ggml` itself has 4.
-const MOST_DIMENSIONS: u32 = 64;
 
 /// A file's place in a split model.
 #[derive(Clone, Copy)]
@@ -83,6 +81,8 @@ pub(super) fn read(file: &FileHandle) -> Result<Contents> {
         }
     }
     let (tensor_count, metadata_count) = (cursor.u64()?, cursor.u64()?);
+    limits::check(tensor_count, limits::ENTRIES, "tensors")?;
+    limits::check(metadata_count, limits::ENTRIES, "keys of metadata")?;
 
     let mut settings = [None; SETTINGS.len()];
     for number in 0..metadata_count {
@@ -137,14 +137,20 @@ fn scalar_size(kind: u32) -> Result<u64> {
     })
 }
 
-/// Arrays nest to any depth, so this keeps its own stack: a type, and how many values of it remain.
+/// Arrays nest, so this keeps a stack: a type, and how many values of it remain.
 fn skip_value(cursor: &mut Cursor<'_>, kind: u32) -> Result<()> {
     let mut pending = vec![(kind, 1_u64)];
     while let Some((kind, count)) = pending.pop() {
         match kind {
             _ if count == 0 => {}
-            STRING => (0..count).try_for_each(|_| cursor.u64().and_then(|it| cursor.skip(it)))?,
-            ARRAY => pending.extend([(ARRAY, count - 1), (cursor.u32()?, cursor.u64()?)]),
+            STRING => {
+                limits::check(count, limits::TABLE_BYTES / 8, "strings")?;
+                (0..count).try_for_each(|_| cursor.u64().and_then(|it| cursor.skip(it)))?;
+            }
+            ARRAY => {
+                limits::check(pending.len() as u64 + 1, limits::NESTING, "levels of arrays")?;
+                pending.extend([(ARRAY, count - 1), (cursor.u32()?, cursor.u64()?)]);
+            }
             _ => cursor.skip(scalar_size(kind)?.saturating_mul(count))?,
         }
     }
@@ -154,11 +160,8 @@ fn skip_value(cursor: &mut Cursor<'_>, kind: u32) -> Result<()> {
 fn read_tensor(cursor: &mut Cursor<'_>) -> Result<Tensor> {
     let length = cursor.u64()?;
     let (key, rank) = (cursor.name(length)?.to_owned(), cursor.u32()?);
-    ensure!(
-        rank <= MOST_DIMENSIONS,
-        InvalidArgument,
-        "{key:?} has {rank} dimensions; the most is {MOST_DIMENSIONS}"
-    );
+    limits::check(rank.into(), limits::RANK, "dimensions")
+        .map_err(|it| it.context(format_args!("{key:?}")))?;
     let mut shape = (0..rank).map(|_| cursor.u64()).collect::<Result<Vec<_>>>()?;
     // The file has the innermost dimension first.
     shape.reverse();

@@ -9,7 +9,7 @@ use std::io::Write;
 use halvik_status::{Result, bail, ensure, error};
 
 use super::cursor::Cursor;
-use crate::{Entry, FileHandle, Storage};
+use crate::{Entry, FileHandle, Storage, limits};
 
 const MAGIC: &[u8] = b"IRPA";
 const HEADER_SIZE: u64 = 88;
@@ -59,13 +59,15 @@ struct Reader<'a> {
     /// How many more bytes of records, names and metadata may be read. They can overlap, so without
     /// this a small file could cost its size squared.
     allowance: u64,
+    /// The records of all archives so far, and at least one for each further archive.
+    records: u64,
     entries: Vec<Entry>,
 }
 
 pub(super) fn read(file: &FileHandle) -> Result<Vec<Entry>> {
     let (table, text) = (Cursor::new(file), Cursor::new(file));
     let allowance = file.len().saturating_add(16 << 20);
-    let mut reader = Reader { file, table, text, allowance, entries: Vec::new() };
+    let mut reader = Reader { file, table, text, allowance, records: 0, entries: Vec::new() };
     let mut next = Some(0);
     while let Some(base) = next {
         next = reader.archive(base)?;
@@ -91,6 +93,8 @@ impl Reader<'_> {
             "its header has {size} bytes, not {HEADER_SIZE}"
         );
         let count = header.u64()?;
+        self.records = self.records.saturating_add(count.max((base > 0).into()));
+        limits::check(self.records, limits::ENTRIES, "entries")?;
         let rest = Extent { offset: base, length: self.file.len() - base };
         let table = rest.part(header, "the entry table")?;
         let text = rest.part(header, "the metadata segment")?;
@@ -194,6 +198,8 @@ pub(crate) fn write(
 
 /// Everything that comes before the data, and the size of the whole file.
 fn lay_out(entries: &[Entry]) -> Result<(Vec<u8>, u64)> {
+    // An archive that couldn't be opened again is not written.
+    limits::check(entries.len() as u64, limits::ENTRIES, "entries")?;
     let (mut table, mut text, mut data_size) = (Vec::new(), Vec::new(), None::<u64>);
     for entry in entries {
         let metadata = match entry.metadata() {
@@ -204,6 +210,8 @@ fn lay_out(entries: &[Entry]) -> Result<(Vec<u8>, u64)> {
             text.extend_from_slice(bytes);
             [(text.len() - bytes.len()) as u64, bytes.len() as u64]
         });
+        limits::check(name[1], limits::NAME_BYTES, "bytes in a name")?;
+        limits::check(text.len() as u64, limits::TABLE_BYTES, "bytes of names and metadata")?;
         let metadata = if metadata[1] == 0 { [0, 0] } else { metadata };
         let storage = entry.storage()?;
         let (size, kind, alignment) = match storage {

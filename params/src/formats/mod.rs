@@ -11,7 +11,7 @@ use std::path::{Component, Path, PathBuf};
 use halvik_status::{Result, bail, ensure};
 
 use crate::handle::printable;
-use crate::{Entry, FileHandle, Mode};
+use crate::{Entry, FileHandle, Mode, limits};
 use gguf::Split;
 
 /// What one file holds.
@@ -38,7 +38,8 @@ impl Part {
 
 pub(crate) fn read(file: &FileHandle) -> Result<Contents> {
     let read = || {
-        let mut head = vec![0; file.len().min(64) as usize];
+        // JSON may begin with blank lines.
+        let mut head = vec![0; file.len().min(1024) as usize];
         file.read(0, &mut head)?;
         let is_json = |text: &[u8]| text.trim_ascii_start().starts_with(b"{");
         match &head[..] {
@@ -48,7 +49,9 @@ pub(crate) fn read(file: &FileHandle) -> Result<Contents> {
             [_, _, _, _, _, _, 0, 0, rest @ ..] if is_json(rest) => {
                 safetensors::read(file).map(Contents::Whole)
             }
-            text if is_json(text) => safetensors::read_shard_map(file).map(Contents::ShardMap),
+            text if is_json(&safetensors::as_utf8(text)) => {
+                safetensors::read_shard_map(file).map(Contents::ShardMap)
+            }
             _ => bail!(
                 InvalidArgument,
                 "expected an IRPA, GGUF or safetensors file, but {}",
@@ -86,8 +89,9 @@ pub(crate) fn read_path(path: &Path, mode: Mode) -> Result<Vec<Part>> {
 fn read_split(path: &Path, mut own: Vec<Entry>, split: Split, mode: Mode) -> Result<Vec<Part>> {
     let Split { number: given, count, tensors } = split;
     let ending = |number: u64| format!("-{:05}-of-{count:05}.gguf", number + 1);
-    let name = path.file_name().and_then(|it| it.to_str());
-    let Some(stem) = name.and_then(|it| it.strip_suffix(&ending(given))) else {
+    let name = path.file_name().and_then(|it| it.to_str()).unwrap_or_default();
+    let halves = name.split_at_checked(name.len().saturating_sub(ending(given).len()));
+    let Some((stem, end)) = halves.filter(|it| it.1.eq_ignore_ascii_case(&ending(given))) else {
         bail!(
             InvalidArgument,
             "it is part {} of {count}, and the others can only be found if its name ends in {}",
@@ -95,9 +99,11 @@ fn read_split(path: &Path, mut own: Vec<Entry>, split: Split, mode: Mode) -> Res
             ending(given)
         )
     };
-    let mut parts = Vec::new();
+    // The other parts' names are in this one's case.
+    let rest = &end[end.len() - ending(0).trim_start_matches("-00001").len()..];
+    let (mut parts, mut found) = (Vec::new(), 0);
     for number in 0..count {
-        let path = path.with_file_name(format!("{stem}{}", ending(number)));
+        let path = path.with_file_name(format!("{stem}-{:05}{rest}", number + 1));
         let entries = if number == given {
             std::mem::take(&mut own)
         } else {
@@ -111,9 +117,10 @@ fn read_split(path: &Path, mut own: Vec<Entry>, split: Split, mode: Mode) -> Res
                 ),
             }
         };
+        found += entries.len() as u64;
+        limits::check(found, limits::ENTRIES, "tensors in its parts")?;
         parts.push(Part::new(path, entries));
     }
-    let found: u64 = parts.iter().map(|part| part.entries.len() as u64).sum();
     let expected = tensors.unwrap_or(found);
     ensure!(
         found == expected,
@@ -126,6 +133,8 @@ fn read_split(path: &Path, mut own: Vec<Entry>, split: Split, mode: Mode) -> Res
 fn read_shards(path: &Path, map: &BTreeMap<String, String>, mode: Mode) -> Result<Vec<Part>> {
     let mut shards = BTreeMap::<&str, Vec<&str>>::new();
     map.iter().for_each(|(key, shard)| shards.entry(shard).or_default().push(key));
+    // Two names can lead to one file, so the index alone doesn't bound the work.
+    let mut found = 0;
     let read_shard = |(shard, keys): (&str, Vec<&str>)| {
         // Only the name is judged. Links in the folder are the user's own, and the Hugging Face
         // cache is made of them.
@@ -139,6 +148,8 @@ fn read_shards(path: &Path, map: &BTreeMap<String, String>, mode: Mode) -> Resul
         let Contents::Whole(mut entries) = read(&FileHandle::open(&path, mode)?)? else {
             bail!(InvalidArgument, "the shard {shard:?} is itself sharded")
         };
+        found += entries.len() as u64;
+        limits::check(found, limits::ENTRIES, "tensors in its shards")?;
         let held: HashSet<_> = entries.iter().map(Entry::key).collect();
         if let Some(key) = keys.iter().find(|key| !held.contains(*key)) {
             bail!(NotFound, "it puts {key:?} in {shard:?}, which has no such tensor");

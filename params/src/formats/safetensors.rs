@@ -3,6 +3,7 @@
 //! A file is the length of a JSON header, the header, and tensors that cover the rest exactly. The
 //! `safetensors` crate wants the whole file in memory, and its errors don't name the tensor.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::marker::PhantomData;
@@ -12,10 +13,8 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 
 use super::cursor::Cursor;
-use crate::{Entry, FileHandle, TensorType};
+use crate::{Entry, FileHandle, TensorType, limits};
 
-/// The format's own limit.
-const LARGEST_HEADER: u64 = 100_000_000;
 const METADATA: &str = "__metadata__";
 
 /// Each type's name in the file, its name here, and its bits.
@@ -99,24 +98,21 @@ impl<'de> Deserialize<'de> for Member {
     }
 }
 
-fn parse<T: for<'de> Deserialize<'de>>(
-    cursor: &mut Cursor<'_>,
-    length: u64,
-    what: &str,
-) -> Result<T> {
-    ensure!(
-        length <= LARGEST_HEADER,
-        InvalidArgument,
-        "the {what} has {length} bytes; the most is {LARGEST_HEADER}"
-    );
-    serde_json::from_slice(cursor.take(length)?)
+fn json<'a>(cursor: &'a mut Cursor<'_>, length: u64) -> Result<&'a [u8]> {
+    limits::check(length, limits::JSON_BYTES, "bytes of JSON")?;
+    cursor.take(length)
+}
+
+fn parse<T: for<'de> Deserialize<'de>>(text: &[u8], what: &str) -> Result<T> {
+    serde_json::from_slice(text)
         .map_err(|cause| error!(InvalidArgument, "the {what} is not valid: {cause}"))
 }
 
 pub(super) fn read(file: &FileHandle) -> Result<Vec<Entry>> {
     let cursor = &mut Cursor::new(file);
     let length = cursor.u64()?;
-    let Members::<Member>(header) = parse(cursor, length, "safetensors header")?;
+    let Members::<Member>(header) = parse(json(cursor, length)?, "safetensors header")?;
+    limits::check(header.len() as u64, limits::ENTRIES, "tensors")?;
     let data = cursor.position;
 
     let (mut tensors, mut seen) = (Vec::new(), HashSet::with_capacity(header.len()));
@@ -126,6 +122,7 @@ pub(super) fn read(file: &FileHandle) -> Result<Vec<Entry>> {
         if key == METADATA {
             ensure!(is_text, InvalidArgument, "the values of {METADATA} must be strings");
         } else {
+            limits::check(key.len() as u64, limits::NAME_BYTES, "bytes in a name")?;
             let (range, tensor) =
                 tensor.map_err(|it| it.context(format_args!("tensor {key:?}")))?;
             tensors.push((range, key, tensor));
@@ -151,6 +148,7 @@ pub(super) fn read(file: &FileHandle) -> Result<Vec<Entry>> {
 
 fn read_tensor(fields: &Members<Value>) -> Result<([u64; 2], TensorType)> {
     let (name, shape) = (fields.only("dtype")?.as_str(), fields.numbers("shape")?);
+    limits::check(shape.len() as u64, limits::RANK, "dimensions")?;
     let Some(&(_, dtype, bits)) = TYPES.iter().find(|it| Some(it.0) == name) else {
         bail!(Unimplemented, "its dtype, {:?}, is unknown", name.unwrap_or("not a string"))
     };
@@ -169,9 +167,24 @@ fn read_tensor(fields: &Members<Value>) -> Result<([u64; 2], TensorType)> {
     Ok(([start, end], TensorType::new(dtype, shape)))
 }
 
+/// Text without the byte-order mark that editors and shells on Windows add, and as UTF-8 if that
+/// says that it is UTF-16.
+pub(super) fn as_utf8(text: &[u8]) -> Cow<'_, [u8]> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<_> = rest.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16_lossy(&units).into_bytes().into()
+    };
+    match text {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => rest.into(),
+    }
+}
+
 /// Reads a `*.index.json`: for each key, the name of its shard.
 pub(super) fn read_shard_map(file: &FileHandle) -> Result<BTreeMap<String, String>> {
-    let mut index: Value = parse(&mut Cursor::new(file), file.len(), "JSON shard index")?;
+    let cursor = &mut Cursor::new(file);
+    let mut index: Value = parse(&as_utf8(json(cursor, file.len())?), "JSON shard index")?;
     let map = index.get_mut("weight_map").and_then(|it| serde_json::from_value(it.take()).ok());
     map.ok_or_else(|| {
         error!(InvalidArgument, "it is JSON, but has no `weight_map` from keys to shard files")

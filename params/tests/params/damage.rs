@@ -6,6 +6,9 @@ use halvik_params::{Index, Mode};
 
 use crate::samples::{IRPA, gguf, load, safetensors};
 
+/// How many damaged files are made of each sample.
+const ROUNDS: u64 = 10_000;
+
 /// Each sample, and how much of it isn't padding.
 fn samples() -> [(Vec<u8>, usize); 3] {
     let whole = |bytes: Vec<u8>| (bytes.clone(), bytes.len());
@@ -46,8 +49,9 @@ fn a_file_cut_off_anywhere_is_refused() {
 #[test]
 fn flipped_bits_are_survived() {
     for (bytes, used) in samples() {
-        let loaded = (0..5000).filter(|&seed| check(load(&flip_bits(&bytes, used, seed)))).count();
-        assert!((1..5000).contains(&loaded), "{loaded} of 5000 loaded");
+        let loaded =
+            (0..ROUNDS).filter(|&seed| check(load(&flip_bits(&bytes, used, seed)))).count();
+        assert!((1..ROUNDS as usize).contains(&loaded), "{loaded} loaded");
     }
 }
 
@@ -75,15 +79,8 @@ fn a_damaged_shard_index_is_survived() {
     let index = br#"{"metadata":{},"weight_map":{"x":"a.safetensors","y\n":"a.safetensors"}}"#;
     assert!(open(index));
     (0..index.len()).for_each(|length| assert!(!open(&index[..length])));
-    let loaded = (0..500).filter(|&seed| open(&flip_bits(index, index.len(), seed))).count();
-    assert!(loaded < 500);
-}
-
-#[test]
-fn arrays_nest_to_any_depth() {
-    let index = load(&gguf(200_000)).unwrap();
-    assert_eq!(index.get("plain").unwrap().tensor().unwrap().shape(), [2, 3]);
-    assert_eq!(index.get("blocks").unwrap().to_vec().unwrap(), (24..58).collect::<Vec<u8>>());
+    let loaded = (0..ROUNDS).filter(|&seed| open(&flip_bits(index, index.len(), seed))).count();
+    assert!((1..ROUNDS as usize).contains(&loaded), "{loaded} loaded");
 }
 
 #[test]

@@ -3,4 +3,6 @@
 
 mod archive;
 mod damage;
+mod forms;
+mod limits;
 mod samples;

@@ -11,7 +11,8 @@ pub fn load(bytes: &[u8]) -> Result<Index> {
     index.load_handle(&FileHandle::from_memory(bytes.to_vec())).map(|()| index)
 }
 
-fn text(text: &str) -> Vec<u8> {
+/// Text with its length before it.
+pub fn text(text: &str) -> Vec<u8> {
     [&(text.len() as u64).to_le_bytes(), text.as_bytes()].concat()
 }
 
