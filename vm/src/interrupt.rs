@@ -11,8 +11,9 @@ use halvik_status::{Result, ensure};
 pub struct Canceller(Arc<AtomicBool>);
 
 impl Canceller {
-    /// Makes the running call fail with `CANCELLED` at its next loop or call. If none gets that
-    /// far, the next call fails instead. Calls after that run as usual.
+    /// Makes the running call fail with `CANCELLED` at its next loop, call, or operation on a whole
+    /// buffer or list. If none gets that far, the next call fails instead. Calls after that run as
+    /// usual.
     pub fn cancel(&self) {
         self.0.store(true, Ordering::Relaxed);
     }

@@ -1,5 +1,11 @@
 //! The most that a module may ask for. Past one of these, the answer is an error.
 
+/// Bytes in the name of a module, a function, a type or a source file.
+pub const NAME_BYTES: usize = 4096;
+
+/// Functions that one module imports, and modules that it depends on.
+pub const IMPORTS: usize = 16_384;
+
 /// Calls in progress in one context.
 pub const CALL_DEPTH: usize = 16_384;
 

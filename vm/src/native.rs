@@ -1,6 +1,7 @@
 //! Modules written in Rust.
 
 use std::any::Any;
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -84,12 +85,11 @@ impl<S> NativeModuleBuilder<S> {
             return Err(error);
         }
         let Definition { name, exports, .. } = &self.definition;
-        for (index, export) in exports.iter().enumerate() {
-            let same = |other: &Export| {
-                other.name() == export.name() && other.signature() == export.signature()
-            };
+        let mut seen = HashSet::new();
+        for export in exports {
+            let signature = export.signature();
             ensure!(
-                !exports[..index].iter().any(same),
+                seen.insert((export.name(), signature.parameters(), signature.results())),
                 AlreadyExists,
                 "{name}.{} was added twice with the signature `{}`",
                 export.name(),

@@ -18,7 +18,7 @@ pub struct Signature {
 }
 
 /// One parameter of a [`Signature`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Parameter {
     /// One value.
     Value(ValueType),

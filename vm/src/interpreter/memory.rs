@@ -115,7 +115,11 @@ impl<'code> Activation<'_, 'code> {
                 self.registers.put(i.reference(2), list.into());
             }
             ListReserve => self.list(i)?.reserve(self.index(i, 1))?,
-            ListResize => self.list(i)?.resize(self.index(i, 1))?,
+            ListResize => {
+                // As for a whole buffer: a run of these can take minutes, with no loop in it.
+                self.interrupts.check()?;
+                self.list(i)?.resize(self.index(i, 1))?;
+            }
             ListSize => {
                 let length = self.list(i)?.len() as u32;
                 self.registers.set(i, 1, length);
@@ -250,6 +254,7 @@ impl<'code> Activation<'_, 'code> {
 
     /// The operations that count in bytes. Programs can't see addresses, so alignment is ignored.
     fn whole_buffer(&mut self, i: &Instruction) -> Result<()> {
+        self.interrupts.check()?;
         let number = |at| self.registers.get::<u64>(i, at);
         if i.op == Op::BufferAlloc {
             let buffer = Buffer::zeroed(number(0))?;
@@ -315,6 +320,9 @@ impl<'code> Activation<'_, 'code> {
         counted: bool,
         encode: impl Fn(T) -> [u8; N],
     ) -> Result<()> {
+        if counted {
+            self.interrupts.check()?;
+        }
         let r = &self.registers;
         let (count, value) = if counted { (r.get(i, 2), r.get(i, 3)) } else { (1, r.get(i, 2)) };
         let mut bytes = self.buffer(i, 0)?.write()?;

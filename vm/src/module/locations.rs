@@ -4,6 +4,7 @@
 
 use super::flatbuffer::{Table, u32_in};
 use super::program::Program;
+use crate::limits;
 use crate::text::printable;
 
 const MODULE_DEBUG: usize = 15;
@@ -21,13 +22,16 @@ const NAMED: u8 = 4;
 /// How many nested locations are tried. They can form a cycle.
 const SEARCH_STEPS: usize = 64;
 
+fn name_in(table: Table<'_>, field: usize) -> Option<String> {
+    table.bytes(field).ok().filter(|name| name.len() <= limits::NAME_BYTES).map(printable)
+}
+
 impl Program {
     /// The function's exported name, its name in the debug tables, or `None`.
     pub fn known_name(&self, function: usize) -> Option<String> {
         match self.functions.get(function)?.export {
             Some(export) => Some(self.exports[export].name().to_owned()),
-            None => Some(printable(self.source_map(function)?.bytes(MAP_NAME).ok()?))
-                .filter(|name| !name.is_empty()),
+            None => name_in(self.source_map(function)?, MAP_NAME).filter(|name| !name.is_empty()),
         }
     }
 
@@ -49,7 +53,7 @@ impl Program {
             match kind {
                 FILE_LINE_COLUMN => {
                     let location = location()?;
-                    let file = printable(location.bytes(0).ok()?);
+                    let file = name_in(location, 0)?;
                     return Some(format!(
                         "{file}:{}:{}",
                         location.u32(1).ok()?,

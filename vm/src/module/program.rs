@@ -72,6 +72,8 @@ impl Program {
 
         let mut reader =
             Reader { root, container: &container, budget: flatbuffer.len().saturating_mul(16) };
+        limited(root.tables(field::IMPORTS)?.len(), limits::IMPORTS, "imports")?;
+        limited(root.tables(field::DEPENDENCIES)?.len(), limits::IMPORTS, "dependencies")?;
         let mut functions = reader.functions()?;
         let rodata = reader.each(field::RODATA, Reader::constant)?;
         let state = root.table(field::STATE)?;
@@ -86,8 +88,12 @@ impl Program {
             exports: reader.each(field::EXPORTS, Reader::export)?,
             constants: rodata.iter().map(|bytes| Buffer::from(bytes.clone()).into()).collect(),
             rodata,
-            global_bytes: limited(state.u32(0)?, limits::GLOBAL_BYTES, "bytes of globals")?,
-            global_refs: limited(state.u32(1)?, limits::GLOBAL_REFS, "ref globals")?,
+            global_bytes: limited(
+                state.u32(0)? as usize,
+                limits::GLOBAL_BYTES,
+                "bytes of globals",
+            )?,
+            global_refs: limited(state.u32(1)? as usize, limits::GLOBAL_REFS, "ref globals")?,
             functions: Vec::new(),
             bodies: Vec::new(),
             container,
@@ -138,13 +144,13 @@ fn check_features(features: u32) -> Result<()> {
     Ok(())
 }
 
-fn limited(count: u32, limit: usize, what: &str) -> Result<usize> {
+fn limited(count: usize, limit: usize, what: &str) -> Result<usize> {
     ensure!(
-        count as usize <= limit,
+        count <= limit,
         ResourceExhausted,
         "the module has {count} {what}; the limit is {limit}"
     );
-    Ok(count as usize)
+    Ok(count)
 }
 
 #[cold]
@@ -184,7 +190,10 @@ impl<'a> Reader<'a> {
     }
 
     fn name(&mut self, table: Table<'a>, field: usize) -> Result<String> {
-        let name = printable(self.bytes(table, field)?);
+        let name = self.bytes(table, field)?;
+        // A name is written once for each use of it.
+        limited(name.len(), limits::NAME_BYTES, "bytes in a name")?;
+        let name = printable(name);
         if name.is_empty() { Err(damaged("a name is missing")) } else { Ok(name) }
     }
 

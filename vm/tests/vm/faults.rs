@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use halvik_status::{Code, Result};
 use halvik_vm::Value::{F32, F64, I32, I64};
-use halvik_vm::{Buffer, Context, List, Module, Value};
+use halvik_vm::{Buffer, Canceller, Context, List, Module, NativeModule, Value};
 
 use crate::tools::{assert_fails, call, compile, context_of, module};
 
@@ -147,6 +147,31 @@ fn an_endless_loop_can_be_stopped() {
     assert_fails(call(&mut context, "f", &endless), Code::DeadlineExceeded, "deadline");
     context.set_deadline(None);
     call(&mut context, "f", &brief).unwrap();
+}
+
+#[test]
+fn work_on_whole_buffers_and_lists_can_be_stopped_without_a_loop() {
+    let stop = NativeModule::<Canceller>::builder("host", 0).function("stop", "0v_v", |it, _| {
+        it.cancel();
+        Ok(())
+    });
+    let stop = stop.build().unwrap();
+    for operation in [
+        "vm.buffer.fill.i8 %r0, %i0:1, %i0:1, %i0",
+        "%i0:1 = vm.buffer.hash %r0, %i0:1, %i0:1",
+        "vm.list.resize %r1, %i0",
+    ] {
+        let mut context = Context::new();
+        context.add_native(&stop, context.canceller());
+        let source = format!(
+            "vm.module @m version 0\nvm.type i32\nvm.import @host.stop cconv \"0v_v\"\n\
+             vm.export @f\nvm.func @f(%i0:1: i64) -> () {{\n^bb0:\n\
+             %r0 = vm.buffer.alloc %i0:1, %i0\n%r1 = vm.list.alloc %i0 : !vm.list<i32>\n\
+             vm.call @host.stop()\n{operation}\nvm.return\n}}"
+        );
+        context.add_module(&module(&source)).unwrap();
+        assert_fails(call(&mut context, "f", &[I64(0)]), Code::Cancelled, "cancelled");
+    }
 }
 
 #[test]

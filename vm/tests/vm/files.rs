@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use halvik_status::Code;
 use halvik_vm::{Buffer, Module, SharedBytes, Value};
 
-use crate::tools::{assert_fails, call, compile, context_of};
+use crate::tools::{assemble, assert_fails, call, compile, context_of};
 
 const WEIGHTS: usize = 20_000;
 
@@ -139,4 +139,17 @@ fn another_bytecode_version_is_refused() {
         bytes[at..at + 4].copy_from_slice(&[minor, 0, major, 0]);
         assert_fails(Module::from_bytes(bytes), Code::Incompatible, words);
     }
+}
+
+#[test]
+fn too_long_a_name_and_too_many_imports_are_refused() {
+    let load = |name: &str, imports: usize| {
+        let import = |number| format!("vm.import @host.f{number} cconv \"0v_v\"\n");
+        let imports: String = (0..imports).map(import).collect();
+        let function = "vm.export @f\nvm.func @f() -> () {\n^bb0:\nvm.return\n}";
+        Module::from_bytes(assemble(&format!("vm.module @{name} version 0\n{imports}{function}")))
+    };
+    assert_eq!(load(&"m".repeat(4096), 1).unwrap().name().len(), 4096);
+    assert_fails(load(&"m".repeat(4097), 1), Code::ResourceExhausted, "4097 bytes in a name");
+    assert_fails(load("m", 16_385), Code::ResourceExhausted, "16385 imports; the limit is 16384");
 }
