@@ -5,7 +5,8 @@
 //! also the only record of the CPU features that the kernels use; running one on a CPU that lacks
 //! them would kill the process.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
 
 use halvik_hal::{Device, Driver};
@@ -65,8 +66,10 @@ impl Requirements {
         let messages: Vec<_> = messages.map(String::from_utf8_lossy).collect();
         let declared: Vec<_> = messages.iter().flat_map(|message| parse(message)).collect();
         // When it links a module's executables, the compiler keeps only one of its targets' code.
-        let has_code =
-            |target: &&Target| !messages.iter().any(|message| lacks_code(message, target));
+        let built = built_formats(&messages);
+        let has_code = |target: &&Target| {
+            built.get(&target.device_name).is_none_or(|formats| formats.contains(&*target.format))
+        };
         let usable: Vec<_> = declared.iter().filter(has_code).cloned().collect();
         Self { targets: if usable.is_empty() { declared } else { usable } }
     }
@@ -172,30 +175,49 @@ impl fmt::Display for Requirements {
     }
 }
 
-/// Whether `message` lists the formats of an executable of `target`'s device, and not `target`'s.
-fn lacks_code(message: &str, target: &Target) -> bool {
-    let Some((start, formats)) = message.split_once("available formats: [") else { return false };
-    start.split('`').nth(1) == Some(&target.device_name)
-        && !formats.split([',', ']']).any(|format| format.trim() == target.format)
+/// For each of the module's devices, the formats that all of its executables have code in.
+fn built_formats<'a>(messages: &'a [Cow<'_, str>]) -> HashMap<String, HashSet<&'a str>> {
+    let mut built = HashMap::<_, HashSet<_>>::new();
+    for message in messages {
+        let Some((start, formats)) = message.split_once("available formats: [") else { continue };
+        let mut formats: HashSet<_> = formats.split([',', ']']).map(str::trim).collect();
+        let device = device_name(start);
+        if let Some(earlier) = built.get(&device) {
+            formats.retain(|format| earlier.contains(format));
+        }
+        built.insert(device, formats);
+    }
+    built
+}
+
+fn device_name(message: &str) -> String {
+    name(message.split('`').nth(1).unwrap_or_default())
+}
+
+/// A name fit to print. Each target has a copy of its device's, so a long one is cut.
+fn name(text: &str) -> String {
+    text.chars().take(256).collect::<String>().escape_debug().to_string()
 }
 
 /// Reads ``HAL device `NAME` ...: #hal.device.target<"ID", ... [#hal.executable.target<"BACKEND",
 /// "FORMAT", {cpu = "...", cpu_features = "+a,-b"}>, ...]>``, which may repeat.
 fn parse(message: &str) -> Vec<Target> {
-    let quoted = |text: &str, index: usize| {
-        text.split('"').nth(2 * index + 1).map(|it| it.escape_debug().to_string())
-    };
+    fn quoted(text: &str, index: usize) -> Option<&str> {
+        text.split('"').nth(2 * index + 1)
+    }
     let attribute = |text: &str, key: &str| {
         let starts =
             text.match_indices(&format!("{key} = \"")).map(|(at, _)| at).collect::<Vec<_>>();
         let at = starts.into_iter().find(|&at| text[..at].ends_with(['{', ' ']))?;
-        quoted(&text[at..], 0).filter(|value| !value.is_empty())
+        quoted(&text[at..], 0).filter(|it| !it.is_empty()).map(|it| it.escape_debug().to_string())
     };
-    let device_name = message.split('`').nth(1).unwrap_or_default().escape_debug().to_string();
+    let device_name = device_name(message);
     let mut targets = Vec::new();
     for device in message.split("#hal.device.target<").skip(1) {
+        let kind = quoted(device, 0).map(name);
         for executable in device.split("#hal.executable.target<").skip(1) {
-            let (Some(device), Some(format)) = (quoted(device, 0), quoted(executable, 1)) else {
+            let (Some(device), Some(format)) = (kind.clone(), quoted(executable, 1).map(name))
+            else {
                 continue;
             };
             let features = attribute(executable, "cpu_features").unwrap_or_default();
