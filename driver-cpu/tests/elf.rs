@@ -182,6 +182,15 @@ fn another_abi_version_or_a_sanitizer_is_refused() {
 }
 
 #[test]
+fn too_many_kernels_are_refused() {
+    // Before they are relocated, the tables are zeros but for the count of kernels.
+    let data = segments(&ABI).iter().find(|it| it.p_type(LE) == elf::PT_GNU_RELRO).unwrap();
+    let start = data.p_offset(LE) as usize;
+    let count = start + 24 + position(&ABI[start..], &[&[0; 24][..], &[4], &[0; 31]].concat());
+    assert_refused(&patched(&ABI, count, &[0xff; 4]), "4294967295 kernels; the limit is 65536");
+}
+
+#[test]
 fn a_file_that_is_cut_off_anywhere_in_its_segments_is_refused() {
     let device = open("local-sync");
     let ends = segments(&ABI).iter().map(|it| it.p_offset(LE) + it.p_filesz(LE));

@@ -8,7 +8,7 @@ use halvik_driver_api::{Result, bail, error};
 use object::elf::{self, Dyn64, DynamicTag, Rela64, Sym64};
 use object::{LittleEndian as LE, Pod, ReadRef, U32, U64};
 
-use super::damaged;
+use super::file::{damaged, limited};
 use super::machine::Machine;
 
 /// Addresses that the image gives for its functions. Nothing has checked them.
@@ -61,6 +61,7 @@ pub(super) fn link(
     let first = table.get(elf::DT_INIT).map(|offset| base.wrapping_add(offset));
     let rest: &[U64<LE>] =
         table.array(image, elf::DT_INIT_ARRAY, elf::DT_INIT_ARRAYSZ, "initializers")?;
+    limited(rest.len(), "initializers")?;
     let initializers = first.into_iter().chain(rest.iter().map(|address| address.get(LE)));
     Ok(Entries {
         export: export as usize,

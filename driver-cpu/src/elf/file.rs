@@ -3,15 +3,32 @@
 
 use std::ops::Range;
 
-use halvik_driver_api::{Result, bail, ensure};
+use halvik_driver_api::{Error, Result, bail, ensure, error};
 use object::elf::{self, FileHeader64, ProgramHeader64};
 use object::{LittleEndian as LE, ReadRef};
 
-use super::damaged;
 use super::machine::{self, Machine};
 
 /// How much larger than the file its loaded image may be, for zeroed data and padding.
 const MAX_GROWTH: u64 = 256 << 20;
+/// The most kernels, imports or initializers.
+const MAX_ENTRIES: usize = 65_536;
+
+/// The error for a file that contradicts itself.
+pub(super) fn damaged(what: impl std::fmt::Display) -> Error {
+    error!(InvalidArgument, "the ELF executable is cut off or damaged: {what}")
+}
+
+/// Refuses more of `what` than any compiler writes. Zeroed memory costs the file nothing, and its
+/// tables can point at the same bytes again and again, so its size doesn't bound them.
+pub(super) fn limited(count: usize, what: &str) -> Result<usize> {
+    ensure!(
+        count <= MAX_ENTRIES,
+        ResourceExhausted,
+        "the ELF executable has {count} {what}; the limit is {MAX_ENTRIES}"
+    );
+    Ok(count)
+}
 
 /// Part of the file, and where it goes in the image.
 pub(super) struct Segment<'a> {

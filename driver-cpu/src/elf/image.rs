@@ -7,10 +7,12 @@ use halvik_driver_api::{Result, ensure, error};
 use memmap2::{MmapMut, MmapRaw};
 use region::Protection;
 
-use super::damaged;
 use super::dynamic::{self, Entries};
-use super::file::File;
+use super::file::{File, damaged};
 use super::machine::{self, Machine};
+
+/// The most bytes in the name of a kernel or an import.
+const MAX_NAME: usize = 4096;
 
 /// Every page stays readable, and none is ever writable and executable at once.
 pub(super) struct Image {
@@ -81,6 +83,12 @@ impl Image {
         let tail = self.tail(self.read(address, index, what)?);
         let text = tail.and_then(|tail| CStr::from_bytes_until_nul(tail).ok());
         let text = text.ok_or_else(|| damaged(format!("{what} lies outside it")))?;
+        ensure!(
+            text.count_bytes() <= MAX_NAME,
+            ResourceExhausted,
+            "{what} in the ELF executable has {} bytes; the limit is {MAX_NAME}",
+            text.count_bytes()
+        );
         Ok(text.to_string_lossy().into_owned())
     }
 }
@@ -137,18 +145,37 @@ mod tests {
     use super::compile::compile;
     use super::*;
     use crate::elf::abi::QUERY;
+    use crate::elf::tables::{read_kernels, read_tables, resolve_imports};
+
+    /// The library's header begins this section.
+    fn header_offset(data: &[u8]) -> usize {
+        let file = ElfFile64::<LittleEndian>::parse(data).unwrap();
+        file.section_by_name(".data.rel.ro").unwrap().address() as usize
+    }
 
     #[test]
     fn no_damaged_byte_causes_a_panic() {
-        let (mut data, mut refused) = (compile("constant", None), 0);
-        for index in 0..data.len() {
-            for mask in [0x01, 0x10, 0x80, 0xff] {
-                data[index] ^= mask;
-                refused += usize::from(Image::load(&data, machine::HOST.unwrap(), QUERY).is_err());
-                data[index] ^= mask;
-            }
+        let mut data = compile("constant", None);
+        let load = |data: &[u8]| Image::load(data, machine::HOST.unwrap(), QUERY);
+        // Without asking the file's code: its tables are what begins with its header's address.
+        let (image, _) = load(&data).unwrap();
+        let header = image.pages.as_ptr().addr() + header_offset(&data);
+        let place = (0..).find(|&at| image.read::<usize>(header, at, "it").unwrap() == header);
+        let tables = header_offset(&data) + 8 * place.unwrap();
+        let read = |data: &[u8]| {
+            let (image, _) = load(data)?;
+            let tables = read_tables(&image, image.pages.as_ptr().addr() + tables)?;
+            resolve_imports(&image, &tables).and_then(|_| read_kernels(&image, &tables))
+        };
+        assert_eq!(read(&data).unwrap()[0].name, "store");
+
+        let (rounds, mut refused) = (8 * data.len(), 0);
+        for bit in 0..rounds {
+            data[bit / 8] ^= 1 << (bit % 8);
+            refused += usize::from(read(&data).is_err());
+            data[bit / 8] ^= 1 << (bit % 8);
         }
-        assert!(refused > 1000, "only {refused} were refused");
+        assert!(rounds >= 10_000 && refused > 1000, "{refused} of {rounds} were refused");
     }
 
     #[test]
@@ -164,10 +191,8 @@ mod tests {
             let query = image.function(entries.export, "it").unwrap();
             assert_eq!(protection(query), Protection::READ_EXECUTE);
 
-            // The section begins with the library's header, whose second word points to its name.
-            let file = ElfFile64::<LittleEndian>::parse(&*data).unwrap();
-            let offset = file.section_by_name(".data.rel.ro").unwrap().address();
-            let header = image.pages.as_ptr().wrapping_add(offset as usize);
+            // The header's second word points to the library's name.
+            let header = image.pages.as_ptr().wrapping_add(header_offset(&data));
             assert_eq!(image.text(header.addr(), 1, "it").unwrap(), "constant", "{triple}");
             assert_eq!(protection(header), Protection::READ);
         }

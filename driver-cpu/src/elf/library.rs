@@ -1,4 +1,4 @@
-//! A loaded kernel library: what it says about its kernels, and calls to them.
+//! A loaded kernel library: its start, and calls to its kernels.
 
 use std::mem::transmute;
 use std::ops::Range;
@@ -8,10 +8,11 @@ use halvik_driver_api::{
     BindingAccess, BindingInfo, ExecutableSource, KernelInfo, Result, bail, ensure, error,
 };
 
-use super::abi::{self, InitializerFn, KernelFn, QueryFn};
+use super::abi::{self, InitializerFn, QueryFn};
 use super::dynamic::Entries;
 use super::image::Image;
 use super::machine;
+use super::tables::{Kernel, read_kernels, read_tables, resolve_imports};
 use crate::executable::Call;
 use crate::scratch::Scratch;
 use crate::{buffer, processor};
@@ -31,12 +32,6 @@ pub(crate) struct Library {
 unsafe impl Send for Library {}
 // SAFETY: as above.
 unsafe impl Sync for Library {}
-
-struct Kernel {
-    name: String,
-    function: KernelFn,
-    attributes: abi::Attributes,
-}
 
 impl Library {
     pub(crate) fn load(
@@ -74,9 +69,8 @@ impl Library {
             tables.constant_count,
             source.constants.len()
         );
-        let kernels = (0..tables.kernel_count as usize).map(|i| Kernel::read(&image, &tables, i));
-        let kernels = kernels.collect::<Result<Vec<_>>>()?;
-        let infos = kernels.iter().map(Kernel::info).collect();
+        let kernels = read_kernels(&image, &tables)?;
+        let infos = kernels.iter().map(describe).collect();
         let max_concurrency = u8::try_from(threads).unwrap_or(u8::MAX);
         let _storage = (image, constants, imports);
         Ok((Self { kernels, environment, max_concurrency, _storage }, infos))
@@ -152,76 +146,11 @@ fn start(image: &Image, entries: &Entries, environment: &abi::Environment) -> Re
     Ok(unsafe { transmute::<*const u8, QueryFn>(query)(abi::VERSION, environment) })
 }
 
-fn read_tables(image: &Image, address: usize) -> Result<abi::Tables> {
-    let other_version = |found: &str| {
-        error!(
-            FailedPrecondition,
-            "the executable has {found} of the kernel library ABI, but this driver needs version \
-             {}; compile it with iree-compile 3.14",
-            abi::VERSION
-        )
-    };
-    if address == 0 {
-        return Err(other_version("another version"));
-    }
-    let header: abi::Header = image.read(image.read(address, 0, "its table")?, 0, "its header")?;
-    if header.version != abi::VERSION {
-        return Err(other_version(&format!("version {}", header.version)));
-    }
-    let sanitizer = match header.sanitizer {
-        0 => return image.read(address, 0, "its table"),
-        1 => "the address",
-        2 => "the memory",
-        3 => "the thread",
-        _ => "a",
-    };
-    bail!(
-        FailedPrecondition,
-        "the executable needs {sanitizer} sanitizer, which this driver can't host; compile it \
-         without --iree-llvmcpu-sanitize"
-    )
-}
-
-/// A null for each optional import. We have no functions to offer, so a required one is an error.
-fn resolve_imports(image: &Image, tables: &abi::Tables) -> Result<Vec<usize>> {
-    let resolve = |index| {
-        let name = image.text(tables.import_names, index, "an import's name")?;
-        ensure!(
-            name.starts_with('?'),
-            NotFound,
-            "the executable imports the function `{}`, and this driver provides no imports; link \
-             it into the executable when compiling",
-            name.escape_debug()
-        );
-        Ok(0)
-    };
-    (0..tables.import_count as usize).map(resolve).collect()
-}
-
-impl Kernel {
-    fn read(image: &Image, tables: &abi::Tables, index: usize) -> Result<Self> {
-        let address = image.read(tables.kernel_functions, index, "a kernel's address")?;
-        let function = image.function(address, "a kernel")?;
-        // Compiler 3.11 dispatches by position, and strips the names with the debug symbols.
-        let name = match tables.kernel_names {
-            0 => format!("kernel_{index}"),
-            names => image.text(names, index, "a kernel's name")?,
-        };
-        Ok(Self {
-            name,
-            // SAFETY: it is in the library's code, and the ABI gives kernels this signature.
-            function: unsafe { transmute::<*const u8, KernelFn>(function) },
-            attributes: image.read(tables.kernel_attributes, index, "a kernel's description")?,
-        })
-    }
-
-    fn info(&self) -> KernelInfo {
-        let attributes = &self.attributes;
-        let binding = BindingInfo::new(buffer::ALIGNMENT as u32, BindingAccess::Unknown);
-        let bindings = vec![binding; attributes.binding_count.into()];
-        let mut info = KernelInfo::new(&self.name, attributes.constant_count.into(), bindings);
-        let size = [attributes.size_x, attributes.size_y, attributes.size_z.into()];
-        info.workgroup_size = size.map(|count| count.max(1));
-        info
-    }
+fn describe(Kernel { name, attributes, .. }: &Kernel) -> KernelInfo {
+    let binding = BindingInfo::new(buffer::ALIGNMENT as u32, BindingAccess::Unknown);
+    let bindings = vec![binding; attributes.binding_count.into()];
+    let mut info = KernelInfo::new(name, attributes.constant_count.into(), bindings);
+    let size = [attributes.size_x, attributes.size_y, attributes.size_z.into()];
+    info.workgroup_size = size.map(|count| count.max(1));
+    info
 }

@@ -9,15 +9,11 @@ mod file;
 mod image;
 mod library;
 mod machine;
+mod tables;
 
 pub(crate) use library::Library;
 
 /// The format of the executables for this processor, if the compiler has one that we load.
 pub(crate) fn native_format() -> Option<&'static str> {
     machine::HOST.map(|machine| machine.format)
-}
-
-/// The error for a file that contradicts itself.
-fn damaged(what: impl std::fmt::Display) -> halvik_driver_api::Error {
-    halvik_driver_api::error!(InvalidArgument, "the ELF executable is cut off or damaged: {what}")
 }
