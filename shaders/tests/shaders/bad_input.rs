@@ -60,7 +60,7 @@ fn damage_never_panics() {
         (state >> 33) as usize % bound
     };
     let mut refused = 0;
-    for round in 0..4000 {
+    for round in 0..10_000 {
         let mut data = EXECUTABLE.clone();
         let at = random(data.len());
         match round % 2 {
@@ -73,5 +73,5 @@ fn damage_never_panics() {
             refused += 1;
         }
     }
-    assert!(refused > 1000, "only {refused} were refused");
+    assert!(refused > 2500, "only {refused} were refused");
 }
