@@ -74,6 +74,8 @@ fn tools_and_vulkan(project: &Project, profile: &str) -> Result<Environment> {
 fn linters(project: &Project, steps: &mut Steps) -> Result {
     let clippy = ["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"];
     steps.run("rustfmt", &mut project.cargo(&["fmt", "--all", "--check"]))?;
+    let fuzz = ["fmt", "--check", "--manifest-path=fuzz/Cargo.toml"];
+    steps.run("rustfmt fuzz", &mut project.cargo(&fuzz))?;
     steps.run("clippy", &mut project.cargo(&clippy))?;
     steps.run("ruff check", &mut python::module(project, &["ruff", "check"]))?;
     steps.run("ruff format", &mut python::module(project, &["ruff", "format", "--check"]))?;

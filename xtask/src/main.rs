@@ -6,6 +6,7 @@
 mod chores;
 mod egl;
 mod environment;
+mod fuzz;
 mod process;
 mod project;
 mod python;
@@ -26,6 +27,7 @@ usage: cargo xtask COMMAND
   lint            Run rustfmt, clippy, ruff and mypy
   test [ARG...]   Set up, lint, build and run every test; pytest gets the arguments
   bench [ARG...]  Check and time real models beside IREE's runtime; see `bench --help`
+  fuzz [ARG...]   Fuzz the parsers, for ten minutes each; takes targets and libFuzzer's flags
   env             Set up, and print the exports that tests need: eval \"$(cargo xtask env)\"
 
 environment:
@@ -45,6 +47,7 @@ fn main() -> ExitCode {
         ("lint", []) => chores::lint(&project),
         ("test", _) => chores::test(&project, rest),
         ("bench", _) => chores::bench(&project, rest),
+        ("fuzz", _) => fuzz::fuzz(&project, rest),
         ("env", []) => chores::setup(&project).map(|found| print!("{}", found.shell_exports())),
         ("help" | "--help" | "-h", _) => {
             println!("{USAGE}");
