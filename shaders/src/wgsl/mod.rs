@@ -1,8 +1,10 @@
 //! WGSL: from text to one validated module for each entry point, and from that to prepared IR.
 
+mod declarations;
 mod overrides;
 mod reflect;
 mod text;
+mod tokens;
 mod workgroup_base;
 
 use halvik_status::{Result, ensure};

@@ -6,6 +6,8 @@ use std::ops::Range;
 use halvik_status::{Code, Error, Result, ensure, error};
 use naga::{Module, Span};
 
+use super::declarations;
+use super::tokens::tokens;
 use crate::Source;
 
 const MAX_BYTES: usize = 1 << 20;
@@ -39,7 +41,10 @@ impl Text {
             text.ok_or_else(|| error!(InvalidArgument, "{label} isn't WGSL: expected UTF-8 text"))?;
         let text = Self { label, text: text.replace("\r\n", "\n") };
         text.check_depth()?;
-        Ok(text)
+        match declarations::excess(&text.text) {
+            Some((place, message)) => Err(text.error(Code::ResourceExhausted, place.into(), message)),
+            None => Ok(text),
+        }
     }
 
     pub(super) fn label(&self) -> &str {
@@ -121,35 +126,25 @@ impl Text {
 
     /// Refuses text that would make naga recurse too deeply, from an upper bound on that depth.
     fn check_depth(&self) -> Result<()> {
-        let bytes = self.text.as_bytes();
         // The operators of the current operand, and for each open bracket: those before it, and the
         // most in any of its finished arguments.
         let (mut chain, mut open) = (0, Vec::new());
-        let (mut at, mut comments, mut elses) = (0, 0, 0);
-        while at < bytes.len() {
-            let mut step = 1;
-            match &bytes[at..] {
-                [b'/', b'*', ..] => (comments, step) = (comments + 1, 2),
-                [b'*', b'/', ..] if comments > 0 => (comments, step) = (comments - 1, 2),
-                _ if comments > 0 => {}
-                [b'/', b'/', ..] => {
-                    let ends_line =
-                        |c| matches!(c, '\n'..='\r' | '\u{85}' | '\u{2028}' | '\u{2029}');
-                    step = self.text[at..].find(ends_line).unwrap_or(bytes.len());
-                }
-                [b'e', b'l', b's', b'e', ..] => elses += 1,
-                [b';' | b'{' | b'}', ..] => (chain, open) = (0, Vec::new()),
-                [b'(' | b'[', ..] => {
+        let mut elses = 0;
+        for (at, token) in tokens(&self.text) {
+            match token.as_bytes() {
+                b"else" => elses += 1,
+                [b';' | b'{' | b'}'] => (chain, open) = (0, Vec::new()),
+                [b'(' | b'['] => {
                     chain += 1;
                     open.push((chain, chain));
                 }
-                [b',', ..] => {
+                [b','] => {
                     if let Some((before, most)) = open.last_mut() {
                         (chain, *most) = (*before, chain.max(*most));
                     }
                 }
-                [b')' | b']', ..] => chain = open.pop().map_or(chain, |(_, most)| chain.max(most)),
-                [byte, ..] if b"+-*/%&|^<>.!~".contains(byte) => chain += 1,
+                [b')' | b']'] => chain = open.pop().map_or(chain, |(_, most)| chain.max(most)),
+                [byte] if b"+-*/%&|^<>.!~".contains(byte) => chain += 1,
                 _ => {}
             }
             if chain > MAX_CHAIN || elses > MAX_ELSES {
@@ -161,7 +156,6 @@ impl Text {
                 };
                 return Err(self.error(Code::ResourceExhausted, Span::from(at..at + 1), message));
             }
-            at += step;
         }
         Ok(())
     }

@@ -229,3 +229,22 @@ fn deep_sources_load_or_are_refused_without_overflowing_the_stack() {
         assert!(load(around("", &format!("let x = {}", nested.repeat(100_000))), &[]).is_err());
     }
 }
+
+#[test]
+fn types_and_calls_that_would_take_naga_hours_are_refused() {
+    let chain = |count: usize, link: &dyn Fn(usize) -> String, last: &str| {
+        let text = (0..count).map(link).collect::<String>() + &last.replace('#', &count.to_string());
+        load(around(&text, ""), &[])
+    };
+    let word = "alias t# = u32;";
+    let tree = |n| format!("struct t{n} {{ a: t{0}, /* }} */ t0: t{0} }}\n", n + 1);
+    let arrays = |n| format!("alias t{n} = array<t{}, 1>;\n", n + 1);
+    let calls = |n| format!("fn f{n}() {{ f{}(); }}\n", n + 1);
+    chain(12, &tree, word).unwrap();
+    chain(63, &arrays, word).unwrap();
+    assert_says(&chain(28, &tree, word).unwrap_err(), &["16384 parts", "struct t0"]);
+    assert_says(&chain(64, &arrays, word).unwrap_err(), &["64 levels"]);
+    assert_says(&chain(30_000, &arrays, word).unwrap_err(), &["64 levels"]);
+    assert_says(&chain(4096, &calls, "fn f#() {}").unwrap_err(), &["over 4096 functions"]);
+    assert_eq!(chain(2, &tree, "alias t# = t0;").unwrap_err().code(), Code::InvalidArgument);
+}
