@@ -93,7 +93,9 @@ impl fmt::Display for Number {
             (ElementKind::Signless | ElementKind::Signed, _) => {
                 write!(f, "{}", (bits << (128 - width)) as i128 >> (128 - width))
             }
-            (ElementKind::Unsigned | ElementKind::Bool, _) => write!(f, "{bits}"),
+            (ElementKind::Unsigned, _) => write!(f, "{bits}"),
+            // As in NumPy, any byte but zero is true.
+            (ElementKind::Bool, _) => write!(f, "{}", bits.min(1)),
             _ => {
                 let bytes = &bits.to_le_bytes()[..width.div_ceil(8) as usize];
                 bytes.iter().try_for_each(|byte| write!(f, "{byte:02X}"))
@@ -183,6 +185,13 @@ fn nearest_float8(value: f64, element_type: ElementType) -> Option<u8> {
             .into_iter()
             .find(|(_, it)| *it == value || it.is_nan() && value.is_nan())
             .map(|it| it.0);
+    }
+    // Far above the greatest, all would seem as near as each other.
+    let finite = || all.clone().map(|it| it.1).filter(|it| it.is_finite());
+    let greatest = finite().fold(0.0, f64::max);
+    let below = finite().filter(|&it| it < greatest).fold(0.0, f64::max);
+    if value.abs() > greatest + (greatest - below) / 2.0 {
+        return None;
     }
     let cost = |&(bits, it): &(u8, f64)| {
         ((it - value).abs().to_bits(), it.is_sign_negative() != value.is_sign_negative(), bits & 1)
