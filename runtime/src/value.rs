@@ -1,5 +1,7 @@
 //! What functions take and return, and its form inside the VM.
 
+use std::collections::HashMap;
+
 use halvik_hal::{Buffer, Device, Fence};
 use halvik_status::{Result, bail, ensure, error};
 use halvik_vm as vm;
@@ -146,11 +148,10 @@ impl Value {
         } else if let Some(FenceObject(fence)) = object.downcast() {
             Self::Fence(fence.clone())
         } else if let Some(list) = object.downcast::<vm::List>() {
-            ensure!(
-                depth < MOST_NESTING,
-                OutOfRange,
-                "a result's lists nest over {MOST_NESTING} deep"
-            );
+            if depth == 0 {
+                count_elements(list, 0, &mut HashMap::new())?;
+            }
+            check_nesting(depth)?;
             let items = list.to_vec();
             let items = items.iter().map(|item| Self::raise(item, devices, tensors, depth + 1));
             Self::List(items.collect::<Result<_>>()?)
@@ -160,6 +161,30 @@ impl Value {
             Self::Object(object.clone())
         })
     }
+}
+
+fn check_nesting(depth: usize) -> Result<()> {
+    ensure!(depth < MOST_NESTING, OutOfRange, "a result's lists nest over {MOST_NESTING} deep");
+    Ok(())
+}
+
+/// The elements of a copy of `list`. Lists can share lists, so a few can stand for any number.
+fn count_elements(
+    list: &vm::List,
+    depth: usize,
+    known: &mut HashMap<*const vm::List, usize>,
+) -> Result<usize> {
+    if let Some(&count) = known.get(&std::ptr::from_ref(list)) {
+        return Ok(count);
+    }
+    check_nesting(depth)?;
+    let (mut count, most) = (list.len(), vm::limits::LIST_LENGTH);
+    for item in (0..count).filter_map(|index| list.get(index).ok()) {
+        count += item.downcast().map_or(Ok(0), |it| count_elements(it, depth + 1, known))?;
+        ensure!(count <= most, ResourceExhausted, "a result's lists have over {most} elements");
+    }
+    known.insert(list, count);
+    Ok(count)
 }
 
 macro_rules! value_from {

@@ -174,6 +174,14 @@ pub(crate) fn spans(call: &mut Call<'_>) -> Result<Vec<Span>> {
         rest.len()
     );
     let number = |bytes: &[u8]| bytes.iter().rfold(0, |high, &byte| high << 8 | u64::from(byte));
+    // Keys can overlap, so the size of their text doesn't bound that of their copies.
+    const MOST_KEY_BYTES: u64 = 256 << 20;
+    let total: u64 = keys.iter().take(spans.len()).map(|key| number(&key[4..])).sum();
+    ensure!(
+        total <= MOST_KEY_BYTES,
+        ResourceExhausted,
+        "the program's parameter keys have {total} bytes; the limit is {MOST_KEY_BYTES}"
+    );
     let span = |(key, span): (&[u8; 8], &[u8; 24])| {
         let (start, length) = (number(&key[..4]) as usize, number(&key[4..]) as usize);
         let Some(key) = text.get(start..).and_then(|it| it.get(..length)) else {

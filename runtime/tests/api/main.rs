@@ -3,6 +3,7 @@
 mod arrays;
 mod calls;
 mod channels;
+mod damage;
 mod footprint;
 mod host_data;
 mod kernels;
