@@ -54,6 +54,8 @@ pub fn fuzz(project: &Project, args: &[OsString]) -> Result {
         let program = format!("{target}{}", env::consts::EXE_SUFFIX);
         let mut fuzzer = Command::new(folder.join(&host).join("release").join(program));
         fuzzer.args(DEFAULTS).arg(format!("-artifact_prefix={}-", findings.join(target).display()));
+        // Naming a backtrace's functions takes more memory than the targets allow, and then hangs.
+        fuzzer.env("RUST_BACKTRACE", "0");
         if !replay {
             let corpus = folder.join("corpus").join(target);
             if !corpus.exists() {

@@ -33,7 +33,10 @@ pub(super) fn excess(text: &str) -> Option<(Range<usize>, String)> {
             "struct" => "}",
             "alias" => ";",
             "fn" if functions == MAX_FUNCTIONS => {
-                return Some((at..at + 2, format!("the source has over {MAX_FUNCTIONS} functions")));
+                return Some((
+                    at..at + 2,
+                    format!("the source has over {MAX_FUNCTIONS} functions"),
+                ));
             }
             _ => {
                 functions += usize::from(token == "fn");

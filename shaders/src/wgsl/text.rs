@@ -42,7 +42,9 @@ impl Text {
         let text = Self { label, text: text.replace("\r\n", "\n") };
         text.check_depth()?;
         match declarations::excess(&text.text) {
-            Some((place, message)) => Err(text.error(Code::ResourceExhausted, place.into(), message)),
+            Some((place, message)) => {
+                Err(text.error(Code::ResourceExhausted, place.into(), message))
+            }
             None => Ok(text),
         }
     }

@@ -3,7 +3,8 @@
 /// Each word or number, and each other character, with its offset. Comments and spaces are left out.
 pub(super) fn tokens(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let is_blank = |c: char| c.is_whitespace() || matches!(c, '\u{200e}' | '\u{200f}');
-    let in_word = move |c: char| c == '_' || c.is_ascii_alphanumeric() || !c.is_ascii() && !is_blank(c);
+    let in_word =
+        move |c: char| c == '_' || c.is_ascii_alphanumeric() || !c.is_ascii() && !is_blank(c);
     let ends_line = |c| matches!(c, '\n'..='\r' | '\u{85}' | '\u{2028}' | '\u{2029}');
     let (mut rest, mut comments) = (text, 0_usize);
     std::iter::from_fn(move || {

@@ -233,7 +233,8 @@ fn deep_sources_load_or_are_refused_without_overflowing_the_stack() {
 #[test]
 fn types_and_calls_that_would_take_naga_hours_are_refused() {
     let chain = |count: usize, link: &dyn Fn(usize) -> String, last: &str| {
-        let text = (0..count).map(link).collect::<String>() + &last.replace('#', &count.to_string());
+        let text =
+            (0..count).map(link).collect::<String>() + &last.replace('#', &count.to_string());
         load(around(&text, ""), &[])
     };
     let word = "alias t# = u32;";
