@@ -35,9 +35,16 @@ pub fn test(project: &Project, pytest_args: &[OsString]) -> Result {
     steps.run("cargo build", environment.apply(&mut build))?;
     let mut rust = project.cargo(&["test", "--workspace", "--no-fail-fast"]);
     let rust = steps.run("cargo test", environment.apply(&mut rust));
+    let model = steps.time("model checks", || model(project, &[]));
     let mut pytest = python::module(project, &["pytest", "--quiet"]);
     let pytest = steps.run("pytest", environment.apply(pytest.args(pytest_args)));
-    rust.and(pytest)
+    rust.and(model).and(pytest)
+}
+
+/// The model is a workspace of its own, with a target folder of its own.
+pub fn model(project: &Project, args: &[OsString]) -> Result {
+    let mut cargo = project.cargo(&["run", "--manifest-path", "model/Cargo.toml", "--"]);
+    run(cargo.args(args).env("CARGO_TARGET_DIR", project.target.join("model")))
 }
 
 pub fn bench(project: &Project, args: &[OsString]) -> Result {
@@ -76,6 +83,8 @@ fn linters(project: &Project, steps: &mut Steps) -> Result {
     steps.run("rustfmt", &mut project.cargo(&["fmt", "--all", "--check"]))?;
     let fuzz = ["fmt", "--check", "--manifest-path=fuzz/Cargo.toml"];
     steps.run("rustfmt fuzz", &mut project.cargo(&fuzz))?;
+    let model = ["fmt", "--all", "--check", "--manifest-path", "model/Cargo.toml"];
+    steps.run("rustfmt model", &mut project.cargo(&model))?;
     steps.run("clippy", &mut project.cargo(&clippy))?;
     steps.run("ruff check", &mut python::module(project, &["ruff", "check"]))?;
     steps.run("ruff format", &mut python::module(project, &["ruff", "format", "--check"]))?;

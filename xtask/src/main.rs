@@ -28,6 +28,7 @@ usage: cargo xtask COMMAND
   test [ARG...]   Set up, lint, build and run every test; pytest gets the arguments
   bench [ARG...]  Check and time real models beside IREE's runtime; see `bench --help`
   fuzz [ARG...]   Fuzz the parsers, for ten minutes each; takes targets and libFuzzer's flags
+  model [ARG...]  Model-check the semaphores, queues and pools; see `model --help`
   env             Set up, and print the exports that tests need: eval \"$(cargo xtask env)\"
 
 environment:
@@ -48,6 +49,7 @@ fn main() -> ExitCode {
         ("test", _) => chores::test(&project, rest),
         ("bench", _) => chores::bench(&project, rest),
         ("fuzz", _) => fuzz::fuzz(&project, rest),
+        ("model", _) => chores::model(&project, rest),
         ("env", []) => chores::setup(&project).map(|found| print!("{}", found.shell_exports())),
         ("help" | "--help" | "-h", _) => {
             println!("{USAGE}");

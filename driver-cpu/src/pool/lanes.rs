@@ -50,7 +50,7 @@ impl Lanes {
         let taken = self.0[lane as usize].fetch_update(Relaxed, Relaxed, |word| {
             let word = word.max(fresh);
             let (front, back) = counts(word);
-            let open = word >> 32 == deal.number.into() && front + back < end - start;
+            let open = word >> 32 == u64::from(deal.number) && front + back < end - start;
             open.then(|| word + if steal { 1 } else { 1 << 16 })
         });
         let (front, back) = counts(taken.ok()?.max(fresh));
