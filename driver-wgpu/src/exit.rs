@@ -59,12 +59,37 @@ pub(crate) fn watch(queue: &Arc<Queue>) {
 
 /// Puts our handler ahead of the destructors that have been registered so far.
 pub(crate) fn go_first() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    spare_children();
     // Windows ends the other threads before it runs a library's destructors.
     #[cfg(unix)]
     // SAFETY: plugins are never unloaded, so the handler stays valid.
     unsafe {
         libc::atexit(settle);
     }
+}
+
+/// Has a forked child end without the exit handlers that have been registered so far. Mesa's joins
+/// threads that only this process has, and crashes once the child has reused their stacks.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn spare_children() {
+    use std::ffi::{c_int, c_void};
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    extern "C" fn end_if_forked(status: c_int, parent: *mut c_void) {
+        if parent.addr() != std::process::id() as usize {
+            // SAFETY: the process is exiting, and this is how `exit` itself ends.
+            unsafe {
+                libc::fflush(std::ptr::null_mut());
+                libc::_exit(status);
+            }
+        }
+    }
+    // SAFETY: plugins are never unloaded, so the handler stays valid.
+    unsafe {
+        on_exit(end_if_forked, std::ptr::without_provenance_mut(std::process::id() as usize))
+    };
 }
 
 #[cfg_attr(not(unix), expect(dead_code))]
