@@ -2,7 +2,7 @@
 
 mod check;
 mod kernels;
-mod tap;
+pub(crate) mod tap;
 
 use std::ops::Range;
 use std::sync::OnceLock;

@@ -10,12 +10,44 @@ use std::sync::atomic::{AtomicI64, AtomicPtr, AtomicU32, Ordering::SeqCst};
 
 use halvik_driver_api::abi::{
     HalvikBytes, HalvikDeviceInfo, HalvikDriver, HalvikError, HalvikExecutableSource, HalvikHost,
-    HalvikOpenRequest, HalvikSubmission,
+    HalvikImportHostMemory, HalvikOpenRequest, HalvikSubmission,
 };
+use halvik_driver_api::raw::{IMPORT_HOST_MEMORY, read_sized, size_field};
 use halvik_hal::{Code, Driver, Error, Result};
 use parking_lot::Mutex;
 
-pub(crate) struct Tap {
+use super::planted;
+
+/// A moment at which a [`Tap`] can strike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Call {
+    /// Before it allocates a buffer.
+    Allocate,
+    /// Before it imports host memory.
+    Import,
+    /// Before it loads an executable.
+    Load,
+    /// Before the driver has a submission.
+    Submit,
+    /// When the driver has just taken one.
+    Submitted,
+    /// Before it is lent a waiting thread.
+    Wait,
+    /// Before it frees a buffer.
+    Free,
+}
+
+/// What it does then. Each error has "planted" in its message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// The call fails, if it is one that can. So does the retry of an allocation.
+    Refusal,
+    /// The device is lost, and the call goes on.
+    Loss,
+}
+
+/// The project's own tests put it on a driver.
+pub struct Tap {
     host: &'static HalvikHost,
     inner: HalvikDriver,
     device: AtomicPtr<c_void>,
@@ -23,8 +55,10 @@ pub(crate) struct Tap {
     owner: Mutex<Option<*mut c_void>>,
     /// With `Some`, submissions are kept here in place of being passed on.
     held: Mutex<Option<Vec<HalvikSubmission>>>,
+    /// The fault that is to come, and how many such calls pass before it.
+    plan: Mutex<Option<(Call, u32, Fault)>>,
     /// Buffers and executables that the driver has made and not yet freed.
-    pub(crate) objects: AtomicI64,
+    pub objects: AtomicI64,
     /// Submissions that the host has made.
     pub(crate) submissions: AtomicU32,
     /// How many of the next allocations are to find no memory.
@@ -34,13 +68,17 @@ pub(crate) struct Tap {
 // SAFETY: the contract lets any thread use the tables, handles and open submissions.
 unsafe impl Sync for Tap {}
 
-/// A call that only needs its handle changed, and changes the count of objects if it succeeds.
+/// A call that only needs its handle changed. It may change the count of objects, and may have a
+/// moment at which the tap strikes.
 macro_rules! forward {
-    ($inner:expr, $call:ident($($name:ident: $type:ty),*) $(-> $result:ty)? $(, $count:expr)?) => {{
+    ($inner:expr, $call:ident($($name:ident: $type:ty),*) $(-> $result:ty)? $(, $count:expr)? $(; $strike:expr)?) => {{
         unsafe extern "C" fn call(tap: *mut c_void, $($name: $type),*) $(-> $result)? {
             // SAFETY: see the module's comment; this is in the table only if the driver's call is.
             unsafe {
                 let tap = &*tap.cast::<Tap>();
+                $(if let Some(refusal) = $strike(tap) {
+                    return refusal;
+                })?
                 let result = tap.inner.$call.unwrap_unchecked()(tap.device.load(SeqCst), $($name),*);
                 $(tap.objects.fetch_add($count(&result), SeqCst);)?
                 result
@@ -51,12 +89,13 @@ macro_rules! forward {
 }
 
 impl Tap {
-    /// A driver that opens one device of `driver`, with no extensions, and the tap on that device.
-    pub(super) fn insert(driver: &Driver) -> Result<(Driver, &'static Self)> {
+    /// A driver that opens one device of `driver` at a time, and the tap on that device.
+    pub fn insert(driver: &Driver) -> Result<(Driver, &'static Self)> {
         let mut made = None;
         let wrap = |host, inner| {
-            let (device, owner, held, objects, submissions, shortages) = Default::default();
-            let tap = Self { host, inner, device, owner, held, objects, submissions, shortages };
+            let (device, owner, held, plan, objects, submissions, shortages) = Default::default();
+            let tap =
+                Self { host, inner, device, owner, held, plan, objects, submissions, shortages };
             made.insert(&*Box::leak(Box::new(tap))).table()
         };
         // SAFETY: the table passes each call on, and its context is never freed.
@@ -87,24 +126,67 @@ impl Tap {
             close_device: Some(close),
             allocate: Some(allocate),
             submit: Some(submit),
-            free_buffer: forward!(inner, free_buffer(it: *mut c_void), |_| -1),
+            free_buffer: forward!(inner, free_buffer(it: *mut c_void), |_| -1; |tap: &Tap| tap.passes(Call::Free)),
             load_executable: forward!(
                 inner,
                 load_executable(source: *const HalvikExecutableSource, it: *mut *mut c_void)
                     -> *mut HalvikError,
-                |error: &*mut HalvikError| error.is_null().into()
+                |error: &*mut HalvikError| error.is_null().into();
+                |tap: &Tap| tap.strike(Call::Load)
             ),
             free_executable: forward!(inner, free_executable(it: *mut c_void), |_| -1),
             query: forward!(inner, query(a: HalvikBytes, b: HalvikBytes, value: *mut i64) -> u32),
             flush: forward!(inner, flush()),
-            wait: forward!(inner, wait(stop: *const u32, timeout_ns: u64)),
+            wait: forward!(inner, wait(stop: *const u32, timeout_ns: u64); |tap: &Tap| tap.passes(Call::Wait)),
             trim: forward!(inner, trim()),
-            extension: None,
+            extension: Some(extension),
             ..inner
         }
     }
 
-    pub(crate) fn is_closed(&self) -> bool {
+    /// Has `fault` strike once, at the `call` that follows `skipped` others of its kind.
+    pub fn plant(&self, call: Call, skipped: u32, fault: Fault) {
+        *self.plan.lock() = Some((call, skipped, fault));
+    }
+
+    /// Takes back a fault that hasn't struck, and says whether there was one.
+    pub fn withdraw(&self) -> bool {
+        self.shortages.store(0, SeqCst);
+        self.plan.lock().take().is_some()
+    }
+
+    /// Strikes if the time has come, and gives the error with which the call is to fail.
+    fn strike(&self, call: Call) -> Option<*mut HalvikError> {
+        let due = |(at, left, _): &mut (Call, u32, Fault)| {
+            *at == call && left.checked_sub(1).map(|fewer| *left = fewer).is_none()
+        };
+        let (.., fault) = self.plan.lock().take_if(due)?;
+        match (fault, call) {
+            (Fault::Loss, _) => self.lose(&planted()),
+            (_, Call::Allocate) => self.shortages.store(2, SeqCst),
+            (_, Call::Import | Call::Load | Call::Submit) => return Some(self.export(&planted())),
+            (_, Call::Submitted | Call::Wait | Call::Free) => {}
+        }
+        None
+    }
+
+    /// The same for a call that can't fail.
+    fn passes(&self, call: Call) -> Option<()> {
+        self.strike(call).map(drop)
+    }
+
+    /// The driver's own extension for importing.
+    fn importer(&self) -> Option<HalvikImportHostMemory> {
+        let (device, name) = (self.device.load(SeqCst), HalvikBytes::new(IMPORT_HOST_MEMORY));
+        // SAFETY: only calls on the open device ask; the name goes with that table.
+        unsafe {
+            let found = self.inner.extension?(device, name);
+            (!found.is_null()).then(|| read_sized(found.cast()))
+        }
+    }
+
+    /// Whether it has no open device.
+    pub fn is_closed(&self) -> bool {
         self.owner.lock().is_none()
     }
 
@@ -184,6 +266,7 @@ unsafe extern "C" fn allocate(
     // SAFETY: see the module's comment; the call is a required one.
     unsafe {
         let tap = &*tap.cast::<Tap>();
+        tap.passes(Call::Allocate);
         if tap.shortages.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok() {
             return tap.export(&Error::new(Code::ResourceExhausted, "the planted shortage"));
         }
@@ -202,6 +285,42 @@ unsafe extern "C" fn submit(tap: *mut c_void, submission: *const HalvikSubmissio
         if let Some(held) = tap.held.lock().as_mut() {
             return held.push(*submission);
         }
+        if let Some(refusal) = tap.strike(Call::Submit) {
+            let owner = tap.owner.lock().expect("the device is open");
+            return (tap.host.complete)(owner, (*submission).ticket, refusal);
+        }
         tap.inner.submit.unwrap_unchecked()(tap.device.load(SeqCst), submission);
+        tap.passes(Call::Submitted);
+    }
+}
+
+unsafe extern "C" fn extension(tap: *mut c_void, name: HalvikBytes) -> *const c_void {
+    static IMPORT: HalvikImportHostMemory = HalvikImportHostMemory {
+        size: size_field::<HalvikImportHostMemory>(),
+        import: Some(import),
+    };
+    // SAFETY: see the module's comment.
+    let (tap, name) = unsafe { (&*tap.cast::<Tap>(), name.text()) };
+    let has = name == IMPORT_HOST_MEMORY && tap.importer().is_some_and(|it| it.import.is_some());
+    if has { ptr::from_ref(&IMPORT).cast() } else { ptr::null() }
+}
+
+unsafe extern "C" fn import(
+    tap: *mut c_void,
+    address: *mut c_void,
+    size: u64,
+    writable: u32,
+    buffer: *mut *mut c_void,
+    offset: *mut u64,
+) -> *mut HalvikError {
+    // SAFETY: see the module's comment; the host has this call only if the driver does.
+    unsafe {
+        let tap = &*tap.cast::<Tap>();
+        let import = tap.importer().and_then(|it| it.import).unwrap_unchecked();
+        let error = tap.strike(Call::Import).unwrap_or_else(|| {
+            import(tap.device.load(SeqCst), address, size, writable, buffer, offset)
+        });
+        tap.objects.fetch_add(error.is_null().into(), SeqCst);
+        error
     }
 }

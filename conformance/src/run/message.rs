@@ -19,16 +19,18 @@ pub(super) struct Request {
     pub(super) seed: u64,
     /// How many of the chosen cases have run already.
     pub(super) first: usize,
+    /// The most bytes that a child process may have resident.
+    pub(super) memory_limit: u64,
 }
 
 impl Request {
     pub(super) fn encode(&self) -> String {
-        json!([self.device, self.filter, self.seed, self.first]).to_string()
+        json!([self.device, self.filter, self.seed, self.first, self.memory_limit]).to_string()
     }
 
     pub(super) fn decode(text: &str) -> Option<Self> {
-        let (device, filter, seed, first) = serde_json::from_str(text).ok()?;
-        Some(Self { device, filter, seed, first })
+        let (device, filter, seed, first, memory_limit) = serde_json::from_str(text).ok()?;
+        Some(Self { device, filter, seed, first, memory_limit })
     }
 }
 

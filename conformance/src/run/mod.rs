@@ -65,11 +65,14 @@ impl<'a> Suite<'a> {
     pub const DEFAULT_SEED: u64 = 1;
     /// How long a case may take, unless another limit is given.
     pub const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(30);
+    /// How many bytes a child process may have resident, unless another limit is given.
+    pub const DEFAULT_MEMORY_LIMIT: u64 = 8 << 30;
 
     /// Every case, on the device that a URI such as `my-driver://1?option=value` names.
     pub fn new(registry: &'a Registry, device: &str) -> Self {
         let (device, filter) = (device.to_owned(), String::new());
-        let request = Request { device, filter, seed: Self::DEFAULT_SEED, first: 0 };
+        let (seed, memory_limit) = (Self::DEFAULT_SEED, Self::DEFAULT_MEMORY_LIMIT);
+        let request = Request { device, filter, seed, first: 0, memory_limit };
         let (time_limit, isolation) = (Self::DEFAULT_TIME_LIMIT, Isolation::default());
         Self { registry, request, time_limit, isolation, command: Vec::new() }
     }
@@ -89,6 +92,13 @@ impl<'a> Suite<'a> {
     /// How long a case may take before it counts as hung. After three have, the rest get a sixth.
     pub fn time_limit(self, time_limit: Duration) -> Self {
         Self { time_limit, ..self }
+    }
+
+    /// How many bytes a child process may have resident before its case fails. Address space isn't
+    /// limited, since a GPU's libraries reserve a great deal of it.
+    pub fn memory_limit(mut self, bytes: u64) -> Self {
+        self.request.memory_limit = bytes;
+        self
     }
 
     /// Where the cases run.
@@ -147,6 +157,9 @@ impl<'a> Suite<'a> {
         match link.next(self.time_limit.max(Self::DEFAULT_TIME_LIMIT)) {
             Ok(Event::Opened { device_name, cases }) => Ok((link, device_name, cases)),
             Ok(Event::Refused(cause)) => Err(cause),
+            Ok(Event::Ended(Verdict::Failed(why), _)) => {
+                bail!(Unavailable, "can't open {}: {why}", self.request.device)
+            }
             Ok(Event::Ended(..)) => bail!(Internal, "a case ended before the device was opened"),
             Err(silence) => bail!(Unavailable, "can't open {}: {silence}", self.request.device),
         }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{env, process, thread};
 
 use halvik_loader::Registry;
@@ -27,12 +27,25 @@ pub fn serve_if_worker(registry: &Registry) {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
         process::exit(1)
     });
-    serve(registry, &request, |event| {
-        let line = format!("{MARK}{}\n", event.encode());
-        let mut output = io::stdout().lock();
-        output.write_all(line.as_bytes()).and_then(|()| output.flush()).is_ok()
-    });
+    let limit = request.memory_limit;
+    thread::spawn(move || watch_memory(limit));
+    serve(registry, &request, tell_parent);
     process::exit(0)
+}
+
+fn tell_parent(event: Event) -> bool {
+    let line = format!("{MARK}{}\n", event.encode());
+    let mut output = io::stdout().lock();
+    output.write_all(line.as_bytes()).and_then(|()| output.flush()).is_ok()
+}
+
+/// Fails the running case if the process outgrows `limit`. The parent then ends the process.
+fn watch_memory(limit: u64) {
+    while memory_stats::memory_stats().is_none_or(|it| it.physical_mem as u64 <= limit) {
+        thread::sleep(Duration::from_millis(200));
+    }
+    let why = format!("it took more than {} MiB of memory", limit >> 20);
+    tell_parent(Event::Ended(Verdict::Failed(why), Duration::ZERO));
 }
 
 /// `tell` says whether anyone still listens.

@@ -221,6 +221,7 @@ unsafe extern "C" fn submit(device: Handle, submission: *const HalvikSubmission)
         }
         "claims-order" | "needs-a-waiter" => BACKLOG.lock().unwrap().push(Shared(job)),
         "never-completes" if job.commands[0].data_size == 8 => {}
+        "hoards" => std::mem::forget(std::hint::black_box(vec![1_u8; 96 << 20])),
         "completes-twice" => {
             job.complete(job.run());
             job.complete(ptr::null_mut());

@@ -102,6 +102,15 @@ fn a_hang_on_a_thread_fails_its_case_and_the_run_goes_on() {
 }
 
 #[test]
+fn a_driver_that_takes_ever_more_memory_is_stopped() {
+    let mut registry = Registry::new();
+    registry.register(faulty::PLUGIN).unwrap();
+    let suite = Suite::new(&registry, "faulty?fault=hoards").filter("fill: a byte goes to any");
+    let report = suite.memory_limit(64 << 20).isolation(Isolation::ThisTest).run().unwrap();
+    assert_eq!(failures(&report), ["it took more than 64 MiB of memory"]);
+}
+
+#[test]
 fn a_crash_as_the_device_closes_fails_the_last_case() {
     let report = run("aborts-on-close", "fill: a byte", Suite::DEFAULT_TIME_LIMIT);
     assert_eq!((report.passed(), report.failed()), (1, 1), "{report}");
