@@ -2,18 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use halvik::{Array, Error, Result};
-use halvik_status::error;
-use tempfile::NamedTempFile;
-
-enum Sink {
-    /// Renamed over the target once everything is written, so a failure leaves the old file whole.
-    Temporary(NamedTempFile),
-    /// A pipe or a device, which can't be replaced.
-    Direct(File),
-}
+use halvik_replace::Replacement;
 
 /// What the file's extension asks for.
 enum Layout {
@@ -25,9 +17,8 @@ enum Layout {
 
 /// An output file that isn't in its place yet.
 pub struct OutputFile {
-    path: PathBuf,
     layout: Layout,
-    sink: Sink,
+    new: Replacement,
 }
 
 impl OutputFile {
@@ -37,41 +28,28 @@ impl OutputFile {
             Some("npz") => Layout::Npz(Vec::new()),
             _ => Layout::Raw,
         };
-        let existing = fs::metadata(named).ok();
-        if existing.as_ref().is_some_and(|it| !it.is_file()) {
-            let sink = Sink::Direct(File::options().append(true).open(named)?);
-            return Ok(Self { path: named.to_owned(), layout, sink });
-        }
-        // Through a link, it is the file at its end that is replaced.
-        let path = fs::canonicalize(named).or_else(|_| std::path::absolute(named))?;
-        let folder = path.parent().filter(|folder| folder.is_dir());
-        let folder = folder.ok_or_else(|| error!(NotFound, "its folder doesn't exist"))?;
-        // Made as any file is, so that the user's umask sets its permissions.
-        let create = |path: &Path| File::create_new(path);
-        let mut temporary = tempfile::Builder::new().prefix(".halvik-").make_in(folder, create)?;
-        if let Some(existing) = existing {
-            temporary.as_file().set_permissions(existing.permissions())?;
+        let new = Replacement::new(named)?;
+        if append && new.path().is_file() {
             match &mut layout {
-                _ if !append => {}
-                Layout::Npz(arrays) => *arrays = Array::read_npz(&fs::read(&path)?)?,
-                _ => drop(io::copy(&mut File::open(&path)?, &mut temporary)?),
+                Layout::Npz(arrays) => *arrays = Array::read_npz(&fs::read(new.path())?)?,
+                _ => drop(io::copy(&mut File::open(new.path())?, &mut new.file())?),
             }
         }
-        Ok(Self { path, layout, sink: Sink::Temporary(temporary) })
+        Ok(Self { layout, new })
     }
 
     pub fn path(&self) -> &Path {
-        &self.path
+        self.new.path()
     }
 
     pub fn is_device(&self) -> bool {
-        matches!(self.sink, Sink::Direct(_))
+        self.new.is_direct()
     }
 
     pub fn write(&mut self, array: Array) -> Result<()> {
         let written = match &mut self.layout {
-            Layout::Raw => self.sink.file().write_all(array.bytes()).map_err(Error::from),
-            Layout::Npy => array.write_npy(self.sink.file()),
+            Layout::Raw => self.new.file().write_all(array.bytes()).map_err(Error::from),
+            Layout::Npy => array.write_npy(&mut self.new.file()),
             Layout::Npz(arrays) => {
                 // As NumPy names arrays that are saved by position.
                 let mut names = (arrays.len()..).map(|number| format!("arr_{number}"));
@@ -80,28 +58,19 @@ impl OutputFile {
                 Ok(())
             }
         };
-        written.map_err(|error| failure(&self.path, error))
+        written.map_err(|error| failure(self.path(), error))
     }
 
     /// Writes what is left to write. Only [`commit`](Self::commit) may follow.
     pub fn complete(&mut self) -> Result<()> {
         let Layout::Npz(arrays) = &self.layout else { return Ok(()) };
         let named = arrays.iter().map(|(name, array)| (name.as_str(), array));
-        Array::write_npz(named, self.sink.file()).map_err(|error| failure(&self.path, error))
+        Array::write_npz(named, &mut self.new.file()).map_err(|error| failure(self.path(), error))
     }
 
     pub fn commit(self) -> Result<()> {
-        let Sink::Temporary(temporary) = self.sink else { return Ok(()) };
-        temporary.persist(&self.path).map(drop).map_err(|it| failure(&self.path, it.error.into()))
-    }
-}
-
-impl Sink {
-    fn file(&mut self) -> &mut File {
-        match self {
-            Self::Temporary(temporary) => temporary.as_file_mut(),
-            Self::Direct(file) => file,
-        }
+        let path = self.path().to_owned();
+        self.new.commit().map_err(|error| failure(&path, error.into()))
     }
 }
 

@@ -4,11 +4,12 @@
 //! rename, so of two processes the later one wins. It only saves time: whatever goes wrong with it,
 //! pipelines are compiled afresh.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::{env, fs, io};
 
+use halvik_replace::Replacement;
 use parking_lot::Mutex;
 
 use crate::gpu::Gpu;
@@ -93,10 +94,8 @@ fn read(path: &Path) -> Option<Vec<u8>> {
 }
 
 fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
-    static WRITES: AtomicU32 = AtomicU32::new(0);
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let unique = format!("{}-{}.tmp", std::process::id(), WRITES.fetch_add(1, Ordering::Relaxed));
-    let temporary = path.with_extension(unique);
-    let written = fs::write(&temporary, contents).and_then(|()| fs::rename(&temporary, path));
-    written.inspect_err(|_| drop(fs::remove_file(&temporary)))
+    let new = Replacement::of_name(path)?;
+    new.file().write_all(contents)?;
+    new.commit()
 }

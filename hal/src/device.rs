@@ -162,7 +162,7 @@ impl Device {
     }
 
     /// Starts to record the device's work. With a `path`, the trace is written there, in the JSON
-    /// format that Perfetto opens.
+    /// format that Perfetto opens, whole or not at all.
     pub fn begin_profiling(&self, mode: ProfileMode, path: Option<&Path>) -> Result<()> {
         self.core().profiler.begin(mode, path, &format!("{} ({})", self.uri(), self.info().name))
     }

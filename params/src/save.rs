@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use halvik_status::{Error, Result, ensure, error};
+use halvik_replace::Replacement;
+use halvik_status::{Result, ensure};
 
 use crate::Index;
 use crate::formats::irpa;
@@ -37,20 +38,11 @@ impl Index {
 }
 
 fn replace(path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
-    let old = fs::metadata(path).ok();
-    ensure!(old.as_ref().is_none_or(|it| it.is_file()), InvalidArgument, "it isn't a regular file");
-    // Through a link, it is the file at its end that is replaced.
-    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let folder = path.parent().filter(|it| it.is_dir());
-    let folder = folder.ok_or_else(|| error!(NotFound, "its folder doesn't exist"))?;
-    // Made as any file is, so that the user's umask sets its permissions.
-    let new =
-        tempfile::Builder::new().prefix(".halvik-").make_in(folder, |it| File::create_new(it))?;
-    if let Some(old) = old {
-        new.as_file().set_permissions(old.permissions())?;
-    }
-    write(new.as_file())?;
+    let is_file = fs::metadata(path).ok().is_none_or(|it| it.is_file());
+    ensure!(is_file, InvalidArgument, "it isn't a regular file");
+    let new = Replacement::new(path)?;
+    write(new.file())?;
     // Or a power cut could leave the new name on a file whose contents never reached the disk.
-    new.as_file().sync_all()?;
-    new.persist(&path).map(drop).map_err(|failure| Error::from(failure.error))
+    new.file().sync_all()?;
+    Ok(new.commit()?)
 }

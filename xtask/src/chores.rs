@@ -1,6 +1,7 @@
 //! The commands of `cargo xtask`, each as a list of steps.
 
 use std::ffi::OsString;
+use std::process::Command;
 use std::{env, fs};
 
 use crate::environment::Environment;
@@ -45,6 +46,14 @@ pub fn test(project: &Project, pytest_args: &[OsString]) -> Result {
 pub fn model(project: &Project, args: &[OsString]) -> Result {
     let mut cargo = project.cargo(&["run", "--manifest-path", "model/Cargo.toml", "--"]);
     run(cargo.args(args).env("CARGO_TARGET_DIR", project.target.join("model")))
+}
+
+pub fn soak(project: &Project, args: &[OsString]) -> Result {
+    let environment = tools_and_vulkan(project, "debug")?;
+    // The whole workspace chooses the features, so that the tests' build of wgpu serves.
+    run(&mut project.cargo(&["build", "--workspace", "--all-targets"]))?;
+    let program = format!("halvik-soak{}", env::consts::EXE_SUFFIX);
+    run(environment.apply(Command::new(project.target.join("debug").join(program)).args(args)))
 }
 
 pub fn bench(project: &Project, args: &[OsString]) -> Result {

@@ -29,6 +29,7 @@ usage: cargo xtask COMMAND
   bench [ARG...]  Check and time real models beside IREE's runtime; see `bench --help`
   fuzz [ARG...]   Fuzz the parsers, for ten minutes each; takes targets and libFuzzer's flags
   model [ARG...]  Model-check the semaphores, queues and pools; see `model --help`
+  soak [ARG...]   Run calls, queue operations and failures on 8 threads; see `soak --help`
   env             Set up, and print the exports that tests need: eval \"$(cargo xtask env)\"
 
 environment:
@@ -50,6 +51,7 @@ fn main() -> ExitCode {
         ("bench", _) => chores::bench(&project, rest),
         ("fuzz", _) => fuzz::fuzz(&project, rest),
         ("model", _) => chores::model(&project, rest),
+        ("soak", _) => chores::soak(&project, rest),
         ("env", []) => chores::setup(&project).map(|found| print!("{}", found.shell_exports())),
         ("help" | "--help" | "-h", _) => {
             println!("{USAGE}");

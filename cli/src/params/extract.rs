@@ -1,13 +1,14 @@
 //! `halvik params extract`. A key is any text, so a file's name is made from it and never is it.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use halvik::parameters::Entry;
 use halvik::{Error, Result};
+use halvik_replace::Replacement;
 use serde_json::json;
 
 use super::{Files, Progress, find};
@@ -49,7 +50,7 @@ pub fn run(flags: &Flags) -> Result<()> {
             name = format!("{name:.LONGEST$}~{number}");
         }
         let path = folder.join(name + ".bin");
-        write(entry, folder, &path, |bytes| {
+        write(entry, &path, |bytes| {
             done += bytes;
             progress.set(done, total);
         })
@@ -92,10 +93,9 @@ fn file_name(key: &str) -> String {
 }
 
 /// The file is renamed into place, so it is whole, and a link there is replaced and not followed.
-fn write(entry: &Entry, folder: &Path, path: &Path, mut wrote: impl FnMut(u64)) -> Result<()> {
-    let create = |path: &Path| File::create_new(path);
-    let mut file = tempfile::Builder::new().prefix(".halvik-").make_in(folder, create)?;
-    entry
-        .read_in_pieces(|piece| Ok(file.write_all(piece).map(|()| wrote(piece.len() as u64))?))?;
-    file.persist(path).map(drop).map_err(|failure| failure.error.into())
+fn write(entry: &Entry, path: &Path, mut wrote: impl FnMut(u64)) -> Result<()> {
+    let new = Replacement::of_name(path)?;
+    let mut write = |piece: &[u8]| new.file().write_all(piece).map(|()| wrote(piece.len() as u64));
+    entry.read_in_pieces(|piece| Ok(write(piece)?))?;
+    Ok(new.commit()?)
 }

@@ -2,10 +2,12 @@
 
 mod trace;
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use halvik_replace::Replacement;
 use halvik_status::{Error, Result, ensure, error};
 use parking_lot::Mutex;
 use trace::{Event, Track};
@@ -42,9 +44,10 @@ struct Session {
 impl Session {
     fn write(&self) -> Result<()> {
         let Some(path) = &self.path else { return Ok(()) };
-        std::fs::write(path, self.profile.to_json()).map_err(|cause| {
-            Error::from(cause).context(format_args!("can't write the trace to {}", path.display()))
-        })
+        let write = |new: Replacement| {
+            new.file().write_all(self.profile.to_json().as_bytes()).and_then(|()| new.commit())
+        };
+        Replacement::new(path).and_then(write).map_err(|cause| unwritable(path, cause))
     }
 }
 
@@ -68,11 +71,12 @@ impl Profiler {
     pub(crate) fn begin(&self, mode: ProfileMode, path: Option<&Path>, device: &str) -> Result<()> {
         let mut slot = self.session.lock();
         ensure!(slot.is_none(), FailedPrecondition, "the device is being profiled already");
+        if let Some(path) = path {
+            // A bad path is better found before the work than after it.
+            Replacement::new(path).map_err(|cause| unwritable(path, cause))?;
+        }
         let path = path.map(Path::to_owned);
-        let session = Session { began: Instant::now(), path, profile: Profile::new(device) };
-        // A bad path is better found before the work than after it.
-        session.write()?;
-        *slot = Some(session);
+        *slot = Some(Session { began: Instant::now(), path, profile: Profile::new(device) });
         self.timing_dispatches.store(mode == ProfileMode::Dispatch, Ordering::Relaxed);
         self.recording.store(true, Ordering::Relaxed);
         Ok(())
@@ -110,6 +114,10 @@ impl Profiler {
             }
         }
     }
+}
+
+fn unwritable(path: &Path, cause: io::Error) -> Error {
+    Error::from(cause).context(format_args!("can't write the trace to {}", path.display()))
 }
 
 fn not_begun() -> Error {

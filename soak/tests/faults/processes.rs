@@ -1,0 +1,89 @@
+//! Forks and exits, with a device open.
+
+use std::process;
+use std::time::Duration;
+
+use fastrand::Rng;
+use halvik::hal::{Fence, Semaphore, Timeout};
+use halvik_soak::work::{USES, point};
+use halvik_soak::{DEVICES, Station};
+
+use crate::child::{FILES, in_a_fork, on_each_device};
+use crate::{open, works};
+
+/// Queues work that takes a while, and work that is blocked for good. The fence is the former's.
+fn keep_busy(station: &Station) -> Fence {
+    let (queue, steps) = (station.device.queue(), Semaphore::new(0));
+    let buffer = station.device.allocator().allocate(<_>::default(), 16 << 20).unwrap();
+    for step in 0..16 {
+        queue.fill(&steps.at(step), &steps.at(step + 1), &buffer, &[1, 2]).unwrap();
+    }
+    queue.fill(&point(), &point(), &buffer, &[2]).unwrap();
+    queue.flush().unwrap();
+    steps.at(16)
+}
+
+#[test]
+fn in_a_forked_child_a_new_device_works_and_an_old_one_works_or_says_why_not() {
+    on_each_device(|uri| {
+        let mut inherited = Some(Station::new(&open(uri), &FILES).unwrap());
+        works(inherited.as_ref().unwrap());
+        // Its threads come to rest, but those for host calls are still there.
+        std::thread::sleep(Duration::from_millis(100));
+        let status = in_a_fork(|| {
+            let station = inherited.take().unwrap();
+            for (name, workload) in USES {
+                match workload([&station; 2], &mut Rng::with_seed(1)) {
+                    Err(error) if uri == DEVICES[2] && error.message().contains("fork") => {}
+                    outcome => outcome.expect(name),
+                }
+            }
+            drop(station);
+            works(&Station::new(&open(uri), &FILES).unwrap());
+        });
+        assert!(status.success(), "{status}");
+        works(&inherited.unwrap());
+    });
+}
+
+#[test]
+fn a_forked_child_does_not_wait_for_work_that_its_parent_was_running() {
+    on_each_device(|uri| {
+        let (station, [started, release, done]) =
+            (Station::new(&open(uri), &FILES).unwrap(), [point(), point(), point()]);
+        let (queue, called, began, released) =
+            (station.device.queue(), point(), started.clone(), release.clone());
+        let call = move || began.signal().and_then(|()| released.wait(Timeout::Never));
+        queue.host_call(&Fence::new(), &called, call).unwrap();
+        queue.barrier(&called, &done).unwrap();
+        started.wait(Timeout::Never).unwrap();
+        std::thread::sleep(Duration::from_millis(100));
+        let status = in_a_fork(|| {
+            assert!(done.wait(Timeout::Never).unwrap_err().message().contains("fork"));
+        });
+        assert!(status.success(), "{status}");
+        release.signal().and_then(|()| done.wait(Timeout::Never)).unwrap();
+    });
+}
+
+#[test]
+fn the_process_can_end_with_work_running_and_blocked() {
+    on_each_device(|uri| {
+        let status = in_a_fork(|| {
+            let station = Station::new(&open(uri), &FILES).unwrap();
+            keep_busy(&station);
+            let never = || point().wait(Timeout::Never);
+            station.device.queue().host_call(&Fence::new(), &point(), never).unwrap();
+            process::exit(7)
+        });
+        assert_eq!(status.code(), Some(7), "{status}");
+    });
+}
+
+#[test]
+fn dropping_a_context_and_its_device_drains_running_work() {
+    on_each_device(|uri| {
+        let running = keep_busy(&Station::new(&open(uri), &FILES).unwrap());
+        assert!(running.is_reached().unwrap());
+    });
+}
