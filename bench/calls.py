@@ -30,9 +30,10 @@ def speed(rows: list[Row], models: dict[str, Model], rounds: int) -> list[Ratio]
     for row in rows:
         print(f"timing {row.name}", file=sys.stderr)
         ours, peer = _compare(row, models.get(row.work), rounds)
+        cpu = [duration(it.mean_seconds("cpu")) for it in (ours, peer)]
         more = {
             "99th percentile": f"{duration(ours.seconds(99))} / {duration(peer.seconds(99))}",
-            "CPU time": f"{duration(ours.mean_seconds('cpu'))} / {duration(peer.mean_seconds('cpu'))}",
+            "CPU time": " / ".join(cpu),
         }
         lines.append(
             Ratio(
