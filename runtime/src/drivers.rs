@@ -1,5 +1,7 @@
 //! The built-in drivers, and the choice of a device when the user names none.
 
+use std::sync::LazyLock;
+
 use halvik_hal::{Device, DeviceKind, Driver};
 use halvik_loader::Registry;
 use halvik_status::{Result, error};
@@ -9,6 +11,12 @@ use crate::Requirements;
 
 /// A registry of the drivers that this build's Cargo features link in. It starts none of them.
 pub fn drivers() -> Registry {
+    // A plugin's tables are never freed, so they are made only once.
+    static BUILT_IN: LazyLock<Registry> = LazyLock::new(built_in);
+    BUILT_IN.clone()
+}
+
+fn built_in() -> Registry {
     let plugins = [
         #[cfg(feature = "cpu")]
         halvik_driver_cpu::PLUGIN,

@@ -1,13 +1,16 @@
 //! A plugin's drivers: checking their tables, listing their devices, opening one.
 
+use std::collections::BTreeSet;
 use std::ffi::c_void;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, Thread};
 
 use halvik_driver_api::abi::{HalvikDeviceListing, HalvikDriver, HalvikHost};
 use halvik_driver_api::raw::{read_sized, slice};
 use halvik_driver_api::{DeviceKind, DeviceListing, Plugin};
 use halvik_status::{Result, ensure};
+use parking_lot::Mutex;
 
 use super::callbacks::{HOST, take_result};
 use super::{RawDevice, split_list};
@@ -30,6 +33,15 @@ unsafe impl Send for Checked {}
 // SAFETY: as above.
 unsafe impl Sync for Checked {}
 
+/// Keeps a pointer to what a driver never frees, so that a leak checker doesn't count that as lost.
+fn keep_in_sight<T>(pointer: *const T) {
+    static KEPT: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
+    // The standard library never frees the main thread's handle, and points only into its middle.
+    static FIRST_THREAD: OnceLock<Thread> = OnceLock::new();
+    FIRST_THREAD.get_or_init(thread::current);
+    KEPT.lock().insert(pointer.addr());
+}
+
 impl Driver {
     /// The drivers of a plugin. This starts none of them.
     pub fn from_plugin(plugin: Plugin) -> Result<Vec<Self>> {
@@ -37,6 +49,7 @@ impl Driver {
         unsafe {
             let raw = plugin.entry()(&HOST);
             ensure!(!raw.is_null(), Unavailable, "the plugin failed to start");
+            keep_in_sight(raw);
             let raw = read_sized(raw);
             let tables = slice(raw.drivers, raw.driver_count.into());
             ensure!(!tables.is_empty(), NotFound, "the plugin has no drivers");
@@ -92,8 +105,10 @@ impl Driver {
         &self,
         wrap: impl FnOnce(&'static HalvikHost, HalvikDriver) -> HalvikDriver,
     ) -> Result<Self> {
+        let table = wrap(&HOST, self.0.table);
+        keep_in_sight(table.context);
         // SAFETY: the caller's promise; the table itself is copied.
-        unsafe { Self::from_table(&wrap(&HOST, self.0.table)) }
+        unsafe { Self::from_table(&table) }
     }
 
     /// The scheme of its device URIs.
