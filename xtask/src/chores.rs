@@ -7,16 +7,17 @@ use std::{env, fs};
 use crate::environment::Environment;
 use crate::process::{Steps, at, run};
 use crate::project::Project;
-use crate::{Result, egl, python, vulkan};
+use crate::{Result, egl, python, system, vulkan};
 
 /// Installs everything that the tests need, and returns the variables they run with.
 pub fn setup(project: &Project) -> Result<Environment> {
     let environment = tools_and_vulkan(project, "debug");
-    let egl = if cfg!(target_os = "linux") { egl::set_up() } else { Ok(()) };
-    match (environment, egl) {
-        (Err(first), Err(second)) => Err(format!("{first}\nerror: {second}")),
-        (environment, egl) => egl.and(environment),
+    let mut problems: Vec<_> = environment.as_ref().err().cloned().into_iter().collect();
+    if cfg!(target_os = "linux") {
+        problems
+            .extend([egl::set_up(), system::set_up_c_tools()].into_iter().filter_map(Result::err));
     }
+    if problems.is_empty() { environment } else { Err(problems.join("\nerror: ")) }
 }
 
 pub fn lint(project: &Project) -> Result {

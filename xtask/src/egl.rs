@@ -2,34 +2,18 @@
 
 use std::env;
 use std::path::Path;
-use std::process::Command;
 
-use crate::Result;
-use crate::process::{files_named, has_system_library, install, output};
+use crate::process::{files_named, has_system_library};
+use crate::{Result, system};
 
 const PACKAGES: [&str; 3] = ["libegl1", "libegl-mesa0", "libgl1-mesa-dri"];
 
-/// Installs the system packages in CI; anywhere else that is the user's decision.
 pub fn set_up() -> Result {
     if is_installed() {
-        return Ok(());
+        Ok(())
+    } else {
+        system::provide("EGL with Mesa's software renderer", &PACKAGES)
     }
-    let in_ci = env::var("CI").is_ok_and(|value| value == "true");
-    let is_root = output(Command::new("id").arg("-u")).is_some_and(|id| id.trim() == "0");
-    if !(in_ci && is_root) {
-        return Err(format!(
-            "EGL with Mesa's software renderer is missing. On Debian or Ubuntu, run: \
-             sudo apt-get install {}",
-            PACKAGES.join(" ")
-        ));
-    }
-    install(Command::new("apt-get").args(["update", "-qq"]))?;
-    install(
-        Command::new("apt-get")
-            .args(["install", "-qq", "--yes", "--no-install-recommends"])
-            .args(PACKAGES)
-            .env("DEBIAN_FRONTEND", "noninteractive"),
-    )
 }
 
 fn is_installed() -> bool {

@@ -3,14 +3,18 @@
 //! It has no dependencies, so it starts in seconds on a fresh clone and a workspace build never
 //! replaces it while it runs.
 
+mod c_library;
 mod chores;
 mod egl;
 mod environment;
+mod flags;
 mod fuzz;
+mod packages;
 mod process;
 mod project;
 mod python;
 mod stamp;
+mod system;
 mod vulkan;
 
 use std::process::ExitCode;
@@ -30,6 +34,8 @@ usage: cargo xtask COMMAND
   fuzz [ARG...]   Fuzz the parsers, for ten minutes each; takes targets and libFuzzer's flags
   model [ARG...]  Model-check the semaphores, queues and pools; see `model --help`
   soak [ARG...]   Run calls, queue operations and failures on 8 threads; see `soak --help`
+  install-c ...   Build and install the C library; see `install-c --help`
+  packages ...    Check every way of installing; see `packages --help`
   env             Set up, and print the exports that tests need: eval \"$(cargo xtask env)\"
 
 environment:
@@ -52,6 +58,8 @@ fn main() -> ExitCode {
         ("fuzz", _) => fuzz::fuzz(&project, rest),
         ("model", _) => chores::model(&project, rest),
         ("soak", _) => chores::soak(&project, rest),
+        ("install-c", _) => c_library::install(&project, rest),
+        ("packages", _) => packages::check(&project, rest),
         ("env", []) => chores::setup(&project).map(|found| print!("{}", found.shell_exports())),
         ("help" | "--help" | "-h", _) => {
             println!("{USAGE}");

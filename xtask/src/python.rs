@@ -11,9 +11,12 @@ use crate::{Result, stamp};
 /// The pinned NumPy needs 3.11.
 const RECENT_ENOUGH: &str = "import sys; sys.exit(sys.version_info < (3, 11))";
 
+/// Where any virtual environment has its programs.
+pub const BIN: &str = if cfg!(windows) { "Scripts" } else { "bin" };
+
 /// The folder with the environment's programs.
 pub fn bin(project: &Project) -> PathBuf {
-    project.tool("python").join(if cfg!(windows) { "Scripts" } else { "bin" })
+    project.tool("python").join(BIN)
 }
 
 /// `python -m ARGS` in the environment, from the project's root.
@@ -54,7 +57,8 @@ fn pip_install(project: &Project, requirements: &Path) -> Result {
     install(module(project, &args).arg(requirements))
 }
 
-fn interpreter() -> Result<PathBuf> {
+/// The Python that environments are made from.
+pub fn interpreter() -> Result<PathBuf> {
     let candidates: Vec<PathBuf> = match env::var_os("HALVIK_PYTHON") {
         Some(chosen) => vec![chosen.into()],
         None => ["python3", "python", "python3.13", "python3.12", "python3.11"]
