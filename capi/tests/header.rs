@@ -67,19 +67,21 @@ fn constants() -> String {
 }
 
 fn generate(root: &Path) -> String {
-    let mut config = Config::default();
-    config.language = Language::C;
-    config.style = Style::Both;
-    config.cpp_compat = true;
-    config.usize_is_size_t = true;
-    config.sort_by = SortKey::None;
-    config.documentation_style = DocumentationStyle::C99;
-    config.header = Some(HEADER.into());
-    config.trailer = Some(TRAILER.trim_start().into());
-    config.after_includes = Some(constants());
-    config.include_guard = Some("HALVIK_H".into());
-    config.no_includes = true;
-    config.sys_includes = vec!["stddef.h".into(), "stdint.h".into()];
+    let mut config = Config {
+        language: Language::C,
+        style: Style::Both,
+        cpp_compat: true,
+        usize_is_size_t: true,
+        sort_by: SortKey::None,
+        documentation_style: DocumentationStyle::C99,
+        header: Some(HEADER.into()),
+        trailer: Some(TRAILER.trim_start().into()),
+        after_includes: Some(constants()),
+        include_guard: Some("HALVIK_H".into()),
+        no_includes: true,
+        sys_includes: vec!["stddef.h".into(), "stdint.h".into()],
+        ..Config::default()
+    };
     let dlpack = "DLManagedTensorVersioned";
     config.export.rename.insert(dlpack.into(), format!("struct {dlpack}"));
     let builder = Builder::new().with_config(config).with_src(root.join("src/lib.rs"));
