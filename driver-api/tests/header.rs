@@ -54,16 +54,18 @@ fn generate(root: &Path) -> String {
     defines += "\n/* The name of the extension whose table is a HalvikImportHostMemory. */\n";
     defines += &format!("#define HALVIK_IMPORT_HOST_MEMORY {:?}", raw::IMPORT_HOST_MEMORY);
 
-    let mut config = Config::default();
-    config.language = Language::C;
-    config.style = Style::Both;
-    config.documentation_style = DocumentationStyle::C99;
-    config.header = Some(HEADER.into());
-    config.trailer = Some(TRAILER.trim_start().into());
-    config.after_includes = Some(defines);
-    config.include_guard = Some("HALVIK_DRIVER_H".into());
-    config.no_includes = true;
-    config.sys_includes = vec!["stdint.h".into()];
+    let mut config = Config {
+        language: Language::C,
+        style: Style::Both,
+        documentation_style: DocumentationStyle::C99,
+        header: Some(HEADER.into()),
+        trailer: Some(TRAILER.trim_start().into()),
+        after_includes: Some(defines),
+        include_guard: Some("HALVIK_DRIVER_H".into()),
+        no_includes: true,
+        sys_includes: vec!["stdint.h".into()],
+        ..Config::default()
+    };
     config.export.include = vec!["HalvikPluginEntry".into(), "HalvikImportHostMemory".into()];
     let builder = Builder::new().with_config(config).with_src(root.join("src/abi.rs"));
     let mut text = Vec::new();
