@@ -1,5 +1,7 @@
 //! Finds the adapters of each graphics API, and says why when there are none.
 
+use std::sync::{Arc, Once};
+
 use halvik_driver_api::{DeviceKind, DeviceListing, Result, ensure, error};
 use parking_lot::Mutex;
 use wgpu::{Backends, DeviceType, DownlevelFlags};
@@ -62,6 +64,8 @@ impl Api {
 pub(crate) struct Adapter {
     pub(crate) raw: wgpu::Adapter,
     pub(crate) identity: Identity,
+    /// For what follows its first device.
+    pub(crate) opened: Arc<Once>,
 }
 
 /// What is known of an adapter, even through a device that the program opened itself.
@@ -154,7 +158,11 @@ fn enumerate(api: Api) -> Vec<Adapter> {
     let mut adapters: Vec<_> = pollster::block_on(instance.enumerate_adapters(api.backends()))
         .into_iter()
         .filter(computes)
-        .map(|raw| Adapter { identity: Identity { api, info: raw.get_info() }, raw })
+        .map(|raw| Adapter {
+            identity: Identity { api, info: raw.get_info() },
+            raw,
+            opened: Arc::new(Once::new()),
+        })
         .collect();
     adapters.sort_by_key(|adapter| adapter.identity.rank());
     crate::exit::go_first();

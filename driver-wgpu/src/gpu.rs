@@ -116,6 +116,8 @@ impl Gpu {
         };
         let (device, queue, extras) = native::open(&adapter.raw, &descriptor)
             .map_err(|why| error!(Unavailable, "can't open {}: {why}", identity.listing().name))?;
+        // A driver may start its threads, and register their exit handler, only with a device.
+        adapter.opened.call_once(crate::exit::go_first);
         let gpu = Self { passthrough, ..Self::new(device, queue, identity, extras) };
 
         let cause = gpu.lost.clone();
