@@ -1,5 +1,7 @@
 //! The `halvik` program as a function, so that the Python package can provide the command too.
 //!
+//! **This crate is internal to Halvik.** Anything in it may change in any release.
+//!
 //! Each subcommand is a module with its flags and its `run`.
 
 #![forbid(unsafe_code)]

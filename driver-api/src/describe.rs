@@ -23,6 +23,7 @@ pub enum DeviceKind {
 
 impl DeviceKind {
     /// The kind with this `HALVIK_DEVICE_*` value; one that this release lacks is `Other`.
+    #[doc(hidden)]
     pub fn from_number(number: u32) -> Self {
         let known = [Self::Cpu, Self::SoftwareGpu, Self::IntegratedGpu, Self::DiscreteGpu];
         known.into_iter().find(|kind| *kind as u32 == number).unwrap_or(Self::Other)

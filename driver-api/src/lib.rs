@@ -3,6 +3,9 @@
 //! Rust has no stable ABI, so the stable thing is a C table, [`abi`]. A driver in Rust never sees
 //! it: it implements [`Driver`] and [`Device`], and calls [`export_plugin!`].
 //!
+//! The table's structs grow as C's do: a plugin that is built keeps working, but Rust code that
+//! names all their fields has to add the new ones.
+//!
 //! Drivers are small because the host does the hard parts once. It validates every range and
 //! dispatch, owns the semaphores, holds work until its waits are met, pools memory, and keeps what
 //! work uses alive. A device allocates memory, loads executables and runs [`Submission`]s.

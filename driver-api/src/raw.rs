@@ -42,6 +42,7 @@ pub unsafe fn slice<'a, T>(data: *const T, length: u64) -> &'a [T] {
     unsafe { std::slice::from_raw_parts(data, length as usize) }
 }
 
+#[doc(hidden)]
 impl HalvikBytes {
     /// Points at `bytes`, which must outlive every use of the result.
     pub fn new(bytes: &(impl AsRef<[u8]> + ?Sized)) -> Self {
@@ -68,6 +69,7 @@ impl HalvikBytes {
     }
 }
 
+#[doc(hidden)]
 impl HalvikOption {
     /// Points at each of `pairs`, which must outlive every use of the result.
     pub fn list(pairs: &[(String, String)]) -> Vec<Self> {

@@ -1,5 +1,7 @@
 //! Compiles a compute shader, as [`naga`] IR, to vectorised machine code for this processor.
 //!
+//! **This crate is internal to Halvik.** Anything in it may change in any release.
+//!
 //! The invocations of a workgroup run in *gangs*, usually of 16: each is a lane of a few 128-bit
 //! vectors, and a mask says which lanes are running. The passes, in order:
 //!

@@ -168,6 +168,7 @@ impl Entry {
     }
 
     /// Hands its bytes to `consume` in order, a bounded piece at a time.
+    #[doc(hidden)]
     pub fn read_in_pieces(&self, mut consume: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         // Small enough to stay in the cache between being read and being used.
         const PIECE: u64 = 512 << 10;
@@ -180,6 +181,7 @@ impl Entry {
     }
 
     /// Its [`storage`](Self::storage), provided that it has `length` bytes at `offset`.
+    #[doc(hidden)]
     pub fn storage_of(&self, offset: u64, length: u64) -> Result<&Storage> {
         let storage = self.storage()?;
         ensure!(

@@ -172,6 +172,7 @@ impl FileHandle {
     }
 
     /// The open file, if there is one.
+    #[doc(hidden)]
     pub fn file(&self) -> Option<&File> {
         match &self.0.backing {
             Backing::Mapped(file, _) | Backing::Descriptor(file, _) => Some(file),

@@ -178,7 +178,7 @@ impl Function {
     }
 }
 
-/// Writes its [`declaration`].
+/// Writes its name and type, with the shapes of its tensors as far as they can be found.
 impl fmt::Display for Function {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let export = self.function.export();

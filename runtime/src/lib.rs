@@ -19,6 +19,12 @@
 //! - [`dlpack`] exchanges tensors with other libraries.
 //! - [`hal`] is the layer below: buffers, command buffers, semaphores and queues.
 //!
+//! # Stability
+//!
+//! What these pages show is kept compatible. What is hidden from them, in any Halvik crate, is there
+//! for the other crates of the same release, and may change in the next. A feature with a version
+//! in its name, such as `wgpu-31` or `ndarray-0_17`, keeps to that version of that crate.
+//!
 //! # Trust
 //!
 //! A module for the CPU holds native code, and is as trusted as a shared library; so is a plugin.
@@ -62,10 +68,12 @@ pub use halvik_loader::{DeviceUri, Origin, Registered, Registry};
 pub use halvik_status::{Code, Error, Result};
 pub use halvik_vm as vm;
 pub use halvik_vm::{Module, ValueType};
+#[doc(hidden)]
 pub use imports::check_imports;
 pub use kernel::{Kernel, KernelBuilder};
 pub use load::{LoadOptions, load};
 pub use requirements::{Requirements, Target};
+#[doc(hidden)]
 pub use survey::declaration;
 pub use tensor::Tensor;
 pub use value::Value;

@@ -2,6 +2,8 @@
 //! needs, and prepares it as SPIR-V for Vulkan or as validated [`naga`] IR for everything else. It
 //! knows no device.
 //!
+//! **This crate is internal to Halvik.** Anything in it may change in any release.
+//!
 //! # Loading
 //!
 //! [`load`] turns a [`Source`] in one of the [`FORMATS`] into its [`Kernel`]s, in the order of

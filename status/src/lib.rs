@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 pub use code::Code;
+#[doc(hidden)]
 pub use suggestion::did_you_mean;
 
 /// A result whose error is Halvik's [`Error`].
@@ -38,6 +39,7 @@ impl Error {
     /// Turns the payload of a caught panic into an [`Internal`](Code::Internal) error that says
     /// `who` panicked.
     #[cold]
+    #[doc(hidden)]
     pub fn from_panic(who: &str, payload: &(dyn Any + Send)) -> Self {
         let text = payload.downcast_ref::<&str>().copied();
         let text = text.or_else(|| payload.downcast_ref::<String>().map(String::as_str));

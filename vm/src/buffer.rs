@@ -49,6 +49,7 @@ impl Buffer {
     }
 
     /// The bytes in place, if the buffer is constant. A clone of them keeps them alive.
+    #[doc(hidden)]
     pub fn constant(&self) -> Option<&SharedBytes> {
         match &self.storage {
             Storage::Constant(bytes) => Some(bytes),
@@ -75,6 +76,7 @@ impl Buffer {
     }
 
     /// The indices of `length` bytes from `offset` on, or an error if they aren't all there.
+    #[doc(hidden)]
     pub fn range(&self, offset: u64, length: u64) -> Result<Range<usize>> {
         match offset.checked_add(length) {
             Some(end) if end <= self.length as u64 => Ok(offset as usize..end as usize),

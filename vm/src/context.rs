@@ -99,7 +99,6 @@ impl Context {
     }
 
     /// Each function of the bytecode modules with its module's name, the last module first.
-    #[doc(hidden)]
     pub fn functions(&self) -> impl Iterator<Item = (&str, Function)> {
         self.machine.modules.providers().filter(|it| !it.is_native()).flat_map(move |provider| {
             provider.exports.iter().map(move |export| (provider.name, self.link(&provider, export)))

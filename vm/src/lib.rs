@@ -3,35 +3,29 @@
 //!
 //! - A [`Module`] is a loaded file. Loading verifies every function and decodes it into a compact
 //!   form; it leaves the constants untouched. A module is immutable and shared between threads.
-//! - A [`Context`] links modules in order, holds their globals, and calls their functions.
 //! - A [`Value`] is a number or a [`Ref`] to an [`Object`]. [`Buffer`] and [`List`] are the VM's
 //!   own objects; other crates define theirs.
 //!
 //! ```
-//! use halvik_vm::{Context, NativeModule, Value};
-//!
-//! let counter = NativeModule::<i64>::builder("counter", 0)
+//! let counter = halvik_vm::NativeModule::<i64>::builder("counter", 0)
 //!     .function("add", "0I_I", |total, call| {
 //!         *total += call.i64();
 //!         call.push(*total);
 //!         Ok(())
 //!     })
 //!     .build()?;
-//!
-//! let mut context = Context::new();
-//! context.add_native(&counter, 40);
-//! // A compiled program would follow: context.add_module(&Module::open("model.vmfb")?)?;
-//! let add = context.function("counter.add")?;
-//! assert_eq!(context.call(&add, &[Value::I64(2)])?, [Value::I64(42)]);
+//! assert_eq!(counter.exports()[0].name(), "add");
 //! # Ok::<(), halvik_status::Error>(())
 //! ```
+//!
+//! Modules are linked and called through the crate `halvik`, which has this one as `halvik::vm`.
 //!
 //! # Trust
 //!
 //! Bytecode is not trusted. Whatever a file holds, loading and running it gives a result or an
-//! error: the only `unsafe` in this crate maps the file. A loop that never ends stops at a
-//! [`Canceller`] or a [deadline](Context::set_deadline). [`limits`] bounds the size of each thing
-//! that a program makes, though not how many it makes.
+//! error: the only `unsafe` in this crate maps the file. A loop that never ends stops when its call
+//! is cancelled or passes its deadline. [`limits`] bounds the size of each thing that a program
+//! makes, though not how many it makes.
 //!
 //! # Yields
 //!
@@ -58,9 +52,12 @@ mod text;
 mod value;
 
 pub use buffer::Buffer;
+#[doc(hidden)]
 pub use bytes::SharedBytes;
 pub use call::Call;
+#[doc(hidden)]
 pub use context::{Context, Function};
+#[doc(hidden)]
 pub use interrupt::Canceller;
 pub use list::List;
 pub use module::{Attributes, Dependency, Export, Import, Module};

@@ -209,17 +209,20 @@ impl Buffer {
 
     /// Adds an owner of the allocation. Programs count owners, of which there is one at first, to
     /// decide who deallocates; the count has no effect of its own.
+    #[doc(hidden)]
     pub fn preserve(&self) {
         self.allocation.owners.fetch_add(1, Ordering::AcqRel);
     }
 
     /// Removes an owner of the allocation, and says whether it was the last.
+    #[doc(hidden)]
     pub fn discard(&self) -> bool {
         let owners = &self.allocation.owners;
         owners.fetch_update(Ordering::AcqRel, Ordering::Acquire, |it| it.checked_sub(1)) == Ok(1)
     }
 
     /// Whether the allocation has exactly one owner.
+    #[doc(hidden)]
     pub fn is_terminal(&self) -> bool {
         self.allocation.owners.load(Ordering::Acquire) == 1
     }

@@ -22,6 +22,7 @@ const LEND_EVERY: Duration = Duration::from_millis(1);
 
 /// When to give up waiting. A [`Duration`] or an [`Instant`] converts to one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Timeout {
     /// Never.
     Never,

@@ -101,6 +101,7 @@ impl Driver {
     /// # Safety
     /// The new table keeps the contract of [`abi`](halvik_driver_api::abi), and what it points to
     /// lives as long as the process.
+    #[doc(hidden)]
     pub unsafe fn intercept(
         &self,
         wrap: impl FnOnce(&'static HalvikHost, HalvikDriver) -> HalvikDriver,

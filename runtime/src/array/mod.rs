@@ -12,7 +12,8 @@ use halvik_status::{Result, ensure, error};
 
 pub use compare::Tolerance;
 
-/// A Rust type that a tensor's elements can have.
+/// A Rust type that a tensor's elements can have. Implement it for one of your own, such as a
+/// complex number, that has exactly the bits of its element type.
 pub trait Element: Pod + Send + Sync {
     /// The element type that it stands for.
     const TYPE: ElementType;
@@ -131,6 +132,7 @@ pub(crate) fn dense_size(shape: &[u64], element_type: ElementType) -> Result<u64
 }
 
 pub(crate) fn check_element<T: Element>(held: ElementType) -> Result<()> {
+    const { assert!(size_of::<T>() > 0 && 8 * size_of::<T>() == T::TYPE.bits() as usize) };
     ensure!(T::TYPE.accepts(held), InvalidArgument, "expected {} elements, found {held}", T::TYPE);
     Ok(())
 }

@@ -11,6 +11,7 @@ use super::number::Number;
 
 impl Array {
     /// Reads the part of an array's text before the `=`: `2x2xf32`, or `f32` for a scalar.
+    #[doc(hidden)]
     pub fn parse_type(text: &str) -> Result<(Vec<u64>, ElementType)> {
         let mlir = text.trim().strip_prefix("tensor<").and_then(|it| it.strip_suffix('>'));
         let (mut shape, mut rest) = (Vec::new(), mlir.unwrap_or(text).trim());
@@ -30,6 +31,7 @@ impl Array {
     }
 
     /// The text of each element, in row-major order.
+    #[doc(hidden)]
     pub fn element_texts(&self) -> impl Iterator<Item = String> + '_ {
         (0..self.count()).map(|index| self.get(index).to_string())
     }

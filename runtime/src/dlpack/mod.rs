@@ -59,7 +59,7 @@ pub fn device_of(device: &Device) -> (i32, i32) {
     let kind = match device.driver().name() {
         "vulkan" => 7,
         "metal" => 8,
-        "dx12" | "gl" | "wgpu" => 15,
+        "dx12" | "gl" | "wgpu" | "wgpu-31" => 15,
         _ => 12,
     };
     (kind, device.uri().parse::<crate::DeviceUri>().map_or(0, |uri| uri.ordinal as i32))

@@ -86,21 +86,25 @@ impl Module {
     }
 
     /// The constants: strings, executables and weights. Asking for a length reads no page.
+    #[doc(hidden)]
     pub fn rodata(&self) -> impl ExactSizeIterator<Item = &[u8]> {
         self.0.rodata.iter().map(|bytes| &**bytes)
     }
 
     /// The text that is written into its instructions, such as the messages that it can fail with.
+    #[doc(hidden)]
     pub fn messages(&self) -> impl Iterator<Item = &[u8]> {
         self.0.bodies.iter().flat_map(|body| &body.texts).map(|text| &**text)
     }
 
     /// The whole file.
+    #[doc(hidden)]
     pub fn bytes(&self) -> &SharedBytes {
         &self.0.container.file
     }
 
     /// The size of all the functions' bytecode, in bytes.
+    #[doc(hidden)]
     pub fn bytecode_size(&self) -> usize {
         self.0.functions.iter().map(|function| function.code.len()).sum()
     }
