@@ -1,0 +1,16 @@
+"""The `halvik` program: `python -m halvik`, and the script of that name."""
+
+import signal
+import sys
+
+from halvik._native import run_program
+
+
+def main() -> int:
+    # The program never returns to Python to notice Ctrl-C, so that must end it as it would any other.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    return run_program(sys.argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

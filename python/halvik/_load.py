@@ -1,0 +1,87 @@
+"""From a file to functions, in one call."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from halvik import _native
+from halvik._modules import create_hal_module, create_io_parameters_module
+from halvik._native import (
+    HalDevice,
+    ParameterIndex,
+    ParameterProvider,
+    VmContext,
+    VmInstance,
+    VmModule,
+)
+from halvik.system_api import BoundModule
+from halvik.system_setup import as_device, get_device
+
+Path: TypeAlias = str | os.PathLike[str]
+Parameters: TypeAlias = (
+    "Path | ParameterIndex | ParameterProvider | Sequence[Parameters] | Mapping[str, Any]"
+)
+
+
+def load(
+    module: Path | bytes | bytearray | memoryview | VmModule,
+    device: HalDevice | str | Sequence[HalDevice | str] | None = None,
+    parameters: "Parameters | None" = None,
+) -> BoundModule:
+    """Sets a compiled module up, and returns it with its functions as attributes.
+
+    Args:
+      module: A `.vmfb` file, which is mapped, or its bytes.
+      device: A device or its URI, or several. By default, the best that can run the module.
+      parameters: Its weights, for whichever scopes it asks for: an IRPA, GGUF or safetensors file,
+        a `ParameterIndex`, a dict of arrays by name, or a list of these. A dict of these by scope
+        gives each to that scope only.
+    """
+    instance = VmInstance()
+    if isinstance(module, str | os.PathLike):
+        module = VmModule.mmap(instance, module)
+    elif not isinstance(module, VmModule):
+        module = VmModule.copy_buffer(instance, module)
+
+    if device is None:
+        devices = [get_device(uri) for uri in _native.best_device_uris(module)]
+    else:
+        devices = [
+            as_device(it) for it in ([device] if isinstance(device, str | HalDevice) else device)
+        ]
+
+    providers = [] if parameters is None else _providers(parameters, None)
+    own = (
+        create_hal_module(instance, devices=devices),
+        create_io_parameters_module(instance, *providers),
+    )
+    return BoundModule(VmContext(instance, [*own, module]), devices[0], module)
+
+
+def _providers(source: Any, scope: str | None) -> list[ParameterProvider]:
+    if isinstance(source, ParameterProvider):
+        return [source]
+    if isinstance(source, ParameterIndex):
+        return [source.create_provider(scope)]
+
+    # Files that share an index are checked for keys that they share.
+    index, providers = ParameterIndex(), []
+    if isinstance(source, Mapping):
+        for name, value in source.items():
+            if hasattr(value, "__array__"):
+                index.add_buffer(name, np.ascontiguousarray(value))
+            elif scope is None:
+                providers += _providers(value, name)
+            else:
+                raise TypeError(f"the parameter {name!r} is a {type(value).__name__}, not an array")
+    elif isinstance(source, str | os.PathLike | list | tuple):
+        for item in source if isinstance(source, list | tuple) else [source]:
+            if isinstance(item, str | os.PathLike):
+                index.load(item)
+            else:
+                providers += _providers(item, scope)
+    else:
+        raise TypeError(f"parameters come from a file, an index or a dict, not from {source!r}")
+    return ([index.create_provider(scope)] if len(index) or not providers else []) + providers

@@ -1,0 +1,195 @@
+"""Arrays on a device, as NumPy and DLPack see them."""
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import DTypeLike, NDArray
+
+from halvik import _native
+from halvik._enums import BufferUsage, HalElementType, MemoryType
+from halvik._native import HalDevice
+from halvik.dtypes import map_dtype_to_hal_element_type
+from halvik.system_setup import as_device
+
+__all__ = ["DeviceArray", "asdevicearray", "from_dlpack"]
+
+_METADATA: dict[Callable[..., Any], str] = {np.shape: "shape", np.ndim: "ndim", np.size: "size"}
+
+
+class DeviceArray(_native.DeviceArrayBase, NDArrayOperatorsMixin):
+    """A dense, row-major array on a device.
+
+    `to_host` gives its elements. NumPy's functions and operators take them by themselves only if
+    `implicit_host_transfer` is set, as it is for a function's results. With `override_dtype`, the
+    host gets them converted to that.
+    """
+
+    @property
+    def device(self) -> HalDevice:
+        """The device that holds it."""
+        return self._device
+
+    @property
+    def ndim(self) -> int:
+        """The number of its dimensions."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of its elements."""
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that its elements take in NumPy."""
+        return self.size * self.dtype.itemsize
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        raise AttributeError(
+            "__cuda_array_interface__ is only defined for CUDA and ROCm GPU buffers. This array "
+            f"is on {self.device.uri}; exchange it through DLPack."
+        )
+
+    def astype(self, dtype: DTypeLike, casting: Any = "unsafe", copy: bool = True) -> Any:
+        """Its elements on the host, converted; itself if it has that dtype and `copy` is false."""
+        if not copy and self.dtype == dtype:
+            return self
+        return self.to_host().astype(dtype, casting=casting, copy=copy)
+
+    def reshape(self, *args: Any, **kwargs: Any) -> NDArray[Any]:
+        """Its elements on the host, in another shape."""
+        reshaped: NDArray[Any] = self.to_host().reshape(*args, **kwargs)
+        return reshaped
+
+    def item(self, *args: Any) -> Any:
+        """One element, as a Python number."""
+        return self.to_host().item(*args)
+
+    def tolist(self) -> Any:
+        """Its elements, as nested lists."""
+        return self.to_host().tolist()
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of a 0-d array")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.to_host())
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.to_host()[index]
+
+    def __bool__(self) -> bool:
+        # IREE's arrays are always true, so `if result:` must not raise.
+        return self.size != 1 or bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __index__(self) -> int:
+        if self.shape:
+            raise TypeError("only a 0-d array is an index")
+        return operator.index(self.item())
+
+    def __array_function__(
+        self, func: Callable[..., Any], types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        if func in _METADATA and len(args) == 1 and not kwargs:
+            return getattr(self, _METADATA[func])
+        if func is np.reshape and args:
+            return np.reshape(self.to_host(), *args[1:], **kwargs)
+        return _on_host(func, args, kwargs, writes_first=func in _WRITERS)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **kwargs: Any) -> Any:
+        return _on_host(getattr(ufunc, method), inputs, kwargs, writes_first=method == "at")
+
+    def __deepcopy__(self, memo: object) -> NDArray[Any]:
+        return self._copy_to_host()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.asarray, (self._copy_to_host(),)
+
+    def __repr__(self) -> str:
+        return f"<IREE DeviceArray: shape={self.shape}, dtype={self.dtype}>"
+
+
+# NumPy's functions that write their first argument.
+_WRITERS = {np.copyto, np.put, np.place, np.putmask, np.fill_diagonal, np.put_along_axis}
+
+
+def _on_host(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], writes_first: bool
+) -> Any:
+    """Calls NumPy on host arrays. What it writes to those goes back to their devices."""
+
+    def transfer(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return (list if isinstance(value, list) else tuple)(map(transfer, value))
+        return value.__array__() if isinstance(value, DeviceArray) else value
+
+    host_args, host_kwargs = transfer(args), {key: transfer(it) for key, it in kwargs.items()}
+    result = function(*host_args, **host_kwargs)
+    outputs = [(args[0], host_args[0])] if writes_first and args else []
+    out, host_out = kwargs.get("out"), host_kwargs.get("out")
+    outputs += (
+        zip(out, host_out or (), strict=True) if isinstance(out, tuple) else [(out, host_out)]
+    )
+    for array, host in outputs:
+        if isinstance(array, DeviceArray):
+            array._write_back(host)
+    return result
+
+
+def asdevicearray(
+    device: HalDevice | str,
+    a: Any,
+    dtype: DTypeLike | None = None,
+    *,
+    implicit_host_transfer: bool = False,
+    memory_type: int = MemoryType.DEVICE_LOCAL,
+    allowed_usage: int = BufferUsage.DEFAULT,
+    element_type: HalElementType | None = None,
+) -> DeviceArray:
+    """A copy, on a device, of anything that `np.asarray` takes.
+
+    A `DeviceArray` that is on that device already, and has that dtype, is returned as it is. The
+    dtype decides the element type; `element_type` has no effect.
+    """
+    device = as_device(device)
+    if isinstance(a, DeviceArray):
+        if a.device is device and (dtype is None or a.dtype == dtype):
+            return a
+        a = a.to_host()
+    if dtype is not None:
+        a = np.asarray(a, dtype, order="C")
+    return _native.copy_to_device(device, a, implicit_host_transfer, memory_type, allowed_usage)
+
+
+def from_dlpack(
+    x: Any, device: HalDevice | str | None = None, copy: bool | None = None
+) -> DeviceArray:
+    """An array of any object that has `__dlpack__`, or of a capsule.
+
+    It shares the object's memory if the device works on host memory, and the elements are dense,
+    row-major and at an address that 64 divides. Otherwise it is a copy, or with `copy=False` a
+    `DLPackError`. With `copy=True` it is always a copy.
+
+    By default the device is that of a `DeviceArray`, and for any other object `local-task`.
+    """
+    if device is None:
+        device = x.device if isinstance(x, DeviceArray) else "local-task"
+    return _native.import_dlpack(as_device(device), x, copy)
+
+
+def map_dtype_to_element_type(dtype: Any) -> HalElementType | None:
+    """The element type of a dtype, or None."""
+    return map_dtype_to_hal_element_type(dtype)

@@ -1,0 +1,11 @@
+//! Living inside the interpreter: its lock, its signals, its memory and its end.
+
+#[allow(unsafe_code)]
+mod bytes;
+#[allow(unsafe_code)]
+mod owner;
+mod signals;
+
+pub use bytes::{Borrowed, Memory, memoryview};
+pub use owner::{Held, Owner, at_exit};
+pub use signals::{blocking, forks, poller, set_main_thread, wait};

@@ -1,0 +1,59 @@
+//! `halvik._native`: the classes of the Python package that hold Rust objects, and everything on
+//! the path of a call. What is neither is in Python, in `../halvik`.
+//!
+//! Three rules keep the interpreter safe:
+//!
+//! - Whatever may block or run a kernel goes through [`interpreter::blocking`].
+//! - No lock that Python code could want is held while Python code runs.
+//! - A driver's thread never takes the GIL. Python's memory is [held](interpreter::Owner) so that
+//!   any thread can let go of it.
+
+#![cfg(feature = "extension")]
+#![deny(unsafe_code)]
+
+mod array;
+mod call;
+mod drivers;
+mod error;
+mod hal;
+mod interpreter;
+mod kernel;
+mod parameters;
+mod vm;
+
+use pyo3::prelude::*;
+
+/// The native part of Halvik. Import its names from `halvik`.
+#[pymodule(gil_used = true)]
+mod _native {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        array::{DeviceArrayBase, copy_to_device, dtype_of, element_type_of, import_dlpack},
+        call::FunctionInvoker,
+        drivers::{add_plugin, best_device_uris, driver_names, list_devices, open_device},
+        hal::{
+            HalAllocator, HalBuffer, HalBufferView, HalCommandBuffer, HalDevice, HalFence,
+            HalSemaphore, MappedMemory, Notifier, Watch,
+        },
+        interpreter::{Memory, at_exit, set_main_thread},
+        kernel::KernelBase,
+        parameters::{FileHandle, ParameterIndex, ParameterIndexEntry, ParameterProvider},
+        vm::{
+            VmBuffer, VmContext, VmFunction, VmInstance, VmModule, VmObject, VmRef, VmVariantList,
+            hal_module, parameters_module, python_module,
+        },
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the `halvik` program, and returns its exit status.
+    #[pyfunction]
+    fn run_program(py: Python<'_>, args: Vec<OsString>) -> u8 {
+        py.detach(|| halvik_cli::main(args))
+    }
+}

@@ -1,0 +1,299 @@
+//! Parameters by key, and providers that give them to programs.
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::fs::{self, File};
+use std::io::{Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use halvik::hal::HostBytes;
+use halvik::parameters::{self, Entry, Index, Mode, Provider, Storage};
+use halvik::{ContextBuilder, front};
+use parking_lot::Mutex;
+use pyo3::exceptions::PyUserWarning;
+use pyo3::prelude::*;
+
+use super::entry::{Source, check_readable};
+use super::{FileHandle, ParameterIndexEntry};
+use crate::error::{Result, raise};
+use crate::interpreter::{Borrowed, blocking, poller};
+
+/// What an index shares with its providers, which see entries that are added later.
+#[derive(Clone, Default)]
+struct Shared(Arc<Mutex<Index>>);
+
+impl Provider for Shared {
+    fn find(&self, key: &str) -> halvik::Result<Option<Entry>> {
+        self.0.lock().find(key)
+    }
+
+    fn sources(&self) -> Vec<String> {
+        self.0.lock().sources()
+    }
+}
+
+/// An index's parameters in a scope, for `create_io_parameters_module`.
+#[pyclass(frozen, module = "halvik")]
+#[derive(Clone)]
+pub struct ParameterProvider {
+    /// None is every scope.
+    scope: Option<String>,
+    index: Shared,
+}
+
+impl ParameterProvider {
+    pub fn add_to(&self, builder: ContextBuilder) -> ContextBuilder {
+        match &self.scope {
+            Some(scope) => builder.parameters(scope, self.index.clone()),
+            None => front::parameters_for_all(builder, self.index.clone()),
+        }
+    }
+}
+
+/// Parameters by key, from files and from memory. Of two with one key the first stays, with a
+/// warning.
+#[pyclass(frozen, weakref, module = "halvik")]
+#[derive(Default)]
+pub struct ParameterIndex {
+    index: Shared,
+    /// By key, the whole memory of each entry that is in writable memory.
+    writable: Mutex<HashMap<String, HostBytes>>,
+}
+
+fn warn(py: Python<'_>, text: &str) -> PyResult<()> {
+    PyErr::warn(py, &py.get_type::<PyUserWarning>(), &CString::new(text)?, 1)
+}
+
+impl ParameterIndex {
+    fn add(
+        &self,
+        py: Python<'_>,
+        entry: Entry,
+        metadata: Option<&Bound<'_, PyAny>>,
+        writable: Option<HostBytes>,
+    ) -> Result<()> {
+        let entry = match metadata.map(|it| it.extract::<String>().map_err(|_| it)) {
+            Some(Ok(text)) => entry.with_metadata(text.as_bytes()),
+            Some(Err(bytes)) => entry.with_metadata(Borrowed::new(bytes)?.as_ref()),
+            None => entry,
+        };
+        // A refused entry is dropped after the lock, since that can run Python.
+        let added = self.index.0.lock().add(entry.clone());
+        match added {
+            Ok(()) => self.writable.lock().extend(writable.map(|it| (entry.key().to_owned(), it))),
+            Err(taken) => warn(py, &format!("{taken}; the first is used"))?,
+        }
+        Ok(())
+    }
+
+    fn add_range(
+        &self,
+        py: Python<'_>,
+        key: &str,
+        source: &Source,
+        [offset, length]: [u64; 2],
+        metadata: Option<&Bound<'_, PyAny>>,
+    ) -> Result<()> {
+        self.add(
+            py,
+            Entry::from_handle(key, &source.handle, offset, length)?,
+            metadata,
+            source.writable.clone(),
+        )
+    }
+
+    fn merge(
+        &self,
+        py: Python<'_>,
+        load: impl FnOnce(&mut Index) -> halvik::Result<()> + Send,
+    ) -> Result<()> {
+        let warnings = blocking(py, || {
+            let mut index = self.index.0.lock();
+            let known = index.warnings().len();
+            load(&mut index).map(|()| index.warnings()[known..].to_vec())
+        })?;
+        Ok(warnings.iter().try_for_each(|text| warn(py, text))?)
+    }
+
+    fn wrap(&self, entry: Entry) -> ParameterIndexEntry {
+        ParameterIndexEntry { writable: self.writable.lock().get(entry.key()).cloned(), entry }
+    }
+
+    fn entries(&self) -> Vec<Entry> {
+        self.index.0.lock().entries().to_vec()
+    }
+}
+
+/// Saves `index`, `offset` bytes into a new file, and gives its entries as they are there.
+fn save(index: &Index, path: &Path, offset: u64) -> halvik::Result<Vec<Entry>> {
+    index.save_with_progress(path, |_, _| poller().map_or(Ok(()), |poll| poll()))?;
+    let (mut saved, archive) = (
+        Index::new(),
+        parameters::FileHandle::open(path, if offset == 0 { Mode::Map } else { Mode::Preload })?,
+    );
+    saved.load_handle(&archive)?;
+    if offset == 0 {
+        return Ok(saved.entries().to_vec());
+    }
+    fs::remove_file(path)?;
+    let mut file = File::create_new(path)?;
+    file.seek(SeekFrom::Start(offset))?;
+    file.write_all(archive.memory().unwrap_or_default())?;
+    let moved = parameters::FileHandle::open(path, Mode::Map)?;
+    let shift = |entry: &Entry| match entry.storage()? {
+        Storage::File { offset: start, .. } => {
+            Entry::from_handle(entry.key(), &moved, start + offset, entry.len())
+                .map(|it| it.with_metadata(entry.metadata()))
+        }
+        _ => Ok(entry.clone()),
+    };
+    saved.entries().iter().map(shift).collect()
+}
+
+#[pymethods]
+impl ParameterIndex {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn __len__(&self) -> usize {
+        self.index.0.lock().len()
+    }
+
+    fn __getitem__(&self, i: isize) -> Result<ParameterIndexEntry> {
+        let place = if i < 0 { self.__len__().wrapping_add_signed(i) } else { i as usize };
+        let entry = self.index.0.lock().entries().get(place).cloned();
+        match entry {
+            Some(entry) => Ok(self.wrap(entry)),
+            None => raise!(PyIndexError, "index {i} is outside {} parameters", self.__len__()),
+        }
+    }
+
+    /// Each entry with its key, in the order in which they were added.
+    fn items(&self) -> Vec<(String, ParameterIndexEntry)> {
+        self.entries().into_iter().map(|entry| (entry.key().to_owned(), self.wrap(entry))).collect()
+    }
+
+    /// Has no effect: an index grows as needed.
+    fn reserve(&self, new_capacity: usize) {
+        let _ = new_capacity;
+    }
+
+    /// Adds a pattern of 1, 2, 4, 8 or 16 bytes, repeated to make `total_length` bytes.
+    #[pyo3(signature = (key, pattern, total_length, metadata=None))]
+    fn add_splat(
+        &self,
+        key: &str,
+        pattern: &Bound<'_, PyAny>,
+        total_length: u64,
+        metadata: Option<&Bound<'_, PyAny>>,
+    ) -> Result<()> {
+        let entry = Entry::splat(key, Borrowed::or_copy(pattern)?.as_ref(), total_length)?;
+        self.add(pattern.py(), entry, metadata, None)
+    }
+
+    /// Adds a range of a file.
+    #[pyo3(signature = (key, file_handle, length, offset=0, metadata=None))]
+    fn add_from_file_handle(
+        &self,
+        key: &str,
+        file_handle: &Bound<'_, FileHandle>,
+        length: u64,
+        offset: u64,
+        metadata: Option<&Bound<'_, PyAny>>,
+    ) -> Result<()> {
+        self.add_range(file_handle.py(), key, &file_handle.get().0, [offset, length], metadata)
+    }
+
+    /// Adds an object's own bytes, which it keeps alive.
+    #[pyo3(signature = (key, buffer, readable=true, writable=false, metadata=None))]
+    fn add_buffer(
+        &self,
+        key: &str,
+        buffer: &Bound<'_, PyAny>,
+        readable: bool,
+        writable: bool,
+        metadata: Option<&Bound<'_, PyAny>>,
+    ) -> Result<()> {
+        let source = Source::of_memory(buffer, readable, writable)?;
+        self.add_range(buffer.py(), key, &source, [0, source.handle.len()], metadata)
+    }
+
+    /// Adds the entries of an open IRPA, GGUF or safetensors file. Its content tells its format.
+    fn load_from_file_handle(
+        &self,
+        py: Python<'_>,
+        file_handle: &FileHandle,
+        format: &str,
+    ) -> Result<()> {
+        let _ = format;
+        self.merge(py, |index| index.load_handle(&file_handle.0.handle))
+    }
+
+    /// Adds the entries of an IRPA, GGUF or safetensors file, or of a set of shards.
+    ///
+    /// The file is mapped, or read whole with `mmap=False`. `mode` may instead be `"mmap"`,
+    /// `"preload"`, `"file"` or `"file_async"`. With `writable`, programs can store into it.
+    #[pyo3(signature = (file_path, format=None, readable=true, writable=false, mmap=None, *, mode=None))]
+    fn load(
+        this: &Bound<'_, Self>,
+        file_path: PathBuf,
+        format: Option<&str>,
+        readable: bool,
+        writable: bool,
+        mmap: Option<bool>,
+        mode: Option<&str>,
+    ) -> Result<()> {
+        let (mode, _) = match (mode, mmap) {
+            (Some(_), Some(_)) => raise!(PyValueError, "mode and mmap can't both be given"),
+            (Some(name), _) => (name.parse()?, format),
+            (_, Some(false)) => (Mode::Preload, format),
+            _ => (Mode::Map, format),
+        };
+        if mode == Mode::Async && (writable || !readable) {
+            raise!(PyValueError, "the mode {mode} requires read-only access")
+        }
+        check_readable(readable)?;
+        this.get().merge(this.py(), |index| {
+            index.load(file_path, if writable { Mode::Writable } else { mode })
+        })
+    }
+
+    /// Offers its parameters in a scope: `""` is the unnamed one, and None is every scope.
+    #[pyo3(signature = (scope=Some(String::new()), max_concurrent_operations=None))]
+    fn create_provider(
+        &self,
+        scope: Option<String>,
+        max_concurrent_operations: Option<usize>,
+    ) -> ParameterProvider {
+        let _ = max_concurrent_operations;
+        ParameterProvider { scope, index: self.index.clone() }
+    }
+
+    /// Writes an IRPA file, which replaces an older one only once it is whole. Returns an index of
+    /// the new file: `target_index`, if one is given.
+    #[pyo3(signature = (file_path, file_offset=0, target_index=None))]
+    fn create_archive_file<'py>(
+        &self,
+        py: Python<'py>,
+        file_path: PathBuf,
+        file_offset: u64,
+        target_index: Option<Bound<'py, Self>>,
+    ) -> Result<Bound<'py, Self>> {
+        let index = self.index.0.lock().clone();
+        let saved = blocking(py, || save(&index, &file_path, file_offset))?;
+        let target = target_index.map_or_else(|| Bound::new(py, Self::default()), Ok)?;
+        saved.into_iter().try_for_each(|entry| target.get().add(py, entry, None, None))?;
+        Ok(target)
+    }
+
+    fn __repr__(&self) -> String {
+        let entries = self.entries();
+        let total: u128 = entries.iter().map(|entry| u128::from(entry.len())).sum();
+        let line = |entry: &Entry| format!("\n{:>16} | {:?}", entry.len(), entry.key());
+        let lines: String = entries.iter().map(line).collect();
+        format!("Parameter scope <global> ({} entries, {total} total bytes){lines}", entries.len())
+    }
+}

@@ -1,0 +1,15 @@
+//! Modules, contexts, and the values that programs take and return.
+
+#[allow(unsafe_code)]
+mod buffer;
+mod callbacks;
+mod context;
+mod list;
+mod module;
+mod object;
+
+pub use buffer::VmBuffer;
+pub use context::{Linked, VmContext, VmInstance};
+pub use list::VmVariantList;
+pub use module::{VmFunction, VmModule, hal_module, parameters_module, python_module};
+pub use object::{VmObject, VmRef, lower, object_of, to_python};

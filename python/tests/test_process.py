@@ -1,0 +1,142 @@
+"""Signals, forks, threads and the end of the interpreter, each in a process of its own."""
+
+from support import DOUBLE, child, on_host
+
+
+def test_ctrl_c_ends_a_wait_or_a_call_and_all_goes_on(uri):
+    printed = child(
+        uri,
+        """
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        model, never = rt.load(path, device), device.create_semaphore(0)
+        at = lambda value: rt.HalFence.create_at(never, value)
+        blocked = model.multiply_later(four, four, at(1), at(2))
+        for work in [
+            lambda: never.wait(1),
+            lambda: at(1).wait(timeout=10**15),
+            blocked.to_host,
+            lambda: model.multiply(blocked, four),
+            lambda: model.tick(2**31 - 1),
+            lambda: model.grind(np.float32(2)),
+        ]:
+            try:
+                # The timer is a thread of Python's, so this also shows that the GIL is released.
+                threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+                work()
+            except KeyboardInterrupt:
+                print(model.multiply(four, four).to_host().sum())
+
+        # A handler that doesn't raise doesn't end the wait.
+        signal.signal(signal.SIGINT, lambda *_: never.signal(1))
+        threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+        print(blocked.to_host().sum())
+        """,
+    )
+    assert printed == ["30.0"] * 7
+
+
+def test_a_forked_child_works_or_raises_and_exits(uri):
+    printed = child(
+        uri,
+        """
+        model = rt.load(path, device)
+        model.multiply(four, four)
+        inside, leave = threading.Event(), threading.Event()
+        sink = rt.HalModuleDebugSink(lambda *_: (inside.set(), leave.wait()))
+        instance = rt.VmInstance()
+        module = rt.VmModule.mmap(instance, path)
+        context = rt.VmContext(instance, [rt.create_hal_module(instance, device, None, sink), module])
+        busy = rt.FunctionInvoker(context, device, module.lookup_function("trace"))
+        threading.Thread(target=busy, args=[four]).start()
+        inside.wait()
+        if os.fork() == 0:
+            for work in [
+                lambda: model.multiply(four, four),
+                lambda: busy(rt.asdevicearray("local-sync", four, implicit_host_transfer=True)),
+                lambda: rt.load(path, rt.get_device("local-task", cache=False)).multiply(four, four),
+            ]:
+                try:
+                    print(work().to_host().sum())
+                except RuntimeError as error:
+                    print("forked" if "fork" in str(error) else error)
+            sys.exit(7)
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+        leave.set()
+        print(model.multiply(four, four).to_host().sum())
+        """,
+    )
+    assert printed == ["30.0" if on_host(uri) else "forked", "forked", "30.0", "7", "30.0"]
+
+
+def test_the_process_ends_with_work_blocked_and_running(uri):
+    printed = child(
+        uri,
+        f"""
+        import asyncio
+        model, never = rt.load(path, device), device.create_semaphore(0)
+        host = np.zeros(1 << 20, np.float32)
+        imported = device.allocator.import_host_allocation(host, rt.MemoryType.HOST_LOCAL, 3)
+        x = rt.asdevicearray(device, host)
+        target, done = x._buffer_view.get_buffer(), device.create_semaphore(0)
+        device.queue_copy(imported, target, [(never, 1)], [(never, 2)])
+
+        async def forever():
+            await rt.HalFence.create_at(never, 1)
+
+        for work in [
+            lambda: never.wait(1),
+            lambda: asyncio.run(forever()),
+            lambda: rt.load(path, device).tick(2**31 - 1),
+            lambda: model.grind(np.float32(2)),
+        ]:
+            threading.Thread(target=work, daemon=True).start()
+        double = rt.Kernel(device, {DOUBLE!r})
+        for value in range(20):
+            device.queue_copy(imported, target, [(done, value)], [(done, value + 1)])
+            double(x, workgroups=256)
+        del host, imported
+        print("end")
+        """,
+    )
+    assert printed == ["end"]
+
+
+def test_a_dropped_device_cancels_blocked_work(uri):
+    printed = child(
+        uri,
+        """
+        own = rt.get_device(uri, cache=False)
+        never, after = own.create_semaphore(0), own.create_semaphore(0)
+        own.queue_alloca(64, [(never, 1)], [(after, 1)])
+        del own
+        try:
+            after.wait(1)
+        except RuntimeError as error:
+            print("CANCELLED" in str(error))
+        """,
+    )
+    assert printed == ["True"]
+
+
+def test_callbacks_run_while_the_interpreter_ends(uri):
+    printed = child(
+        uri,
+        """
+        import atexit, functools
+        say = functools.partial(os.write, 1)
+        model = rt.load_vm_flatbuffer_file(
+            path, driver=uri, destroy_callback=functools.partial(say, b"released ")
+        )
+
+        class Last:
+            def __init__(self):
+                self.multiply, self.four, self.say = model.multiply, four, say
+
+            def __del__(self):
+                self.say(b"%d " % self.multiply(self.four, self.four).to_host()[3])
+
+        last = Last()
+        atexit.register(lambda: say(b"%d " % model.addi(1, 2)))
+        """,
+    )
+    assert printed == ["3", "16", "released"]
