@@ -23,9 +23,15 @@ impl SharedBytes {
 
     #[allow(unsafe_code)]
     pub(crate) fn map(file: &File) -> io::Result<Self> {
-        // SAFETY: the mapping is read-only. No program can keep another from changing a mapped
+        let mut options = memmap2::MmapOptions::new();
+        // Copy-on-write, so that a kernel which wrongly writes to a constant doesn't crash. Where
+        // the system won't promise that much memory, read-only will do.
+        // SAFETY: nothing here writes to it. No program can keep another from changing a mapped
         // file, so `Module::open` asks that of its caller.
-        Ok(Self::new(unsafe { memmap2::Mmap::map(file) }?))
+        unsafe {
+            let copy = options.no_reserve_swap().map_copy(file).map(Self::new);
+            copy.or_else(|_| memmap2::Mmap::map(file).map(Self::new))
+        }
     }
 
     /// `length` bytes from `offset` on, or `None` if they aren't all there.

@@ -140,16 +140,22 @@ fn select(_: &mut State, call: &mut Call<'_>) -> Result<()> {
 
 /// Constants are used in place where the device's memory is the host's. Elsewhere that would be
 /// slow, so a program that can stream them in itself is left to.
+///
+/// Small ones are copied, which costs nothing and lets them be written: the compiler has kernels
+/// accumulate into a constant that it was told not to fold.
 fn import(_: &mut State, call: &mut Call<'_>) -> Result<()> {
+    const SMALL: usize = 64 << 10;
     let AllocatorObject(allocator, device) = call.get()?;
     let (may_fail, _affinity, params) = (call.i32() != 0, call.u64(), call.params());
     let bytes = host_bytes(call)?;
-    let in_place = device.info().features.contains(Features::HOST_MEMORY)
+    let is_small = bytes.len() <= SMALL;
+    let in_place = !is_small
+        && device.info().features.contains(Features::HOST_MEMORY)
         && params.usage.contains(BufferUsage::SHARING_IMMUTABLE)
         && bytes.address().addr().is_multiple_of(64);
     let buffer = match in_place.then(|| allocator.import(params, bytes.clone())) {
         Some(Ok(buffer)) => buffer,
-        _ if may_fail => return give(call, Ref::NULL),
+        _ if may_fail && !is_small => return give(call, Ref::NULL),
         _ => {
             let mut contents = crate::array::zeroed(bytes.len() as u64)?;
             bytes.read(0, &mut contents)?;

@@ -24,6 +24,11 @@ def large_constant(a):
     return a + np.arange(a.size, dtype=np.int32) ** 2
 
 
+@case(ints(3, 4), ints(4))
+def constant_accumulator(a, b):
+    return a @ b + np.int32([1, 2, 3])
+
+
 @case()
 def constants_returned():
     return (
