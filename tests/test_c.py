@@ -45,6 +45,10 @@ def test_the_api_under_valgrind(tmp_path):
     api_tests(tmp_path, "c", "local-task", *VALGRIND)
 
 
+def test_handles_are_usable_after_a_fork(tmp_path):
+    assert c.output(c.build(c.ROOT / "capi/tests/fork.c", "c", tmp_path)) == "passed\n"
+
+
 def test_every_function_refuses_each_null_or_wrong_pointer(tmp_path):
     header, library = c.prefix() / "include/halvik.h", c.prefix() / "lib" / library_name("halvik")
     files = [compile_fixture("add", *CPU), built_library("halvik_example_driver"), tmp_path / "p"]

@@ -111,6 +111,12 @@ def test_suggestions(tmp_path):
         refuses("params", *command, "w", "--output=out", saying=saying, cwd=tmp_path)
 
 
+def test_a_near_match_for_a_missing_parameter(tmp_path):
+    save_file({"Scale": np.ones(4, "f4"), "bias": np.ones(4, "f4")}, tmp_path / "w")
+    flags = [f"--module={compile_fixture('weights', *TARGETS['cpu'])}", "--parameters=model=w"]
+    refuses("run", *flags, saying=['asks for "scale"; did you mean "Scale"?'], cwd=tmp_path)
+
+
 def test_json_from_demo_dispatch_and_extract(tmp_path):
     devices = json.loads(succeeds("demo", "--format=json"))["devices"]
     assert {it["uri"]: it["result"] for it in devices}["local-sync://0"] == "ok"

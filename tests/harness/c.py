@@ -44,5 +44,16 @@ def environment():
 def build(source, language, folder):
     flags = shlex.split(output("pkg-config", "--cflags", "--libs", "halvik", env=environment()))
     program, rpath = folder / f"{source.stem}-{language}", f"-Wl,-rpath,{prefix() / 'lib'}"
-    output(*COMPILERS[language], *WARNINGS, "-x", language, source, *flags, rpath, "-o", program)
+    output(
+        *COMPILERS[language],
+        *WARNINGS,
+        "-x",
+        language,
+        source,
+        *flags,
+        rpath,
+        "-pthread",
+        "-o",
+        program,
+    )
     return program

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use halvik_params::{Entry, Index};
-use halvik_status::{Code, Error, Result};
+use halvik_status::{Code, Error, Result, did_you_mean};
 
 /// A source of parameters. [`Index`] is one; implement it to make or fetch entries on demand.
 pub trait Provider: Send + Sync + 'static {
@@ -14,6 +14,11 @@ pub trait Provider: Send + Sync + 'static {
     /// The files or other places that it looks in, for the error about missing parameters.
     fn sources(&self) -> Vec<String> {
         vec!["a custom provider".into()]
+    }
+
+    /// The keys that it can list, for a suggestion in that error.
+    fn keys(&self) -> Vec<String> {
+        Vec::new()
     }
 }
 
@@ -28,6 +33,10 @@ impl Provider for Index {
             files => files.to_vec(),
         }
     }
+
+    fn keys(&self) -> Vec<String> {
+        self.entries().iter().map(|entry| entry.key().to_owned()).collect()
+    }
 }
 
 impl<P: Provider + ?Sized> Provider for Arc<P> {
@@ -37,6 +46,10 @@ impl<P: Provider + ?Sized> Provider for Arc<P> {
 
     fn sources(&self) -> Vec<String> {
         (**self).sources()
+    }
+
+    fn keys(&self) -> Vec<String> {
+        (**self).keys()
     }
 }
 
@@ -121,7 +134,7 @@ impl Scopes {
             };
             lines.push(format!("{count} missing from {}, {searched}:", named(scope)));
             lines.extend(keys.iter().map(|key| format!("  {key:?}")));
-            lines.extend(self.elsewhere(scope, keys));
+            lines.extend(self.elsewhere(scope, keys).or_else(|| self.misspelt(scope, keys)));
             if sources.is_empty() {
                 let prefix = if scope.is_empty() { "" } else { "=" };
                 let scope = scope.escape_debug();
@@ -131,6 +144,15 @@ impl Scopes {
         lines.extend(shortfall.unusable.iter().map(Error::to_string));
         let first = shortfall.unusable.first().filter(|_| shortfall.missing.is_empty());
         Error::new(first.map_or(Code::NotFound, Error::code), lines.join("\n"))
+    }
+
+    /// A near match for the first key. One with other digits is another layer's, and no mistake.
+    fn misspelt(&self, scope: &str, keys: &BTreeSet<String>) -> Option<String> {
+        let digits = |key: &str| key.matches(char::is_numeric).collect::<String>();
+        let (key, known) = (keys.first()?, self.providers(scope).flat_map(Provider::keys));
+        let known: Vec<_> = known.filter(|it| digits(it) == digits(key)).collect();
+        let hint = did_you_mean(key, known.iter().map(String::as_str));
+        (!hint.is_empty()).then(|| format!("the module asks for {key:?}{hint}"))
     }
 
     /// The usual mistake is the right file under the wrong scope.
