@@ -9,6 +9,8 @@
 //! functions are calls to the `pointers` module and to the caller's own callbacks, which rest on
 //! that contract alone, so they are not marked one by one.
 
+// The comments are plain text for the C header, not Markdown.
+#![allow(rustdoc::all)]
 #![allow(non_camel_case_types, unsafe_op_in_unsafe_fn, clippy::missing_safety_doc)]
 
 #[deny(unsafe_op_in_unsafe_fn)]

@@ -3,9 +3,9 @@
 //!
 //! Three rules keep the interpreter safe:
 //!
-//! - Whatever may block or run a kernel goes through [`interpreter::blocking`].
+//! - Whatever may block or run a kernel goes through `interpreter::blocking`.
 //! - No lock that Python code could want is held while Python code runs.
-//! - A driver's thread never takes the GIL. Python's memory is [held](interpreter::Owner) so that
+//! - A driver's thread never takes the GIL. Python's memory is in an `interpreter::Owner` so that
 //!   any thread can let go of it.
 
 #![cfg(feature = "extension")]

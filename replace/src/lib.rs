@@ -1,5 +1,7 @@
 //! Replaces a file whole or not at all.
 //!
+//! **This crate is internal to Halvik.** Anything in it may change in any release.
+//!
 //! The new contents are written beside the file and then renamed over it, so a full disk or a kill
 //! leaves the old file as it was, and whatever has that one mapped keeps its bytes.
 

@@ -95,7 +95,12 @@ fn linters(project: &Project, steps: &mut Steps) -> Result {
     steps.run("rustfmt fuzz", &mut project.cargo(&fuzz))?;
     let model = ["fmt", "--all", "--check", "--manifest-path", "model/Cargo.toml"];
     steps.run("rustfmt model", &mut project.cargo(&model))?;
+    let search = ["fmt", "--check", "--manifest-path=examples/search/Cargo.toml"];
+    steps.run("rustfmt search", &mut project.cargo(&search))?;
     steps.run("clippy", &mut project.cargo(&clippy))?;
+    // `--examples` brings in the features of dev-dependencies, so that clippy's work is reused.
+    let mut doc = project.cargo(&["doc", "--workspace", "--no-deps", "--lib", "--examples"]);
+    steps.run("rustdoc", doc.env("RUSTDOCFLAGS", "-D warnings"))?;
     steps.run("ruff check", &mut python::module(project, &["ruff", "check"]))?;
     steps.run("ruff format", &mut python::module(project, &["ruff", "format", "--check"]))?;
     steps.run("mypy", &mut python::module(project, &["mypy"]))

@@ -28,7 +28,7 @@ const USAGE: &str = "\
 usage: cargo xtask COMMAND
 
   setup           Install what the tests need, under the target folder
-  lint            Run rustfmt, clippy, ruff and mypy
+  lint            Run rustfmt, clippy, rustdoc, ruff and mypy
   test [ARG...]   Set up, lint, build and run every test; pytest gets the arguments
   bench [ARG...]  Check and time real models beside IREE's runtime; see `bench --help`
   fuzz [ARG...]   Fuzz the parsers, for ten minutes each; takes targets and libFuzzer's flags
