@@ -3,7 +3,7 @@
 use std::fmt;
 
 use halvik_hal::{Device, Fence, Semaphore};
-use halvik_status::{Error, Result, ensure, error};
+use halvik_status::{Code, Error, Result, ensure, error};
 use halvik_vm::{self as vm, Export, Module, Parameter, ValueType};
 use smallvec::SmallVec;
 
@@ -158,8 +158,10 @@ impl Function {
         control.outlast(abandoned)?;
         if let Err(error) = control.apply(vm, |vm| vm.call_into(&self.function, arguments, results))
         {
-            *abandoned = hal_module::take_abandoned(vm);
-            tensors.outlast(abandoned);
+            if matches!(error.code(), Code::Cancelled | Code::DeadlineExceeded) {
+                *abandoned = hal_module::take_abandoned(vm);
+                tensors.outlast(abandoned);
+            }
             return Err(self.blame(error, hal_module::take_refused(vm), arguments));
         }
         let devices = self.context.devices();

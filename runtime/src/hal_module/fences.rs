@@ -48,13 +48,13 @@ fn joined(call: &mut Call<'_>) -> Result<Fence> {
 
 /// A time-out is the program's to handle, as a status. A failure ends the call with its cause,
 /// which a status would lose.
-fn wait(state: &mut State, call: &mut Call<'_>) -> Result<()> {
+fn wait(_: &mut State, call: &mut Call<'_>) -> Result<()> {
     let (milliseconds, _flags, fence) = (call.u32(), call.u64(), joined(call)?);
     let timeout = (milliseconds != u32::MAX).then(|| Duration::from_millis(milliseconds.into()));
     let give_up = timeout.map(|timeout| Instant::now() + timeout);
     loop {
         // Also when there is nothing to wait for: work that ran as it was queued may have been long.
-        call.check_interrupt().inspect_err(|_| state.abandoned.extend(&fence))?;
+        call.check_interrupt()?;
         if fence.is_reached()? {
             return give(call, 0);
         }

@@ -35,9 +35,20 @@ pub(crate) struct State {
     trace: TraceSink,
     /// The tensor whose check has just failed the call.
     refused: Option<Ref>,
-    /// What the call was waiting for when it was interrupted.
-    abandoned: Fence,
+    /// The ends of the work that the program has queued, some of which may have been reached.
+    queued: Vec<Fence>,
     channels: Arc<dyn ChannelProvider>,
+}
+
+impl State {
+    fn note_queued(&mut self, done: &Fence) {
+        if self.queued.len() == self.queued.capacity() {
+            self.queued.retain(|fence| matches!(fence.is_reached(), Ok(false)));
+            // Room for as many again keeps a long queue from being searched at every step.
+            self.queued.reserve(self.queued.len());
+        }
+        self.queued.push(done.clone());
+    }
 }
 
 type Builder = NativeModuleBuilder<State>;
@@ -66,7 +77,7 @@ pub(crate) fn add(
         devices: devices.to_vec(),
         device_objects,
         refused: None,
-        abandoned: Fence::new(),
+        queued: Vec::new(),
         trace: trace.unwrap_or_else(|| Box::new(print_trace)),
         channels: channels.unwrap_or_else(|| Arc::new(LocalRank::group(1).remove(0))),
     };
@@ -79,9 +90,10 @@ pub(crate) fn take_refused(context: &mut Context) -> Option<Ref> {
     context.state_mut::<State>()?.refused.take()
 }
 
-/// The end of the work that a failed call left running, if it was interrupted in a wait.
+/// The end of the work that an interrupted call has left unfinished.
 pub(crate) fn take_abandoned(context: &mut Context) -> Fence {
-    context.state_mut::<State>().map(|it| std::mem::take(&mut it.abandoned)).unwrap_or_default()
+    let queued = context.state_mut::<State>().map(|state| std::mem::take(&mut state.queued));
+    Fence::join(queued.iter().flatten().filter(|fence| matches!(fence.is_reached(), Ok(false))))
 }
 
 fn print_trace(key: &str, tensors: &[Tensor]) -> Result<()> {

@@ -104,7 +104,7 @@ pub(super) fn add(module: Builder) -> Builder {
 fn operation(
     body: impl Fn(&Queue, &Fence, &Fence, &mut Call<'_>) -> Result<()>,
 ) -> impl Fn(&mut State, &mut Call<'_>) -> Result<()> {
-    move |_, call| {
+    move |state, call| {
         let (device, mask) = (call.get::<DeviceObject>()?, call.u64());
         let (wait, signal) = (call.fence()?, call.fence()?);
         match mask {
@@ -114,6 +114,8 @@ fn operation(
                 let queue = device.device().queue_with_affinity(QueueAffinity::from_mask(mask)?);
                 body(&queue, wait, signal, call)
             }
-        }
+        }?;
+        state.note_queued(signal);
+        Ok(())
     }
 }

@@ -33,9 +33,14 @@ static PROGRAM: LazyLock<Program> = LazyLock::new(|| {
           return %y : tensor<2xf32>
         }
         func.func @await(%fence: !hal.fence) -> i32 {
+          %first = arith.constant 0 : index
+          %any = arith.constant -1 : i64
+          %device = hal.devices.get %first : !hal.device
+          %done = hal.fence.create device(%device : !hal.device) flags(\"None\") : !hal.fence
+          hal.device.queue.barrier<%device : !hal.device> affinity(%any) wait(%fence) signal(%done) flags(\"None\")
           call @host.started() : () -> ()
           %never = arith.constant -1 : i32
-          %status = hal.fence.await until([%fence]) timeout_millis(%never) flags(\"None\") : i32
+          %status = hal.fence.await until([%done]) timeout_millis(%never) flags(\"None\") : i32
           return %status : i32
         }",
         &[],
