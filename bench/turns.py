@@ -6,6 +6,7 @@ second see the same machine, so the ratio of neighbouring turns is steady where 
 
 import json
 import shlex
+import signal
 import subprocess
 import sys
 import threading
@@ -66,6 +67,12 @@ def take_turns(timings: list[Timing], rounds: int, turn_s: float = 0.02) -> None
                 count += 1
 
 
+def _pause(child: subprocess.Popen[str], paused: bool) -> None:
+    """On Vulkan the peer keeps two cores busy while it has nothing to do."""
+    if sys.platform != "win32":
+        child.send_signal(signal.SIGSTOP if paused else signal.SIGCONT)
+
+
 @contextmanager
 def _worker(timing: Timing, turn_s: float) -> Iterator[Callable[[], Any]]:
     command = [sys.executable, "-m", "bench.worker", timing.runtime, timing.row.work]
@@ -76,8 +83,10 @@ def _worker(timing: Timing, turn_s: float) -> Iterator[Callable[[], Any]]:
     def turn() -> Any:
         assert child.stdin is not None
         assert child.stdout is not None
+        _pause(child, False)
         print(turn_s, file=child.stdin, flush=True)
         if line := child.stdout.readline():
+            _pause(child, True)
             return json.loads(line)
         raise BenchError(f"`{shlex.join(command)}` failed, or did not end in {PATIENCE_S} s")
 
