@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bench import calls, chart, jit, report, rows, scaling, start_up
+from bench import calls, chart, jit, report, rows, scaling, start_up, weights
 from bench.folder import BenchError, Model
 
 
@@ -74,6 +74,8 @@ def measure(
         lines += scaling.growth(halvik)
     if rounds and rows.CROWDING in names:
         lines += scaling.crowding(models, rounds)
+    if rounds and rows.WEIGHTS in names:
+        lines += weights.run(halvik)
     return lines
 
 

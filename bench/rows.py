@@ -67,7 +67,8 @@ START_UPS = [
 ]
 # WGSL kernels, on the CPU driver beside Vulkan. `kernels/src/cases.rs` says what each runs on.
 KERNELS = sorted(path.stem for path in Path(__file__).with_name("kernels").glob("wgsl/*.wgsl"))
-CORES, GROWTH, CROWDING = "scaling/cores", "scaling/growth", "scaling/crowding"
+CORES, GROWTH = "scaling/cores", "scaling/growth"
+CROWDING, WEIGHTS = "scaling/crowding", "scaling/weights"
 
 NAMES = [
     *(row.name for row in ROWS),
@@ -76,6 +77,7 @@ NAMES = [
     CORES,
     GROWTH,
     CROWDING,
+    WEIGHTS,
 ]
 
 
