@@ -7,7 +7,7 @@ from halvik._native import run_program
 
 
 def main() -> int:
-    # The program never returns to Python to notice Ctrl-C, so that must end it as it would any other.
+    # The program never returns to Python to notice Ctrl-C, so the signal must end it.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     return run_program(sys.argv)
 

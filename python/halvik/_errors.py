@@ -10,4 +10,4 @@ class ReturnError(ValueError):
 
 
 class DLPackError(BufferError, ValueError):
-    """A tensor can't be exchanged as asked: it requires a copy, or its device or type is foreign."""
+    """A tensor can't be exchanged as asked: it requires a copy, or its device is foreign."""

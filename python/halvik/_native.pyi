@@ -1,4 +1,5 @@
 import os
+import sys
 from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, Literal, Self, TypeAlias, TypeVar, final, overload
 
@@ -50,6 +51,7 @@ __all__ = [
     "list_devices",
     "open_device",
     "parameters_module",
+    "prepare_calls",
     "python_module",
     "run_program",
     "set_main_thread",
@@ -65,6 +67,7 @@ VERSION: str
 
 def run_program(args: Sequence[str]) -> int: ...
 def set_main_thread(ident: int, forked: bool) -> None: ...
+def prepare_calls() -> None: ...
 def at_exit() -> None: ...
 def driver_names() -> list[str]: ...
 def list_devices(driver: str, start: bool) -> list[tuple[str, str]]: ...
@@ -87,7 +90,8 @@ def python_module(
 
 @disjoint_base
 class Memory:
-    def __buffer__(self, flags: int, /) -> memoryview: ...
+    if sys.version_info >= (3, 12):
+        def __buffer__(self, flags: int, /) -> memoryview: ...
 
 @disjoint_base
 class VmObject:
@@ -342,7 +346,8 @@ class VmRef:
 @final
 class VmBuffer(VmObject):
     def __new__(cls, length: int, alignment: int = 0, mutable: bool = True) -> Self: ...
-    def __buffer__(self, flags: int, /) -> memoryview: ...
+    if sys.version_info >= (3, 12):
+        def __buffer__(self, flags: int, /) -> memoryview: ...
 
 @final
 class VmVariantList(VmObject):

@@ -93,8 +93,10 @@ class _Deferred(type):
 
 
 def _offer_ml_dtypes() -> None:
-    """Lets `np.dtype("bfloat16")` work, as it does once `iree.runtime` is imported, without the
-    import of `ml_dtypes`: that takes several times as long as NumPy's. It replaces these entries."""
+    """Lets `np.dtype("bfloat16")` work, as it does once `iree.runtime` is imported.
+
+    Importing `ml_dtypes` takes several times as long as NumPy, and replaces these entries.
+    """
     if "ml_dtypes" not in sys.modules and find_spec("ml_dtypes"):
         types: dict[str, Any] = np.sctypeDict
         eights = ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")

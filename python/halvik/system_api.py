@@ -205,7 +205,7 @@ def load_vm_flatbuffer_file(
 
 
 def normalize_value(value: Any) -> Any:
-    """An array of a value, with 32 bits for Python's numbers. None and containers stay as they are."""
+    """An array of a value, with 32 bits for Python's numbers. None and containers stay."""
     if value is None or isinstance(value, list | tuple | dict):
         return value
     array = np.asarray(value)

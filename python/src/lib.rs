@@ -32,7 +32,10 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
-        array::{DeviceArrayBase, copy_to_device, dtype_of, element_type_of, import_dlpack},
+        array::{
+            DeviceArrayBase, copy_to_device, dtype_of, element_type_of, import_dlpack,
+            prepare_calls,
+        },
         call::FunctionInvoker,
         drivers::{add_plugin, best_device_uris, driver_names, list_devices, open_device},
         hal::{

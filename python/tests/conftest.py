@@ -16,6 +16,8 @@ def device(uri):
     return halvik.get_device(uri)
 
 
+# `cargo xtask frameworks` names that folder itself.
+collect_ignore = ["frameworks"]
 _models = {}
 
 

@@ -26,8 +26,13 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
 }"""
 
 
-def compiled(name, uri):
-    return compile_fixture(name, *TARGETS["vulkan" if uri == "vulkan" else "cpu"])
+def compiled(name, uri, *flags):
+    return compile_fixture(name, *TARGETS["vulkan" if uri == "vulkan" else "cpu"], *flags)
+
+
+def with_fences(uri):
+    """A module whose `multiply` takes a fence to wait for and one to signal."""
+    return compiled("python_later", uri, "--iree-execution-model=async-external")
 
 
 def on_host(uri):
@@ -77,5 +82,5 @@ def child(uri, source):
     script = textwrap.dedent(start) + textwrap.dedent(source)
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", script]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    assert (done.returncode, done.stderr) == (0, ""), done.stdout
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
     return done.stdout.split()

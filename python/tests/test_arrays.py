@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import halvik as rt
-from support import DOUBLE, FOUR, NUMPY_DTYPES, SHAPES, on_host, same, sample
+from support import DOUBLE, FOUR, NUMPY_DTYPES, SHAPES, on_host, same, sample, with_fences
 
 ML_NAMES = ["bfloat16", "float8_e4m3fn", "float8_e5m2fnuz", "float8_e8m0fnu", "float6_e2m3fn"]
 ML_DTYPES = [np.dtype(getattr(ml_dtypes, it)) for it in [*ML_NAMES, "float4_e2m1fn", "int4"]]
@@ -104,10 +104,10 @@ def test_to_host_and_calls_come_after_kernels(device, model):
     same(result, expected)
 
 
-def test_a_kernel_returns_before_earlier_work_is_done(device, model):
+def test_a_kernel_returns_before_earlier_work_is_done(device, uri):
     timeline = device.create_semaphore(0)
     start, done = (rt.HalFence.create_at(timeline, value) for value in (1, 2))
-    x = model.multiply_later(FOUR, FOUR, start, done)
+    x = rt.load(with_fences(uri), device).multiply(FOUR, FOUR, start, done)
     doubled = rt.Kernel(device, DOUBLE)(x, workgroups=1)
     assert not doubled.wait(timeout=0)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import halvik as rt
-from support import FOUR, compiled, on_host, placed, same
+from support import FOUR, compiled, on_host, placed, same, with_fences
 
 
 def test_one_line_runs_a_module_on_the_best_device():
@@ -117,11 +117,12 @@ def test_a_division_that_has_no_result_is_an_error(model):
     assert model.divide(7, 2) == 3
 
 
-def test_fences_are_arguments_and_results_wait_for_them(model, device):
-    same(model.multiply_later(FOUR, FOUR), FOUR * FOUR)
+def test_fences_are_arguments_and_results_wait_for_them(uri, device):
+    multiply = rt.load(with_fences(uri), device).multiply
+    same(multiply(FOUR, FOUR), FOUR * FOUR)
     timeline = device.create_semaphore(0)
     start, done = (rt.HalFence.create_at(timeline, value) for value in (1, 2))
-    result = model.multiply_later(FOUR, FOUR + 1, start, done)
+    result = multiply(FOUR, FOUR + 1, start, done)
     assert not done.wait(timeout=0)
     with ThreadPoolExecutor() as pool:
         host = pool.submit(result.to_host)

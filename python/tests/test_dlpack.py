@@ -15,7 +15,7 @@ jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_platforms", "cpu")
 
 EIGHTS = ["e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"]
-JAX_NAMES = ["bfloat16", "float4_e2m1fn", *(f"float8_{name}" for name in EIGHTS)]
+JAX_NAMES = ["bfloat16", *(f"float8_{name}" for name in EIGHTS)]
 JAX_DTYPES = NUMPY_DTYPES + [np.dtype(getattr(jnp, name)) for name in JAX_NAMES]
 
 
@@ -60,6 +60,13 @@ def test_jax_round_trips(uri, dtype):
         same(back, expected)
         if on_host(uri) and expected.size:
             assert back.unsafe_buffer_pointer() == x.unsafe_buffer_pointer()
+
+
+def test_jax_hands_over_float4(uri):
+    """JAX's CPU back end takes none back, not even its own."""
+    for shape in SHAPES:
+        expected = sample(shape, jnp.float4_e2m1fn)
+        same(rt.from_dlpack(jax.device_put(expected), uri), expected)
 
 
 def test_any_strides_give_the_right_values(uri):

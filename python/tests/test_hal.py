@@ -3,16 +3,15 @@
 import asyncio
 import gc
 import json
-import os
 import time
 import weakref
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import halvik as rt
 from support import FOUR, LOCAL, USAGE, buffer_of, placed, read, same
+from tests.harness.program import built_library
 
 
 def test_devices_are_found_by_any_spelling(uri, device):
@@ -28,13 +27,7 @@ def test_devices_are_found_by_any_spelling(uri, device):
 
 
 def test_a_plugin_adds_its_drivers():
-    folder = Path(os.environ["HALVIK_BIN"]).parent
-    (library,) = [
-        it
-        for it in folder.glob("*halvik_example_driver*")
-        if it.suffix in (".so", ".dylib", ".dll")
-    ]
-    (name,) = rt.load_plugin(library)
+    (name,) = rt.load_plugin(built_library("halvik_example_driver"))
     assert name in rt.query_available_drivers()
     same(rt.asdevicearray(name, FOUR), FOUR)
     with pytest.raises((ValueError, RuntimeError), match="can't load plugin"):

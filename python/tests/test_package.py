@@ -31,7 +31,9 @@ def test_only_the_listed_names_of_iree_are_missing():
     for name in public(peer) - missing:
         theirs, ours = getattr(peer, name), getattr(rt, name)
         if inspect.isclass(theirs):
-            missing |= {f"{name}.{member}" for member in public(theirs) - public(ours)}
+            missing |= {
+                f"{name}.{member}" for member in public(theirs) if not hasattr(ours, member)
+            }
         elif inspect.ismodule(theirs):
             own = {
                 it

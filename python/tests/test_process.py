@@ -1,16 +1,17 @@
 """Signals, forks, threads and the end of the interpreter, each in a process of its own."""
 
-from support import DOUBLE, child, on_host
+from support import DOUBLE, child, on_host, with_fences
 
 
 def test_ctrl_c_ends_a_wait_or_a_call_and_all_goes_on(uri):
     printed = child(
         uri,
-        """
+        f"""
         signal.signal(signal.SIGINT, signal.default_int_handler)
         model, never = rt.load(path, device), device.create_semaphore(0)
         at = lambda value: rt.HalFence.create_at(never, value)
-        blocked = model.multiply_later(four, four, at(1), at(2))
+        later = rt.load({str(with_fences(uri))!r}, device)
+        blocked = later.multiply(four, four, at(1), at(2))
         for work in [
             lambda: never.wait(1),
             lambda: at(1).wait(timeout=10**15),
@@ -45,7 +46,8 @@ def test_a_forked_child_works_or_raises_and_exits(uri):
         sink = rt.HalModuleDebugSink(lambda *_: (inside.set(), leave.wait()))
         instance = rt.VmInstance()
         module = rt.VmModule.mmap(instance, path)
-        context = rt.VmContext(instance, [rt.create_hal_module(instance, device, None, sink), module])
+        hal = rt.create_hal_module(instance, device, debug_sink=sink)
+        context = rt.VmContext(instance, [hal, module])
         busy = rt.FunctionInvoker(context, device, module.lookup_function("trace"))
         threading.Thread(target=busy, args=[four]).start()
         inside.wait()
@@ -53,7 +55,7 @@ def test_a_forked_child_works_or_raises_and_exits(uri):
             for work in [
                 lambda: model.multiply(four, four),
                 lambda: busy(rt.asdevicearray("local-sync", four, implicit_host_transfer=True)),
-                lambda: rt.load(path, rt.get_device("local-task", cache=False)).multiply(four, four),
+                lambda: rt.load(path, rt.get_device("local-task", False)).multiply(four, four),
             ]:
                 try:
                     print(work().to_host().sum())

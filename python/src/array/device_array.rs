@@ -27,6 +27,11 @@ pub struct DeviceArrayBase {
     was_shared: AtomicBool,
 }
 
+pub fn class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
+    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    CLASS.import(py, "halvik", "DeviceArray")
+}
+
 impl DeviceArrayBase {
     /// A `DeviceArray` of a tensor on `device`.
     pub fn wrap<'py>(
@@ -35,10 +40,9 @@ impl DeviceArrayBase {
         implicit: bool,
         shown_as: Option<&Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
         let py = device.py();
         let view = HalBufferView::of_tensor(py, tensor)?;
-        CLASS.import(py, "halvik", "DeviceArray")?.call1((device, view, implicit, shown_as))
+        class(py)?.call1((device, view, implicit, shown_as))
     }
 
     pub fn check_implicit(&self) -> Result<()> {

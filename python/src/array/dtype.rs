@@ -62,6 +62,10 @@ fn dtype_at(py: Python<'_>, index: usize) -> PyResult<&Bound<'_, PyAny>> {
     Ok(DTYPES[index].get_or_try_init(py, || make().map(Bound::unbind))?.bind(py))
 }
 
+pub fn prepare(py: Python<'_>) -> PyResult<()> {
+    (0..OWN).try_for_each(|index| dtype_at(py, index).map(drop))
+}
+
 pub fn dtype(py: Python<'_>, element_type: T) -> PyResult<&Bound<'_, PyAny>> {
     let wanted = match element_type.kind() {
         // One bit is a packed boolean.

@@ -6,6 +6,7 @@ use halvik::hal::{Buffer, BufferParams, BufferView, Features};
 use halvik::{Device, ElementType, Tensor};
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 
 use super::dtype::dtype;
 use super::ndarray::{Dense, filled, over};
@@ -15,13 +16,18 @@ use crate::interpreter::{Memory, blocking};
 /// Up to this many bytes are copied in less time than another thread would need to take the GIL.
 const BRIEF: usize = 16 << 10;
 
+pub fn asarray(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
+    static ASARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    ASARRAY.import(py, "numpy", "asarray")
+}
+
 /// Anything that NumPy takes, as a row-major array in this machine's byte order.
 pub fn dense<'py>(
     value: &Bound<'py, PyAny>,
     dtype: Option<ElementType>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = value.py();
-    let asarray = py.import(intern!(py, "numpy"))?.getattr(intern!(py, "asarray"))?;
+    let asarray = asarray(py)?;
     let array =
         asarray.call1((value, dtype.map(|it| super::dtype::dtype(py, it)).transpose()?, "C"))?;
     let found = array.getattr(intern!(py, "dtype"))?;

@@ -13,3 +13,13 @@ pub use dlpack::{from_capsule, from_object, to_capsule};
 pub use dtype::{dtype, dtype_of, element_type_of};
 pub use host::{dense, upload};
 pub use ndarray::{is_ndarray, over};
+use pyo3::prelude::*;
+
+/// Looks up all that a call needs, since nothing can be imported once the interpreter is ending.
+#[pyfunction]
+pub fn prepare_calls(py: Python<'_>) -> PyResult<()> {
+    device_array::class(py)?;
+    dtype::prepare(py)?;
+    host::asarray(py)?;
+    is_ndarray(py.None().bind(py)).map(drop)
+}

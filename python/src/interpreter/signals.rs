@@ -74,8 +74,11 @@ pub fn blocking<T: Send>(
     work: impl FnOnce() -> halvik::Result<T> + Send,
 ) -> Result<T> {
     let outcome = py.detach(|| write_back_mappings().and_then(|()| work()));
-    ASKED.set(Asked::Never);
-    Ok(outcome?)
+    match ASKED.replace(Asked::Never) {
+        // A signal is never lost, even where the work made nothing of the error.
+        Asked::Interrupted => Err(error::interrupted().into()),
+        _ => Ok(outcome?),
+    }
 }
 
 /// Whether `fence` was reached by the deadline, or the cause of its failure. The outer error is a
