@@ -7,7 +7,7 @@ use std::{env, fs};
 use crate::environment::Environment;
 use crate::process::{Steps, at, run};
 use crate::project::Project;
-use crate::{Result, egl, python, system, vulkan};
+use crate::{Result, egl, python, python_package, system, vulkan};
 
 /// Installs everything that the tests need, and returns the variables they run with.
 pub fn setup(project: &Project) -> Result<Environment> {
@@ -31,16 +31,19 @@ pub fn test(project: &Project, pytest_args: &[OsString]) -> Result {
     let environment = steps.time("setup", || setup(project))?;
     linters(project, &mut steps)?;
 
-    // `--all-targets` brings in the features of dev-dependencies, as `cargo test` does. Without
-    // it the two commands could each compile a wgpu of their own.
-    let mut build = project.cargo(&["build", "--workspace", "--all-targets"]);
-    steps.run("cargo build", environment.apply(&mut build))?;
+    steps.run("cargo build", environment.apply(&mut build(project)))?;
     let mut rust = project.cargo(&["test", "--workspace", "--no-fail-fast"]);
     let rust = steps.run("cargo test", environment.apply(&mut rust));
     let model = steps.time("model checks", || model(project, &[]));
     let mut pytest = python::module(project, &["pytest", "--quiet"]);
     let pytest = steps.run("pytest", environment.apply(pytest.args(pytest_args)));
     rust.and(model).and(pytest)
+}
+
+/// `--all-targets` brings in the features of dev-dependencies, as `cargo test` does. Without it the
+/// two commands could each compile a wgpu of their own.
+pub fn build(project: &Project) -> Command {
+    project.cargo(&["build", "--workspace", "--all-targets"])
 }
 
 /// The model is a workspace of its own, with a target folder of its own.
@@ -75,6 +78,7 @@ fn tools_and_vulkan(project: &Project, profile: &str) -> Result<Environment> {
     python::set_up(project)?;
     environment.set("HALVIK_TOOLS", python::bin(project));
     environment.set("HALVIK_BIN", project.program(profile));
+    environment.prepend("PYTHONPATH", python_package::folder(project, profile));
     environment.set("HALVIK_CACHE", project.target.join("modules"));
     if cfg!(target_os = "linux") {
         vulkan::set_up(project, &mut environment)?;

@@ -13,6 +13,7 @@ mod packages;
 mod process;
 mod project;
 mod python;
+mod python_package;
 mod stamp;
 mod system;
 mod vulkan;
@@ -30,6 +31,9 @@ usage: cargo xtask COMMAND
   setup           Install what the tests need, under the target folder
   lint            Run rustfmt, clippy, rustdoc, ruff and mypy
   test [ARG...]   Set up, lint, build and run every test; pytest gets the arguments
+  python          Build, and run only the Python package's tests
+  frameworks      Exchange tensors with PyTorch and TensorFlow, which it installs
+  generate [...]  Run the Python example, which continues a text; see `generate --help`
   bench [ARG...]  Check and time real models beside IREE's runtime; see `bench --help`
   fuzz [ARG...]   Fuzz the parsers, for ten minutes each; takes targets and libFuzzer's flags
   model [ARG...]  Model-check the semaphores, queues and pools; see `model --help`
@@ -54,6 +58,9 @@ fn main() -> ExitCode {
         ("setup", []) => chores::setup(&project).map(drop),
         ("lint", []) => chores::lint(&project),
         ("test", _) => chores::test(&project, rest),
+        ("python", []) => python_package::build_and_test(&project),
+        ("frameworks", []) => python_package::frameworks(&project),
+        ("generate", _) => python_package::generate(&project, rest),
         ("bench", _) => chores::bench(&project, rest),
         ("fuzz", _) => fuzz::fuzz(&project, rest),
         ("model", _) => chores::model(&project, rest),
@@ -65,7 +72,9 @@ fn main() -> ExitCode {
             println!("{USAGE}");
             Ok(())
         }
-        ("setup" | "lint" | "env", _) => Err(format!("`{command}` takes no arguments")),
+        ("setup" | "lint" | "env" | "python" | "frameworks", _) => {
+            Err(format!("`{command}` takes no arguments"))
+        }
         _ => Err(format!("unknown command `{command}`\n\n{USAGE}")),
     });
     match result {

@@ -40,9 +40,15 @@ pub fn set_up(project: &Project) -> Result {
 
 /// Adds the packages of `bench/requirements.txt` to the environment.
 pub fn add_bench_packages(project: &Project) -> Result {
-    let requirements = project.root.join("bench/requirements.txt");
+    add_packages(project, "bench/requirements.txt")
+}
+
+/// Adds the packages of a requirements file to the environment.
+pub fn add_packages(project: &Project, file: &str) -> Result {
+    let requirements = project.root.join(file);
     // The stamp is inside the environment, so that it goes when that is made anew.
-    let stamp = project.tool("python").join("bench.stamp");
+    let stamp =
+        project.tool("python").join(file.replace('/', "-").replace("-requirements.txt", ".stamp"));
     stamp::once(&stamp, &pins(&requirements)?, || pip_install(project, &requirements))
 }
 
