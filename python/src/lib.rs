@@ -8,7 +8,6 @@
 //! - A driver's thread never takes the GIL. Python's memory is in an `interpreter::Owner` so that
 //!   any thread can let go of it.
 
-#![cfg(feature = "extension")]
 #![deny(unsafe_code)]
 
 mod array;

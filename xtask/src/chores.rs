@@ -37,7 +37,7 @@ pub fn test(project: &Project, pytest_args: &[OsString]) -> Result {
     let model = steps.time("model checks", || model(project, &[]));
     let mut pytest = python::module(project, &["pytest", "--quiet"]);
     let pytest = steps.run("pytest", environment.apply(pytest.args(pytest_args)));
-    rust.and(model).and(pytest)
+    rust.and(model).and(pytest).and(python_package::test(project, &environment, &mut steps))
 }
 
 /// `--all-targets` brings in the features of dev-dependencies, as `cargo test` does. Without it the
