@@ -15,9 +15,6 @@ fn tests_of(name: &str) -> String {
     let mut tests = String::new();
     for (start, fence) in page.match_indices("```rust\n") {
         let code = page[start + fence.len()..].split("```").next().unwrap();
-        if code.contains("ndarray") {
-            continue;
-        }
         let line = page[..start].lines().count() + 1;
         let program = match code.contains("fn main() ->") {
             true => code.to_owned(),

@@ -7,6 +7,7 @@ mod damage;
 mod footprint;
 mod host_data;
 mod kernels;
+mod ndarrays;
 mod sharing;
 mod stopping;
 
