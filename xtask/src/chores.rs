@@ -61,16 +61,20 @@ pub fn soak(project: &Project, args: &[OsString]) -> Result {
 }
 
 pub fn bench(project: &Project, args: &[OsString]) -> Result {
-    let environment = tools_and_vulkan(project, "release")?;
+    let mut environment = tools_and_vulkan(project, "release")?;
+    environment.prepend("PYTHONPATH", project.root.clone());
     if !args.iter().any(|arg| arg == "--help" || arg == "-h") {
         python::add_bench_packages(project)?;
-        let packages = ["-p", "halvik-cli", "-p", "halvik-driver-cpu", "-p", "halvik-driver-wgpu"];
-        run(project.cargo(&["build", "--release", "-p", "halvik-bench-kernels"]).args(packages))?;
+        let crates =
+            ["cli", "python", "driver-cpu", "driver-wgpu", "bench-kernels", "bench-growth"];
+        let packages = crates.map(|name| format!("--package=halvik-{name}"));
+        run(project.cargo(&["build", "--release"]).args(packages))?;
+        python_package::stage(project, "release")?;
     }
     // Relative paths among the arguments are the caller's, so the working directory stays.
     let here = env::current_dir().map_err(|error| format!("no working directory: {error}"))?;
     let mut bench = python::module(project, &["bench"]);
-    run(environment.apply(bench.args(args).current_dir(here).env("PYTHONPATH", &project.root)))
+    run(environment.apply(bench.args(args).current_dir(here)))
 }
 
 fn tools_and_vulkan(project: &Project, profile: &str) -> Result<Environment> {

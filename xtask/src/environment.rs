@@ -27,7 +27,9 @@ impl Environment {
         command.envs(self.values.iter().cloned());
         for (name, folder) in &self.search_paths {
             let mut joined = folder.clone().into_os_string();
-            if let Some(rest) = env::var_os(name).filter(|rest| !rest.is_empty()) {
+            let earlier = command.get_envs().find(|it| it.0 == *name).and_then(|it| it.1);
+            let rest = earlier.map(Into::into).or_else(|| env::var_os(name));
+            if let Some(rest) = rest.filter(|rest| !rest.is_empty()) {
                 joined.push(if cfg!(windows) { ";" } else { ":" });
                 joined.push(rest);
             }

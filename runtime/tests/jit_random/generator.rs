@@ -284,7 +284,7 @@ impl Writer {
                 format!("{{ let got = helper({value}, &{}); {target} += got; }}", self.variable())
             }
             8 => format!("unread[{}] = {value};", self.regular(2)),
-            0..=10 => format!("{target} {} {value};", self.random.pick(&["=", "+=", "^="])),
+            4..=7 | 9 | 10 => format!("{target} {} {value};", self.random.pick(&["=", "+=", "^="])),
             _ => self.compound(),
         }
     }
