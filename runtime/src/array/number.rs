@@ -90,6 +90,8 @@ impl fmt::Display for Number {
                 write!(f, "{}{sign}{}j", short(real), short(imaginary))
             }
             (_, Some([value, _])) => f.write_str(&short(value)),
+            // One packed bit has the name of a boolean, so it prints as one.
+            (ElementKind::Signless, _) if width == 1 => write!(f, "{bits}"),
             (ElementKind::Signless | ElementKind::Signed, _) => {
                 write!(f, "{}", (bits << (128 - width)) as i128 >> (128 - width))
             }

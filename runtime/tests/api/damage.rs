@@ -52,6 +52,8 @@ fn lists_that_share_lists_are_not_copied_without_end() {
 fn a_boolean_of_any_byte_prints_as_one_that_can_be_read() {
     let array = Array::from_bytes(&[3], ElementType::BOOL, vec![0, 10, 255]).unwrap();
     assert_eq!(array.to_string(), "3xi1=0 1 1");
+    let packed = Array::from_bytes(&[3], ElementType::from_code(0x1000_0001), vec![0b110]).unwrap();
+    assert_eq!(packed.to_string(), "3xi1=0 1 1");
 }
 
 #[test]
