@@ -5,7 +5,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use crate::environment::Environment;
-use crate::process::{Steps, at, run};
+use crate::process::{Background, Steps, at, run};
 use crate::project::Project;
 use crate::{Result, egl, python, python_package, system, vulkan};
 
@@ -32,12 +32,18 @@ pub fn test(project: &Project, pytest_args: &[OsString]) -> Result {
     linters(project, &mut steps)?;
 
     steps.run("cargo build", environment.apply(&mut build(project)))?;
+    steps.time("package setup", || python_package::set_up(project))?;
+
+    // Most tests keep one core busy, so these run beside the others. They begin by compiling the
+    // programs, which some of the Rust tests then find ready.
+    let mut pytest = python::module(project, &["pytest", "--quiet"]);
+    let log = project.target.join("pytest.log");
+    let pytest = Background::start(environment.apply(pytest.args(pytest_args)), log)?;
+    let package = python_package::test(project, &environment, &mut steps);
+    let model = steps.time("model checks", || model(project, &[]));
     let mut rust = project.cargo(&["test", "--workspace", "--no-fail-fast"]);
     let rust = steps.run("cargo test", environment.apply(&mut rust));
-    let model = steps.time("model checks", || model(project, &[]));
-    let mut pytest = python::module(project, &["pytest", "--quiet"]);
-    let pytest = steps.run("pytest", environment.apply(pytest.args(pytest_args)));
-    rust.and(model).and(pytest).and(python_package::test(project, &environment, &mut steps))
+    steps.time("pytest", || pytest.finish()).and(package).and(model).and(rust)
 }
 
 /// `--all-targets` brings in the features of dev-dependencies, as `cargo test` does. Without it the
@@ -97,15 +103,18 @@ fn tools_and_vulkan(project: &Project, profile: &str) -> Result<Environment> {
 }
 
 fn linters(project: &Project, steps: &mut Steps) -> Result {
-    let clippy = ["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"];
-    steps.run("rustfmt", &mut project.cargo(&["fmt", "--all", "--check"]))?;
-    let fuzz = ["fmt", "--check", "--manifest-path=fuzz/Cargo.toml"];
-    steps.run("rustfmt fuzz", &mut project.cargo(&fuzz))?;
-    let model = ["fmt", "--all", "--check", "--manifest-path", "model/Cargo.toml"];
-    steps.run("rustfmt model", &mut project.cargo(&model))?;
-    let search = ["fmt", "--check", "--manifest-path=examples/search/Cargo.toml"];
-    steps.run("rustfmt search", &mut project.cargo(&search))?;
-    steps.run("clippy", &mut project.cargo(&clippy))?;
+    // Each is a workspace of its own.
+    let manifests = [".", "model", "fuzz", "examples/search"]
+        .map(|folder| format!("--manifest-path={folder}/Cargo.toml"));
+    let each = |command: &str, flags: &[&str]| {
+        manifests.iter().try_for_each(|manifest| {
+            let mut cargo = project.cargo(&[command, manifest]);
+            run(cargo.args(flags).env("CARGO_TARGET_DIR", &project.target))
+        })
+    };
+    steps.time("rustfmt", || each("fmt", &["--all", "--check"]))?;
+    let clippy = ["--workspace", "--all-targets", "--", "-D", "warnings"];
+    steps.time("clippy", || each("clippy", &clippy))?;
     // `--examples` brings in the features of dev-dependencies, so that clippy's work is reused.
     let mut doc = project.cargo(&["doc", "--workspace", "--no-deps", "--lib", "--examples"]);
     steps.run("rustdoc", doc.env("RUSTDOCFLAGS", "-D warnings"))?;

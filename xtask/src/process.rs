@@ -1,8 +1,9 @@
 //! Runs other programs, and times the steps of a chore.
 
+use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::Result;
@@ -14,10 +15,36 @@ pub fn at(path: &Path) -> impl FnOnce(io::Error) -> String {
 
 /// Runs a command to its end; a failure quotes the command line.
 pub fn run(command: &mut Command) -> Result {
-    match command.status() {
+    verdict(command.status(), &command_line(command))
+}
+
+fn verdict(ended: io::Result<ExitStatus>, line: &str) -> Result {
+    match ended {
         Ok(status) if status.success() => Ok(()),
-        Ok(status) => Err(format!("`{}` failed ({status})", command_line(command))),
-        Err(error) => Err(format!("could not start `{}`: {error}", command_line(command))),
+        Ok(status) => Err(format!("`{line}` failed ({status})")),
+        Err(error) => Err(format!("could not start `{line}`: {error}")),
+    }
+}
+
+/// A command that runs beside others, with its output kept in a file until it ends.
+pub struct Background {
+    child: io::Result<Child>,
+    line: String,
+    log: PathBuf,
+}
+
+impl Background {
+    pub fn start(command: &mut Command, log: PathBuf) -> Result<Self> {
+        let file = File::create(&log).map_err(at(&log))?;
+        command.stdin(Stdio::null()).stderr(file.try_clone().map_err(at(&log))?).stdout(file);
+        Ok(Self { child: command.spawn(), line: command_line(command), log })
+    }
+
+    /// Waits for it, and prints its output.
+    pub fn finish(self) -> Result {
+        let ended = self.child.and_then(|mut child| child.wait());
+        print!("{}", String::from_utf8_lossy(&fs::read(&self.log).map_err(at(&self.log))?));
+        verdict(ended, &self.line)
     }
 }
 

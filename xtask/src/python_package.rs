@@ -34,12 +34,14 @@ pub fn stage(project: &Project, profile: &str) -> Result {
     fs::hard_link(&built, package.join(name)).map_err(at(&built))
 }
 
-/// Checks the last build: its types, its own tests and, where they are beside the clone, IREE's.
+/// Installs what its tests need, and stages the last debug build.
+pub fn set_up(project: &Project) -> Result {
+    python::add_packages(project, "python/tests/requirements.txt")?;
+    stage(project, "debug")
+}
+
+/// Checks the staged build: its types, its own tests and, where they are beside the clone, IREE's.
 pub fn test(project: &Project, environment: &Environment, steps: &mut Steps) -> Result {
-    steps.time("package setup", || {
-        python::add_packages(project, "python/tests/requirements.txt")?;
-        stage(project, "debug")
-    })?;
     let mut stubs = python::module(project, &["mypy.stubtest", "halvik._native"]);
     let stubs = steps.run("stubs", environment.apply(stubs.args(["--mypy-config-file=mypy.ini"])));
     let mut own = python::module(project, &["pytest", "--quiet", "python/tests"]);
@@ -57,7 +59,9 @@ pub fn test(project: &Project, environment: &Environment, steps: &mut Steps) -> 
 
 /// `cargo xtask python`
 pub fn build_and_test(project: &Project) -> Result {
-    test(project, &build(project)?, &mut Steps::default())
+    let environment = build(project)?;
+    set_up(project)?;
+    test(project, &environment, &mut Steps::default())
 }
 
 /// `cargo xtask frameworks`
