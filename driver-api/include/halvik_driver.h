@@ -63,6 +63,9 @@
 // The device fills in `HalvikSubmission::timestamps`.
 #define HALVIK_FEATURE_TIMESTAMPS 8
 
+// The device's work goes on even while a thread waits for it from inside `complete`.
+#define HALVIK_FEATURE_REENTRANT_WAIT 16
+
 // It isn't known whether the kernel writes the binding.
 #define HALVIK_BINDING_UNKNOWN 0
 

@@ -80,6 +80,8 @@ pub const HALVIK_FEATURE_HOST_MEMORY: u64 = 2;
 pub const HALVIK_FEATURE_INDIRECT_DISPATCH: u64 = 4;
 /// The device fills in `HalvikSubmission::timestamps`.
 pub const HALVIK_FEATURE_TIMESTAMPS: u64 = 8;
+/// The device's work goes on even while a thread waits for it from inside `complete`.
+pub const HALVIK_FEATURE_REENTRANT_WAIT: u64 = 16;
 
 /// A device that could be opened.
 #[repr(C)]

@@ -55,6 +55,9 @@ bitflags::bitflags! {
         const INDIRECT_DISPATCH = abi::HALVIK_FEATURE_INDIRECT_DISPATCH;
         /// The device times its dispatches when asked to.
         const TIMESTAMPS = abi::HALVIK_FEATURE_TIMESTAMPS;
+        /// Its work goes on even while a thread waits for it from inside `complete`, as a user's
+        /// waker may. Without this, the host acts on a completion on a thread of its own.
+        const REENTRANT_WAIT = abi::HALVIK_FEATURE_REENTRANT_WAIT;
     }
 }
 

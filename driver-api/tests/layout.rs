@@ -60,6 +60,7 @@ fn constants_keep_their_values() {
         HALVIK_FEATURE_HOST_MEMORY,
         HALVIK_FEATURE_INDIRECT_DISPATCH,
         HALVIK_FEATURE_TIMESTAMPS,
+        HALVIK_FEATURE_REENTRANT_WAIT,
     ];
     let commands = [
         HALVIK_COMMAND_BARRIER,
@@ -72,7 +73,7 @@ fn constants_keep_their_values() {
     ];
     assert_eq!(HALVIK_ABI_MAJOR, 1);
     assert_eq!(kinds, [0, 1, 2, 3, 4]);
-    assert_eq!(features, [1, 2, 4, 8]);
+    assert_eq!(features, [1, 2, 4, 8, 16]);
     assert_eq!(commands, [0, 1, 2, 3, 4, 5, 6]);
     assert_eq!([HALVIK_BINDING_UNKNOWN, HALVIK_BINDING_READ, HALVIK_BINDING_WRITE], [0, 1, 2]);
 }

@@ -89,7 +89,10 @@ impl Device for CpuDevice {
     fn info(&self) -> DeviceInfo {
         let mut info =
             DeviceInfo::new(device_name(self.threads), DeviceKind::Cpu, buffer::MAX_SIZE);
-        info.features = Features::HOST_MEMORY | Features::INDIRECT_DISPATCH | Features::TIMESTAMPS;
+        info.features = Features::HOST_MEMORY
+            | Features::INDIRECT_DISPATCH
+            | Features::TIMESTAMPS
+            | Features::REENTRANT_WAIT;
         info.formats = executable::formats();
         info.imports_host_memory = true;
         info

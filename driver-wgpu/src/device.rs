@@ -70,6 +70,7 @@ impl Device for GpuDevice {
         let mut info = DeviceInfo::new(listing.name, listing.kind, Buffer::max_size(&self.gpu));
         info.features = Features::IN_ORDER | Features::INDIRECT_DISPATCH;
         let timestamps = self.gpu.features.contains(wgpu::Features::TIMESTAMP_QUERY);
+        info.features.insert(Features::REENTRANT_WAIT);
         info.features.set(Features::TIMESTAMPS, timestamps);
         info.formats = executable::formats();
         info.imports_host_memory = self.gpu.extras.import_alignment.is_some();

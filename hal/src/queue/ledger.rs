@@ -56,11 +56,11 @@ impl Ledger {
         let _operation = self.entries.lock().operations.try_remove(ticket as u32 as usize);
     }
 
-    /// The driver has ended a submission.
-    pub(crate) fn complete(&self, ticket: u64, outcome: Result<()>) {
+    /// The driver has ended a submission: inside a call of `submit`, or else on its own thread.
+    pub(crate) fn complete(&self, ticket: u64, outcome: Result<()>, in_submit: bool) {
         let found = self.entries.lock().operations.get(ticket as u32 as usize).cloned();
         match found.filter(|operation| operation.claim_completion(ticket)) {
-            Some(operation) => operation.ran(self.check_alive().and(outcome)),
+            Some(operation) => operation.completed(self.check_alive().and(outcome), in_submit),
             None => self.lose(&error!(
                 Internal,
                 "the driver completed a submission twice, or one that it was never given"

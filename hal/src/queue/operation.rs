@@ -189,8 +189,20 @@ impl Operation {
         self.count_down(self.state.lock(), outcome.err());
     }
 
+    /// The driver has ended the work. What follows can reach the user's code, which may wait for
+    /// the device, so it leaves a thread that the driver can't spare.
+    pub(super) fn completed(self: &Arc<Self>, outcome: Result<()>, in_submit: bool) {
+        if !in_submit && !self.core.has(Features::REENTRANT_WAIT) {
+            let (this, outcome) = (self.clone(), outcome.clone());
+            if self.core.host_threads.run(Box::new(move || this.ran(outcome))).is_ok() {
+                return;
+            }
+        }
+        self.ran(outcome);
+    }
+
     /// The work itself has ended.
-    pub(super) fn ran(self: &Arc<Self>, outcome: Result<()>) {
+    fn ran(self: &Arc<Self>, outcome: Result<()>) {
         self.count_down(self.state.lock(), outcome.as_ref().err());
     }
 

@@ -40,7 +40,7 @@ pub(crate) fn run<T>(action: impl FnOnce() -> T) -> T {
         }
     }
 
-    if !CURRENT.get().is_null() {
+    if is_running() {
         return action();
     }
     let steps = RefCell::new(SPARE.try_with(Cell::take).unwrap_or_default());
@@ -51,6 +51,11 @@ pub(crate) fn run<T>(action: impl FnOnce() -> T) -> T {
     drop(reset);
     let _ = SPARE.try_with(|spare| spare.set(steps.into_inner()));
     result
+}
+
+/// Whether this thread is inside a [`run`].
+pub(crate) fn is_running() -> bool {
+    !CURRENT.get().is_null()
 }
 
 #[inline]
@@ -115,7 +120,7 @@ pub(super) fn mark_host_thread() {
 /// Runs something that waits for a device's work or threads: now, or on a new thread if this one
 /// may be doing that very work. If no thread can be had, it doesn't run.
 pub(crate) fn outside(action: impl FnOnce() + Send + 'static) {
-    if CURRENT.get().is_null() && !IS_AWAITED.get() {
+    if !is_running() && !IS_AWAITED.get() {
         action();
     } else {
         let _ = std::thread::Builder::new().name("halvik-close".into()).spawn(action);

@@ -33,8 +33,11 @@ unsafe extern "C" fn make_error(code: u32, message: HalvikBytes) -> *mut HalvikE
 // may drop the device.
 
 unsafe extern "C" fn complete(owner: *mut c_void, ticket: u64, error: *mut HalvikError) {
+    let in_submit = worklist::is_running();
     // SAFETY: `owner` is the ledger of an open device, and the driver gives up the error.
-    worklist::run(|| unsafe { (*owner.cast::<Ledger>()).complete(ticket, take_result(error)) });
+    worklist::run(|| unsafe {
+        (*owner.cast::<Ledger>()).complete(ticket, take_result(error), in_submit)
+    });
 }
 
 unsafe extern "C" fn lose_device(owner: *mut c_void, cause: *mut HalvikError) {
