@@ -11,7 +11,7 @@ use halvik_status::ensure;
 use serde_json::json;
 
 const COUNTS: [u64; 3] = [1_000, 10_000, 100_000];
-const TRIES: usize = 5;
+const TRIES: usize = 9;
 
 const INCREMENT: &str = "
     @group(0) @binding(0) var<storage, read_write> count: u32;
@@ -79,13 +79,18 @@ fn live_buffers(device: &Device, count: u64) -> Result<u64> {
     Ok(count)
 }
 
-fn least_seconds(work: Work<'_>, count: u64) -> Result<f64> {
-    (0..TRIES).try_fold(f64::MAX, |least, _| {
-        let start = Instant::now();
-        let done = work(count)?;
-        ensure!(done == count, Internal, "{done} of {count} items were done");
-        Ok(least.min(start.elapsed().as_secs_f64()))
-    })
+/// The counts take turns, so that a change in the machine's speed reaches them all.
+fn least_seconds(work: Work<'_>) -> Result<[f64; COUNTS.len()]> {
+    let mut seconds = [f64::MAX; COUNTS.len()];
+    for _ in 0..TRIES {
+        for (least, count) in seconds.iter_mut().zip(COUNTS) {
+            let start = Instant::now();
+            let done = work(count)?;
+            *least = least.min(start.elapsed().as_secs_f64());
+            ensure!(done == count, Internal, "{done} of {count} items were done");
+        }
+    }
+    Ok(seconds)
 }
 
 fn main() -> Result<()> {
@@ -101,8 +106,7 @@ fn main() -> Result<()> {
         ("live buffers", &|count| live_buffers(device, count)),
     ];
     for (name, work) in works {
-        let seconds = COUNTS.iter().map(|&count| least_seconds(work, count));
-        let seconds = seconds.collect::<Result<Vec<_>>>()?;
+        let seconds = least_seconds(work)?;
         println!("{}", json!({ "name": name, "counts": COUNTS, "seconds": seconds }));
     }
     Ok(())
