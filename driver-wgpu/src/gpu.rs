@@ -1,7 +1,6 @@
 //! An open wgpu device, and the rules for calling it: errors become results, a loss is remembered,
 //! and threads take turns on OpenGL.
 
-use std::error::Error as StdError;
 use std::ops::Deref;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
@@ -9,11 +8,12 @@ use std::time::{Duration, Instant};
 
 use halvik_driver_api::{Error, Result, bail, ensure, error};
 use parking_lot::{Mutex, ReentrantMutex, ReentrantMutexGuard};
+use wgpu::Features;
 use wgpu::wgc::device::WaitIdleError;
-use wgpu::{ErrorFilter, Features};
 
 use crate::adapters::{Adapter, Api, Identity};
 use crate::bindings::BindGroups;
+use crate::errors;
 use crate::native::{self, Extras};
 use crate::pipeline_cache::PipelineCache;
 
@@ -124,10 +124,12 @@ impl Gpu {
         gpu.device.set_device_lost_callback(move |_, message| {
             cause.get_or_init(|| error!(Unavailable, "the GPU was lost: {message}"));
         });
-        // With no scope to say whose work an error spoiled, no later result can be trusted.
+        // With nothing to say whose work an error spoiled, no later result can be trusted.
         let cause = gpu.lost.clone();
         gpu.device.on_uncaptured_error(Arc::new(move |error| {
-            cause.get_or_init(|| convert(error));
+            if let Some(stray) = errors::offer(error) {
+                cause.get_or_init(|| stray);
+            }
         }));
         Ok(gpu.into_shared())
     }
@@ -203,15 +205,13 @@ impl Gpu {
     /// Runs calls to wgpu, and fails with the first error that they report.
     pub(crate) fn checked<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
         let _turn = self.gate.enter();
-        // Separate variables are dropped last first, which wgpu insists on even in a panic.
-        let validation = self.device.push_error_scope(ErrorFilter::Validation);
-        let internal = self.device.push_error_scope(ErrorFilter::Internal);
-        let memory = self.device.push_error_scope(ErrorFilter::OutOfMemory);
-        let value = work();
-        let errors = [memory, internal, validation].map(|scope| pollster::block_on(scope.pop()));
-        // A lost device reports nothing to a scope.
+        let (value, error) = match self.is_lent {
+            true => errors::catch_in_scopes(&self.device, work),
+            false => errors::catch(work),
+        };
+        // A lost device reports no errors.
         self.check_alive()?;
-        errors.into_iter().flatten().next().map_or(Ok(value), |error| Err(convert(error)))
+        error.map_or(Ok(value), Err)
     }
 
     pub(crate) fn create_buffer(
@@ -264,18 +264,4 @@ impl Gpu {
         };
         self.check_alive().map(|()| finished)
     }
-}
-
-fn convert(error: wgpu::Error) -> Error {
-    if matches!(error, wgpu::Error::OutOfMemory { .. }) {
-        return error!(ResourceExhausted, "the GPU is out of memory");
-    }
-    let mut causes: Vec<_> =
-        std::iter::successors(error.source(), |&cause| cause.source()).map(describe).collect();
-    causes.dedup();
-    error!(Internal, "wgpu reported an error: {}", causes.join(": "))
-}
-
-fn describe(cause: &dyn StdError) -> String {
-    cause.to_string().trim().to_owned()
 }

@@ -14,6 +14,7 @@ mod device;
 mod dispatch;
 mod driver;
 mod engine;
+mod errors;
 mod executable;
 mod exit;
 mod gl_checks;

@@ -179,6 +179,20 @@ mod tests {
     }
 
     #[test]
+    fn a_name_past_the_limit_is_refused() {
+        let read = |length| {
+            let mut pages = MmapMut::map_anon(16 + length).unwrap();
+            let start = pages.as_ptr().addr();
+            pages[..8].copy_from_slice(&(start + 8).to_ne_bytes());
+            pages[8..][..length].fill(b'k');
+            Image { pages: pages.into(), code: Vec::new() }.text(start, 0, "a kernel's name")
+        };
+        assert_eq!(read(4096).unwrap(), "k".repeat(4096));
+        let error = read(4097).unwrap_err();
+        assert!(error.message().contains("4097 bytes; the limit is 4096"), "{error}");
+    }
+
+    #[test]
     fn relocated_data_is_read_only_and_points_into_the_image_on_every_machine() {
         for (triple, machine) in [
             ("x86_64-unknown-unknown-eabi-elf", &machine::X86_64),
