@@ -31,14 +31,25 @@ enum Place {
 
 impl Replacement {
     /// For the file at `path`, whose permissions it takes. Through a link, it is the file at its
-    /// end that is replaced. A pipe or a device is written to directly.
+    /// end that is replaced, or made. A pipe or a device is written to directly.
     pub fn new(path: &Path) -> io::Result<Self> {
-        let old = fs::metadata(path).ok();
+        let is_absent = |kind| matches!(kind, ErrorKind::NotFound | ErrorKind::NotADirectory);
+        let old = match fs::metadata(path) {
+            // Such as a loop of links, or one that the system forbids following.
+            Err(error) if !is_absent(error.kind()) => return Err(error),
+            found => found.ok(),
+        };
         if old.as_ref().is_some_and(|it| !it.is_file()) {
             let file = File::options().append(true).open(path)?;
             return Ok(Self { file, path: path.to_owned(), place: Place::Direct });
         }
-        let new = Self::of_name(fs::canonicalize(path).as_deref().unwrap_or(path))?;
+        let end = fs::canonicalize(path).unwrap_or_else(|_| end_of_links(path));
+        if old.is_some() && !end.exists() {
+            // `/dev/stdout` can lead to one.
+            let why = "it leads to an open file that has no name, and so can't be replaced";
+            return Err(io::Error::new(ErrorKind::InvalidInput, why));
+        }
+        let new = Self::of_name(&end)?;
         old.map_or(Ok(()), |old| new.file.set_permissions(old.permissions()))?;
         Ok(new)
     }
@@ -106,6 +117,17 @@ impl Drop for Replacement {
             let _ = fs::remove_file(name);
         }
     }
+}
+
+/// Where the links at `path` lead, even if nothing is there.
+fn end_of_links(path: &Path) -> PathBuf {
+    let mut end = path.to_owned();
+    // No system follows more.
+    for _ in 0..64 {
+        let Ok(target) = fs::read_link(&end) else { break };
+        end.set_file_name(target);
+    }
+    end
 }
 
 /// Has `make` make a hidden name that is new in the folder of `path`.
