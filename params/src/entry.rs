@@ -46,18 +46,28 @@ impl Entry {
 
     /// A pattern of 1, 2, 4, 8 or 16 bytes, repeated to make `length` bytes.
     pub fn splat(key: &str, pattern: &[u8], length: u64) -> Result<Self> {
+        let entry = Self::stored_splat(key, pattern, length);
+        entry.storage()?;
+        Ok(entry)
+    }
+
+    /// A splat that is in a file. If it isn't valid, it fails only whoever uses it.
+    pub(crate) fn stored_splat(key: &str, pattern: &[u8], length: u64) -> Self {
         let period = pattern.len() as u64;
-        ensure!(
-            period.is_power_of_two() && period <= 16,
-            InvalidArgument,
-            "parameter {key:?}: a splat's pattern has 1, 2, 4, 8 or 16 bytes, but this has {period}"
-        );
-        ensure!(
-            length.is_multiple_of(period),
-            InvalidArgument,
-            "parameter {key:?}: a pattern of {period} bytes doesn't divide its length, {length}"
-        );
-        Ok(Self::new(key, length, Ok(Storage::Splat(pattern.into()))))
+        let why = if !period.is_power_of_two() || period > 16 {
+            error!(
+                InvalidArgument,
+                "a splat's pattern has 1, 2, 4, 8 or 16 bytes, but this has {period}"
+            )
+        } else if !length.is_multiple_of(period) {
+            error!(
+                InvalidArgument,
+                "a pattern of {period} bytes doesn't divide its length, {length}"
+            )
+        } else {
+            return Self::new(key, length, Ok(Storage::Splat(pattern.into())));
+        };
+        Self::unreadable(key, why)
     }
 
     /// An entry that fails only whoever uses it.

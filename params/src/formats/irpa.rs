@@ -147,7 +147,7 @@ impl Reader<'_> {
                 let Some(pattern) = tail[..16].get(..tail[16].into()) else {
                     bail!(InvalidArgument, "its pattern has {} bytes; the most is 16", tail[16])
                 };
-                Entry::splat(key, pattern, length)?
+                Entry::stored_splat(key, pattern, length)
             }
             EXTERNAL => Entry::unreadable(
                 key,

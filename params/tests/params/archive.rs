@@ -89,6 +89,27 @@ fn saving_over_the_mapped_source_leaves_both_whole() {
     assert_eq!([bytes(&saved, "old"), bytes(&saved, "new")], [[1; 100], [2; 100]]);
 }
 
+#[cfg(unix)]
+#[test]
+fn saving_through_a_link_never_replaces_the_link() {
+    let folder = tempfile::tempdir().unwrap();
+    let save = |name: &str, target: &str| {
+        let link = folder.path().join(name);
+        std::os::unix::fs::symlink(target, &link).unwrap();
+        let saved = one("a", 1).save(&link);
+        assert!(link.is_symlink(), "{name}");
+        saved
+    };
+    save("dangling", "new.irpa").unwrap();
+    assert_eq!(keys(&Index::open(folder.path().join("new.irpa"), Mode::File).unwrap()), ["a"]);
+    save("loop", "loop").unwrap_err();
+    if cfg!(target_os = "linux") {
+        let nameless = tempfile::tempfile().unwrap();
+        let descriptor = std::os::fd::AsRawFd::as_raw_fd(&nameless);
+        save("nameless", &format!("/proc/self/fd/{descriptor}")).unwrap_err();
+    }
+}
+
 #[test]
 fn a_save_that_fails_leaves_the_old_file_and_no_other() {
     let folder = tempfile::tempdir().unwrap();
@@ -113,5 +134,18 @@ fn linked_archives_and_other_kinds_of_entry_are_read() {
     assert_eq!(keys(&index), ["ones", "empty", "größe/0", "noted"]);
     assert_eq!(index.entries()[0].storage().unwrap_err().code(), Code::Unimplemented);
     assert!(matches!(index.entries()[3].storage(), Ok(Storage::File { offset: 4096.., .. })));
+    assert_eq!(bytes(&index, "noted"), b"abc");
+}
+
+/// IREE writes and opens such an archive.
+#[test]
+fn a_splat_that_its_pattern_does_not_divide_fails_alone() {
+    let (mut file, first_length) = (IRPA.to_vec(), 96 + 60);
+    file[first_length..][..8].copy_from_slice(&6_u64.to_le_bytes());
+    let index = load(&file).unwrap();
+    assert_eq!(
+        index.entries()[0].storage().unwrap_err().message(),
+        "parameter \"ones\": a pattern of 4 bytes doesn't divide its length, 6"
+    );
     assert_eq!(bytes(&index, "noted"), b"abc");
 }
