@@ -46,11 +46,19 @@ impl Index {
         }
         let parts = formats::read_path(path, mode)?;
         let is_set = parts.len() > 1;
+        // Kept apart until the end: two names in one set can lead to one file, each for its keys.
+        let mut new_shards = Vec::new();
         for Part { path, name, entries } in parts {
-            if !is_set || self.shards.insert(fs::canonicalize(&path).unwrap_or(path)) {
-                self.merge(name, entries);
+            if is_set {
+                let shard = fs::canonicalize(&path).unwrap_or(path);
+                if self.shards.contains(&shard) {
+                    continue;
+                }
+                new_shards.push(shard);
             }
+            self.merge(name, entries);
         }
+        self.shards.extend(new_shards);
         Ok(())
     }
 

@@ -22,6 +22,18 @@ fn a_shard_index_in_any_encoding() {
 }
 
 #[test]
+fn a_shard_that_goes_by_two_names() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("a"), safetensors()).unwrap();
+    let path = folder.path().join("index.json");
+    fs::write(&path, r#"{"weight_map":{"x":"a","y\n":"./a"}}"#).unwrap();
+    let mut index = Index::open(&path, Mode::Map).unwrap();
+    index.load(&path, Mode::Map).unwrap();
+    assert_eq!(["x", "y\n"].map(|key| index.get(key).unwrap().len()), [12, 5]);
+    assert!(index.warnings().is_empty());
+}
+
+#[test]
 fn a_split_gguf_with_its_names_in_any_case() {
     for ending in ["of-00002.gguf", "of-00002.GGUF", "OF-00002.Gguf"] {
         let folder = tempfile::tempdir().unwrap();
