@@ -8,6 +8,8 @@ pub(crate) const ENTRIES: u64 = 1 << 21;
 pub(crate) const TABLE_BYTES: u64 = 512 << 20;
 /// Bytes of a safetensors header or a shard index. It is that format's own limit.
 pub(crate) const JSON_BYTES: u64 = 100_000_000;
+/// Bytes of IRPA metadata that are parsed for a type and shape. Parsed JSON is many times larger.
+pub(crate) const TENSOR_TYPE_BYTES: u64 = 64 << 10;
 /// Bytes in a name.
 pub(crate) const NAME_BYTES: u64 = 1 << 20;
 /// Dimensions of a tensor.

@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::limits;
+
 /// What IREE's Python package writes before its JSON, and what IREE Turbine does.
 const PREFIXES: [&str; 2] = ["TENSORv0:", "PYTORCH:"];
 
@@ -31,10 +33,14 @@ impl TensorType {
 
     pub(crate) fn from_metadata(metadata: &[u8]) -> Option<Self> {
         let text = PREFIXES.iter().find_map(|it| metadata.strip_prefix(it.as_bytes()))?;
+        if text.len() as u64 > limits::TENSOR_TYPE_BYTES {
+            return None;
+        }
         let fields =
             serde_json::from_slice::<Value>(text).ok().filter(|it| it["type"] == "Tensor")?;
         let shape: Option<Vec<_>> = fields["shape"].as_array()?.iter().map(Value::as_u64).collect();
-        Some(Self::new(fields["dtype"].as_str()?, shape?))
+        let shape = shape.filter(|it| it.len() as u64 <= limits::RANK)?;
+        Some(Self::new(fields["dtype"].as_str()?, shape))
     }
 
     pub(crate) fn to_metadata(&self) -> Vec<u8> {

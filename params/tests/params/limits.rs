@@ -48,6 +48,16 @@ fn too_many_dimensions() {
 }
 
 #[test]
+fn metadata_past_the_limits_gives_no_type() {
+    let has_type = |rank: usize, blanks: usize| {
+        let (shape, blanks) = (vec![1; rank], " ".repeat(blanks));
+        let text = format!(r#"TENSORv0:{{"type":"Tensor","dtype":"int8","shape":{shape:?}}}"#);
+        Entry::from_memory("a", [0]).with_metadata((text + &blanks).as_bytes()).tensor().is_some()
+    };
+    assert_eq!([has_type(128, 0), has_type(129, 0), has_type(1, 64 << 10)], [true, false, false]);
+}
+
+#[test]
 fn a_damaged_length_in_a_large_archive_is_not_allocated() {
     let numbers = |numbers: &[u64]| numbers.iter().flat_map(|it| it.to_le_bytes()).collect();
     let header = numbers(&[88, 0, 0, 1, 96, 80, 0, 600 << 20, 0, 0, 0]);
