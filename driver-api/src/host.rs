@@ -18,6 +18,18 @@ thread_local! {
     static ORPHANS: RefCell<Vec<(Ticket, u64)>> = const { RefCell::new(Vec::new()) };
 }
 
+fn dropped() -> Error {
+    error!(Aborted, "the driver dropped a submission without completing it")
+}
+
+/// Completes this thread's orphans. A thread that is ending may have no list any more.
+fn fail_orphans(cause: impl Fn() -> Error) {
+    for (ticket, number) in ORPHANS.try_with(RefCell::take).unwrap_or_default() {
+        // SAFETY: an orphan is an open submission that nothing else can complete.
+        unsafe { ticket.complete(number, Err(cause())) }
+    }
+}
+
 /// Hands an outcome to the host.
 pub(crate) fn export_result(table: &HalvikHost, result: Result<()>) -> *mut HalvikError {
     let Err(error) = result else { return ptr::null_mut() };
@@ -56,7 +68,7 @@ impl Ticket {
         }
         let cause = match panicking {
             true => error!(Internal, "a thread of the driver panicked"),
-            false => error!(Aborted, "the driver dropped a submission without completing it"),
+            false => dropped(),
         };
         // SAFETY: the caller's promise; the device is open until the submission is completed.
         unsafe {
@@ -107,18 +119,82 @@ impl Host {
 
     /// Runs `work`; a panic in it loses the device, and comes back as the error. Put the body of
     /// each thread that the device starts inside one.
+    ///
+    /// Guards nest. Use one in place of `catch_unwind` around code that owns a submission: one that
+    /// a panic drops is only completed when a guard ends.
     pub fn guard<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
-        GUARDS.set(GUARDS.get() + 1);
+        let outer = GUARDS.replace(GUARDS.get() + 1);
         let outcome = catch_unwind(AssertUnwindSafe(work));
-        GUARDS.set(GUARDS.get() - 1);
+        GUARDS.set(outer);
+        if outer == 0 && outcome.is_ok() {
+            // The panic that made these was the caller's, or the driver caught it.
+            fail_orphans(dropped);
+        }
         outcome.map_err(|payload| {
             let cause = Error::from_panic("the driver", &*payload);
             self.lose_device(cause.clone());
-            for (ticket, number) in ORPHANS.take() {
-                // SAFETY: an orphan is an open submission that nothing else can complete.
-                unsafe { ticket.complete(number, Err(cause.clone())) }
-            }
+            fail_orphans(|| cause.clone());
             cause
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::resume_unwind;
+
+    use super::*;
+    use crate::raw::size_field;
+
+    /// What a host was told: a completion's ticket, or `None` for a loss.
+    type Log = RefCell<Vec<Option<u64>>>;
+
+    static TABLE: HalvikHost =
+        HalvikHost { size: size_field::<HalvikHost>(), make_error, complete, lose_device };
+
+    unsafe extern "C" fn make_error(_: u32, _: HalvikBytes) -> *mut HalvikError {
+        ptr::dangling_mut()
+    }
+
+    unsafe extern "C" fn complete(owner: *mut c_void, ticket: u64, _: *mut HalvikError) {
+        // SAFETY: the owner is the log of `told`.
+        unsafe { &*owner.cast::<Log>() }.borrow_mut().push(Some(ticket));
+    }
+
+    unsafe extern "C" fn lose_device(owner: *mut c_void, _: *mut HalvikError) {
+        // SAFETY: as above.
+        unsafe { &*owner.cast::<Log>() }.borrow_mut().push(None);
+    }
+
+    /// Stands for submission 7.
+    struct Open(Ticket);
+
+    impl Drop for Open {
+        fn drop(&mut self) {
+            // SAFETY: this host takes any ticket.
+            unsafe { self.0.abandon(7) }
+        }
+    }
+
+    fn panic_with(_submission: Open) {
+        resume_unwind(Box::new("on purpose"))
+    }
+
+    fn told(work: impl FnOnce(Open)) -> Vec<Option<u64>> {
+        let log = Log::default();
+        let host = Host::new(&TABLE, ptr::from_ref(&log).cast_mut().cast());
+        let _ = host.guard(|| work(Open(host.ticket)));
+        log.take()
+    }
+
+    #[test]
+    fn a_panic_loses_the_device_and_then_completes_what_it_dropped() {
+        assert_eq!(told(panic_with), [None, Some(7)]);
+    }
+
+    #[test]
+    fn what_a_panic_dropped_is_completed_though_the_panic_never_reaches_the_guard() {
+        let catches = |open| drop(catch_unwind(AssertUnwindSafe(|| panic_with(open))));
+        assert_eq!(told(catches), [Some(7)]);
     }
 }
