@@ -57,7 +57,8 @@ pub trait Device: Send + Sync + Sized + 'static {
     fn submit(&self, submission: Submission<Self>);
 
     /// Where the host can reach an allocated buffer, at an address that 64 divides. Only for a
-    /// device with [`Features::HOST_MEMORY`](crate::Features::HOST_MEMORY).
+    /// device with [`Features::HOST_MEMORY`](crate::Features::HOST_MEMORY). Memory that was given
+    /// to [`import`](Self::import) is refused.
     fn host_memory(&self, _buffer: &Self::Buffer) -> Option<HostMemory> {
         None
     }
@@ -65,6 +66,9 @@ pub trait Device: Send + Sync + Sized + 'static {
     /// Makes a buffer that shares `memory`, and gives the offset of its first byte in that buffer.
     /// It never copies. The memory stays valid until the buffer has been dropped. Only for a device
     /// that sets [`DeviceInfo::imports_host_memory`].
+    ///
+    /// Two imports may share memory, so a copy between them can overlap: its target may then end up
+    /// with any bytes.
     fn import(&self, _memory: HostMemory) -> Result<(Self::Buffer, u64)> {
         bail!(Unimplemented, "this device can't import host memory")
     }
@@ -169,6 +173,8 @@ pub struct HostMemory {
     address: NonNull<u8>,
     size: usize,
     writable: bool,
+    /// It came from the host, for one import. Safe code can keep a copy after that has been freed.
+    pub(crate) is_lent: bool,
 }
 
 // SAFETY: it is only an address; whoever dereferences it answers for the access.
@@ -183,7 +189,7 @@ impl HostMemory {
     /// They are initialised, and stay readable (and writable, if `writable`) for as long as the
     /// buffer or owner that this is handed over with lives.
     pub unsafe fn new(address: NonNull<u8>, size: usize, writable: bool) -> Self {
-        Self { address, size, writable }
+        Self { address, size, writable, is_lent: false }
     }
 
     /// The first byte.

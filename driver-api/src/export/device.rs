@@ -120,7 +120,7 @@ pub(super) unsafe extern "C" fn allocate<D: Device>(
     opened.call(|device| {
         let allocated = Box::new(device.allocate(size)?);
         if opened.info.features & Features::HOST_MEMORY.bits() != 0 {
-            let memory = device.host_memory(&allocated);
+            let memory = device.host_memory(&allocated).filter(|it| !it.is_lent);
             let memory = memory.filter(|it| it.is_writable() && it.size() as u64 >= size);
             let memory = memory.ok_or_else(|| {
                 error!(Internal, "the driver claims host memory, but gave none for {size} bytes")
@@ -145,7 +145,8 @@ unsafe extern "C" fn import<D: Device>(
     // SAFETY: see the module's comment; the host keeps the memory valid until it frees the buffer.
     unsafe {
         let address = NonNull::new_unchecked(address.cast());
-        let memory = HostMemory::new(address, size as usize, writable != 0);
+        let mut memory = HostMemory::new(address, size as usize, writable != 0);
+        memory.is_lent = true;
         Opened::<D>::get(handle).call(|device| {
             let (imported, start) = device.import(memory)?;
             buffer.write(Box::into_raw(Box::new(imported)).cast());
