@@ -350,7 +350,8 @@ typedef struct HalvikHost {
 
 // A plugin's one exported function. It is named `halvik_plugin_v1`, with an optional `_suffix`
 // so that several plugins can also be linked into one program. It starts nothing, and returns
-// null if it can't work at all.
+// null if it can't work at all. It may be called again, also by another host in the process, so
+// `host` belongs with the tables that the call returns, and not in a global.
 typedef const struct HalvikPlugin *(*HalvikPluginEntry)(const struct HalvikHost *host);
 
 // The extension `halvik.import_host_memory`: buffers over memory that the host already has.
@@ -359,7 +360,8 @@ typedef struct HalvikImportHostMemory {
   uint32_t size;
   // Stores a buffer that shares the `size` bytes (at least 1) at `address`, and the offset of
   // `address` in it, or returns an error. It never copies. The memory stays valid until
-  // `free_buffer` returns, and can't be written unless `writable` is 1.
+  // `free_buffer` returns, and can't be written unless `writable` is 1. Two imports may share
+  // memory, so a copy between them can overlap: its target may then end up with any bytes.
   struct HalvikError *(*import)(void *device,
                                 void *address,
                                 uint64_t size,

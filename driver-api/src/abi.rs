@@ -57,7 +57,8 @@ pub struct HalvikPlugin {
 
 /// A plugin's one exported function. It is named `halvik_plugin_v1`, with an optional `_suffix`
 /// so that several plugins can also be linked into one program. It starts nothing, and returns
-/// null if it can't work at all.
+/// null if it can't work at all. It may be called again, also by another host in the process, so
+/// `host` belongs with the tables that the call returns, and not in a global.
 pub type HalvikPluginEntry = unsafe extern "C" fn(host: *const HalvikHost) -> *const HalvikPlugin;
 
 /// A device that is none of the other kinds.
@@ -374,7 +375,8 @@ pub struct HalvikImportHostMemory {
     pub size: u32,
     /// Stores a buffer that shares the `size` bytes (at least 1) at `address`, and the offset of
     /// `address` in it, or returns an error. It never copies. The memory stays valid until
-    /// `free_buffer` returns, and can't be written unless `writable` is 1.
+    /// `free_buffer` returns, and can't be written unless `writable` is 1. Two imports may share
+    /// memory, so a copy between them can overlap: its target may then end up with any bytes.
     pub import: Option<
         unsafe extern "C" fn(
             device: *mut c_void,
