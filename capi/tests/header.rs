@@ -1,11 +1,12 @@
 //! Generates `include/halvik.h` from `src/`, and fails if the checked-in one differs.
 //! `HALVIK_BLESS=1 cargo test -p halvik-capi --test header` rewrites it.
 
-use std::path::Path;
+#[path = "../../driver-api/tests/header/generator.rs"]
+mod generator;
 
-use cbindgen::{Builder, Config, DocumentationStyle, Language, SortKey, Style};
+use cbindgen::SortKey;
+use halvik::ElementType;
 use halvik::hal::DeviceKind;
-use halvik::{Code, ElementType};
 
 const HEADER: &str = "\
 /* Halvik's C API. Generated from the sources of halvik-capi: do not edit.
@@ -44,10 +45,7 @@ static inline halvik_value_t halvik_tensor_value(halvik_tensor_t *tensor) {
 fn constants() -> String {
     let mut text = String::from("\n/* DLPack's; include dlpack.h to look inside. */\n");
     text += "struct DLManagedTensorVersioned;\n\n/* The codes of failures. */\n";
-    let codes = (1..).map(|number| (number, Code::from_number(number)));
-    for (number, code) in codes.take_while(|&(number, code)| code.number() == number) {
-        text += &format!("#define HALVIK_CODE_{code} {number}\n");
-    }
+    text += &generator::codes();
 
     text += "\n/* The kinds of device. */\n";
     let kinds = (0..).map(|number| (number, DeviceKind::from_number(number)));
@@ -66,40 +64,16 @@ fn constants() -> String {
     text
 }
 
-fn generate(root: &Path) -> String {
-    let mut config = Config {
-        language: Language::C,
-        style: Style::Both,
-        cpp_compat: true,
-        usize_is_size_t: true,
-        sort_by: SortKey::None,
-        documentation_style: DocumentationStyle::C99,
-        header: Some(HEADER.into()),
-        trailer: Some(TRAILER.trim_start().into()),
-        after_includes: Some(constants()),
-        include_guard: Some("HALVIK_H".into()),
-        no_includes: true,
-        sys_includes: vec!["stddef.h".into(), "stdint.h".into()],
-        ..Config::default()
-    };
-    let dlpack = "DLManagedTensorVersioned";
-    config.export.rename.insert(dlpack.into(), format!("struct {dlpack}"));
-    let builder = Builder::new().with_config(config).with_src(root.join("src/lib.rs"));
-    let mut text = Vec::new();
-    builder.generate().unwrap().write(&mut text);
-    String::from_utf8(text).unwrap().replace(&format!("{}ull", u64::MAX), "UINT64_MAX")
-}
-
 #[test]
 fn the_header_matches_the_sources() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let (path, generated) = (root.join("include/halvik.h"), generate(root));
-    if std::env::var_os("HALVIK_BLESS").is_some() {
-        std::fs::write(&path, &generated).unwrap();
-    }
-    assert!(
-        std::fs::read_to_string(&path).unwrap().lines().eq(generated.lines()),
-        "{} is out of date; see the top of this test",
-        path.display()
-    );
+    let mut config = generator::config("HALVIK_H", HEADER, constants(), TRAILER);
+    config.cpp_compat = true;
+    config.usize_is_size_t = true;
+    config.sort_by = SortKey::None;
+    config.sys_includes.insert(0, "stddef.h".into());
+    let dlpack = "DLManagedTensorVersioned";
+    config.export.rename.insert(dlpack.into(), format!("struct {dlpack}"));
+    let generated = generator::generate(config, "src/lib.rs");
+    let generated = generated.replace(&format!("{}ull", u64::MAX), "UINT64_MAX");
+    generator::check("include/halvik.h", &generated);
 }
