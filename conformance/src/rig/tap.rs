@@ -238,11 +238,15 @@ unsafe extern "C" fn open(
     // SAFETY: see the module's comment; the call is a required one.
     unsafe {
         let tap = &*context.cast::<Tap>();
+        let mut owner = tap.owner.lock();
+        if owner.is_some() {
+            return tap.export(&Error::new(Code::FailedPrecondition, "the tap has a device open"));
+        }
         let error =
             tap.inner.open_device.unwrap_unchecked()(tap.inner.context, request, device, info);
         if error.is_null() {
             tap.device.store(device.replace(context), SeqCst);
-            *tap.owner.lock() = Some((*request).owner);
+            *owner = Some((*request).owner);
         }
         error
     }
