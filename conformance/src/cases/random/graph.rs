@@ -13,8 +13,8 @@ use crate::rig::{churned, fill, noise};
 /// The buffers on the device. The one after them is a file in host memory.
 pub(super) const BUFFERS: usize = 3;
 pub(super) const SIZE: usize = 1024;
-/// The greatest alignment that a device may ask of a binding.
-const BINDING_ALIGNMENT: usize = 256;
+/// Where a dispatch's binding can start: the greatest alignment that a GPU asks for.
+pub(super) const BINDING_ALIGNMENT: usize = 256;
 const NODES: usize = 40;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -5,6 +5,7 @@ mod play;
 
 use graph::{Graph, Kind};
 
+use super::dispatch::stride;
 use super::prelude::*;
 
 const GRAPHS: u64 = 12;
@@ -60,6 +61,8 @@ pub(super) fn cases(s: &mut Topic<'_>) {
 
 pub(super) fn dispatches(s: &mut Topic<'_>) {
     s.case("graphs with dispatches agree with the model", |t| {
+        let fits = stride(&t.kernel("churn")?) <= graph::BINDING_ALIGNMENT as u64;
+        needs(fits, "the device aligns bindings more widely than the graphs do")?;
         agrees(t, &[graph::EVERY_KIND, &[Kind::Dispatch; 4]].concat(), false)
     });
 }
