@@ -30,6 +30,10 @@ const USAGE: &str = "usage: cargo xtask model [--runs N] [--seed N] [TEXT]
 Runs each check that has TEXT in its name N times, each time with its threads in another order.";
 
 fn main() -> ExitCode {
+    if std::env::args().any(|argument| argument == "--help" || argument == "-h") {
+        println!("{USAGE}");
+        return ExitCode::SUCCESS;
+    }
     let Some((runs, seed, filter)) = parse(std::env::args().skip(1)) else {
         eprintln!("{USAGE}");
         return ExitCode::from(2);

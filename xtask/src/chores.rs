@@ -61,7 +61,7 @@ pub fn model(project: &Project, args: &[OsString]) -> Result {
 pub fn soak(project: &Project, args: &[OsString]) -> Result {
     let environment = tools_and_vulkan(project, "debug")?;
     // The whole workspace chooses the features, so that the tests' build of wgpu serves.
-    run(&mut project.cargo(&["build", "--workspace", "--all-targets"]))?;
+    run(&mut build(project))?;
     let program = format!("halvik-soak{}", env::consts::EXE_SUFFIX);
     run(environment.apply(Command::new(project.target.join("debug").join(program)).args(args)))
 }
