@@ -1,10 +1,14 @@
 //! Makes a future, for any executor, of work that blocks.
 
+use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::Poll;
 
+use halvik_driver_api::fork;
 use halvik_hal::{HostThreads, Semaphore};
-use halvik_status::{Error, Result};
+use halvik_status::{Error, Result, error};
 use parking_lot::Mutex;
 
 /// Runs `work` on one of `threads`. It owns all that it uses, so the future may be dropped or
@@ -15,12 +19,21 @@ pub(crate) async fn run<T: Send + 'static>(
 ) -> Result<T> {
     let (outcome, done) = (Arc::new(Mutex::new(None)), Semaphore::new(0));
     let (slot, signal) = (outcome.clone(), done.clone());
+    let generation = fork::watch();
     threads.run(Box::new(move || {
         let result = catch_unwind(AssertUnwindSafe(work))
             .unwrap_or_else(|payload| Err(Error::from_panic("the call", &*payload)));
         *slot.lock() = Some(result);
         signal.signal(1).expect("nothing else signals it");
     }))?;
-    done.at(1).await?;
+    let mut ended = done.at(1).into_future();
+    poll_fn(|context| match Pin::new(&mut ended).poll(context) {
+        Poll::Pending if fork::generation() != generation => Poll::Ready(Err(error!(
+            FailedPrecondition,
+            "the call was running when the process forked, and ends only in the parent"
+        ))),
+        polled => polled,
+    })
+    .await?;
     outcome.lock().take().expect("it was stored before the signal")
 }

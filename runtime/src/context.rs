@@ -3,10 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use halvik_hal::{Device, Fence, HostThreads};
+use halvik_hal::{Device, HostThreads};
 use halvik_status::{Error, Result, ensure, error};
 use halvik_vm::{self as vm, Module};
-use parking_lot::Mutex;
 
 use crate::channel::ChannelProvider;
 use crate::control::Control;
@@ -14,27 +13,17 @@ use crate::hal_module::{self, TraceSink};
 use crate::imports::check_release;
 use crate::parameters::{self, Provider, Scopes};
 use crate::requirements::NO_DEVICE;
+use crate::turns::Turns;
 use crate::{Function, Requirements, Tensor, check_module, entry_points};
 
 pub(crate) struct Shared {
-    /// Calls take turns, since a program's globals are not theirs alone.
-    pub(crate) turn: Arc<Mutex<Turn>>,
+    pub(crate) turns: Arc<Turns>,
     /// With their modules' names, so that finding one doesn't wait for a call to end.
     functions: Vec<(String, vm::Function)>,
     pub(crate) devices: Vec<Device>,
     pub(crate) modules: Vec<Module>,
     /// Where its `async` calls run. They are its own, so a busy context holds up no other.
     pub(crate) threads: HostThreads,
-}
-
-/// What only the running call may touch.
-#[derive(Default)]
-pub(crate) struct Turn {
-    pub(crate) vm: vm::Context,
-    /// The end of the work that an interrupted call left running, which may still write globals.
-    pub(crate) abandoned: Fence,
-    /// Empty between calls, and kept for its allocation.
-    pub(crate) results: Vec<vm::Value>,
 }
 
 /// Modules with their executables loaded, their constants on their devices and their own globals.
@@ -69,7 +58,7 @@ impl Context {
         let function = match all().find(in_module).or_else(|| all().find(|it| it.1.name() == name))
         {
             Some((_, function)) => function.clone(),
-            None => self.0.turn.lock().vm.function(name)?,
+            None => self.0.turns.take(&Control::default())?.vm.function(name)?,
         };
         Ok(Function::new(self.clone(), function))
     }
@@ -166,13 +155,13 @@ impl ContextBuilder {
         self.build_in(Arc::default(), &Control::default())
     }
 
-    /// Links the modules after those that `turn` has already. With no device, they get none of the
+    /// Links the modules after those that `turns` has already. With no device, they get none of the
     /// runtime's own.
-    pub(crate) fn build_in(self, turn: Arc<Mutex<Turn>>, control: &Control) -> Result<Context> {
+    pub(crate) fn build_in(self, turns: Arc<Turns>, control: &Control) -> Result<Context> {
         let Self { devices, modules, trace, scopes, channels, natives } = self;
         modules.iter().try_for_each(check_release)?;
         let needs = Requirements::of_all(&modules);
-        let functions = control.apply(&mut control.lock(&turn)?.vm, |context| {
+        let functions = control.apply(&mut turns.take(control)?.vm, |context| {
             let mut parameters = None;
             if !devices.is_empty() {
                 hal_module::add(context, &devices, &needs, trace, channels)?;
@@ -186,7 +175,7 @@ impl ContextBuilder {
             Ok(context.functions().map(|(module, it)| (module.to_owned(), it)).collect())
         })?;
         let threads = HostThreads::default();
-        Ok(Context(Arc::new(Shared { turn, functions, devices, modules, threads })))
+        Ok(Context(Arc::new(Shared { turns, functions, devices, modules, threads })))
     }
 }
 

@@ -23,8 +23,8 @@ pub fn extend(
     builder: ContextBuilder,
     poll: Option<Poll>,
 ) -> Result<Context> {
-    let turn = earlier.map(|context| context.0.turn.clone()).unwrap_or_default();
-    builder.build_in(turn, &Control { poll, ..Control::default() })
+    let turns = earlier.map(|context| context.0.turns.clone()).unwrap_or_default();
+    builder.build_in(turns, &Control { poll, ..Control::default() })
 }
 
 /// Adds parameters to whichever scopes the modules ask for.

@@ -8,8 +8,8 @@ use halvik_vm::{self as vm, Export, Module, Parameter, ValueType};
 use smallvec::SmallVec;
 
 use crate::call::Input;
-use crate::context::Turn;
 use crate::control::Control;
+use crate::turns::Turn;
 use crate::value::Tensors;
 use crate::{Call, Context, Value, declaration, hal_module};
 
@@ -153,7 +153,7 @@ impl Function {
         tensors: &mut Tensors,
         raise: Raise,
     ) -> Result<Vec<Value>> {
-        let mut turn = control.lock(&self.context.0.turn)?;
+        let mut turn = self.context.0.turns.take(control)?;
         let Turn { vm, abandoned, results } = &mut *turn;
         control.outlast(abandoned)?;
         if let Err(error) = control.apply(vm, |vm| vm.call_into(&self.function, arguments, results))

@@ -52,6 +52,7 @@ pub mod parameters;
 mod requirements;
 mod survey;
 mod tensor;
+mod turns;
 mod value;
 #[cfg(feature = "wgpu-31")]
 pub mod wgpu_31;

@@ -161,3 +161,35 @@ fn a_wait_for_an_argument_stops() {
         assert_eq!(square.input(&pending).run::<Vec<f32>>().unwrap(), [1.0, 16.0]);
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn a_forked_child_does_not_wait_for_a_call_that_its_parent_was_running() {
+    let device = halvik::drivers().open("local-sync").unwrap();
+    let [(busy, started), (idle, _started)] = [context(&device), context(&device)];
+    let [spin, other] = [&busy, &idle].map(|context| context.function("spin").unwrap());
+    let mut future = Box::pin(spin.input(FOR_EVER).run_async::<i64>());
+    let mut poll = || future.as_mut().poll(&mut task::Context::from_waker(Waker::noop()));
+    assert!(poll().is_pending());
+    started.recv().unwrap();
+
+    // SAFETY: the child uses only this test's own objects, and never returns.
+    let child = unsafe { libc::fork() };
+    if child == 0 {
+        // SAFETY: a hang ends with a signal, which the parent sees.
+        unsafe { libc::alarm(20) };
+        let is_refused =
+            |it: halvik::Result<i64>| it.is_err_and(|it| it.message().contains("fork"));
+        let passed = poll().map(is_refused) == task::Poll::Ready(true)
+            && is_refused(spin.input(4_i64).run())
+            && other.input(4_i64).run::<i64>().is_ok_and(|it| it == 39);
+        // SAFETY: it ends the child, without running the test harness again.
+        unsafe { libc::_exit((!passed).into()) }
+    }
+    let mut status = -1;
+    // SAFETY: the child is this test's own.
+    assert_eq!(unsafe { libc::waitpid(child, &mut status, 0) }, child);
+    assert_eq!(status, 0);
+    drop(future);
+    assert_usable(&busy);
+}
