@@ -16,7 +16,7 @@ use crate::control::Control;
 use crate::{Array, Element, Value, ValueType, background};
 
 /// What compiled kernels assume of a binding's address, on any device.
-const LEAST_ALIGNMENT: u64 = 64;
+pub(crate) const ALIGNMENT: usize = 64;
 /// The most that any GPU asks of a binding's offset.
 const SAFE_ALIGNMENT: u64 = 256;
 /// Up to here, keeping a copy for the queue costs less than waiting for a GPU.
@@ -170,6 +170,12 @@ impl Tensor {
         })
     }
 
+    /// Queues a copy to new memory on its device.
+    pub(crate) fn duplicate(&self) -> Result<Self> {
+        let copy = Self::uninitialised(&self.device, self.shape(), self.element_type())?;
+        self.queue_copy(&copy).map(|_| copy)
+    }
+
     /// Has `submit` queue work between two fences: after earlier work on `tensors`, and before any
     /// later. Gives the second fence.
     pub(crate) fn in_order(
@@ -223,22 +229,23 @@ impl Tensor {
         Self { view, ..self.clone() }
     }
 
+    /// Has later work on it wait for `fence` too. What has been reached is let go of, or a tensor
+    /// that is passed to every call would keep a semaphore of each.
     pub(crate) fn hold_until(&self, fence: &Fence) {
-        self.pending.lock().extend(fence);
+        let mut pending = self.pending.lock();
+        let open = pending.iter().filter(|(it, value)| !it.query().is_ok_and(|now| now >= *value));
+        *pending = open.chain(fence.iter()).map(|(it, value)| (it.clone(), value)).collect();
     }
 
     /// The tensor as a program can bind it. A slice of a larger buffer, which a function may return,
     /// is copied if it starts where a kernel can't. The caller must see `unfinished` reached.
     pub(crate) fn for_binding(&self, control: &Control, unfinished: &mut Fence) -> Result<Self> {
         let buffer = self.view.buffer();
-        let needed = if buffer.offset() == 0 { LEAST_ALIGNMENT } else { SAFE_ALIGNMENT };
-        if buffer.alignment() < needed && !buffer.is_empty() {
-            let copy = Self::uninitialised(&self.device, self.shape(), self.element_type())?;
-            self.queue_copy(&copy)?;
-            return copy.for_binding(control, unfinished);
-        }
-        unfinished.extend(&self.wait_for_order(control)?);
-        Ok(self.clone())
+        let needed = if buffer.offset() == 0 { ALIGNMENT as u64 } else { SAFE_ALIGNMENT };
+        let suits = buffer.alignment() >= needed || buffer.is_empty();
+        let tensor = if suits { self.clone() } else { self.duplicate()? };
+        unfinished.extend(&tensor.wait_for_order(control)?);
+        Ok(tensor)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The caller's own memory and tensors, as places for results.
 
-use halvik_hal::{Features, Timeout};
+use halvik_hal::{Features, Fence, Timeout};
 use halvik_status::{Error, Result, ensure};
 use smallvec::{SmallVec, smallvec};
 
@@ -66,15 +66,17 @@ impl<'a> Source<'a> {
 }
 
 impl List<'_> {
-    pub(super) fn fill(&mut self, results: &[Value]) -> Result<()> {
+    pub(super) fn fill(&mut self, results: &mut [Value]) -> Result<()> {
         self.check(results)?;
+        self.rescue(results)?.wait(Timeout::Never)?;
         std::iter::zip(&mut self.0, results)
             .try_for_each(|(place, result)| place.fill(Source::of(result.as_tensor()?)))
     }
 
     /// The same, but it blocks only for copies within host memory.
-    pub(super) async fn fill_async(&mut self, results: &[Value]) -> Result<()> {
+    pub(super) async fn fill_async(&mut self, results: &mut [Value]) -> Result<()> {
         self.check(results)?;
+        self.rescue(results)?.await?;
         for (place, result) in std::iter::zip(&mut self.0, results) {
             let result = result.as_tensor()?;
             if let Some(target) = place.tensor() {
@@ -88,6 +90,21 @@ impl List<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Replaces with a copy each result that an earlier one's destination would overwrite, as a
+    /// function may return its argument. Gives the end of the copying.
+    fn rescue(&self, results: &mut [Value]) -> Result<Fence> {
+        let mut copied = Fence::new();
+        for (index, result) in results.iter_mut().enumerate() {
+            let Value::Tensor(tensor) = result else { continue };
+            let mut earlier = self.0.iter().take(index).filter_map(|place| place.tensor());
+            if earlier.any(|it| it.view().buffer().shares_allocation(tensor.view().buffer())) {
+                *tensor = tensor.duplicate()?;
+                copied.extend(&tensor.ready());
+            }
+        }
+        Ok(copied)
     }
 
     fn check(&self, results: &[Value]) -> Result<()> {

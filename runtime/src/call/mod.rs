@@ -104,8 +104,8 @@ impl<'a> Call<'a> {
     /// suit its result, none is written.
     pub fn run_into<D: Destinations>(self, mut destinations: D) -> Result<()> {
         self.check_result_count(Some(D::COUNT))?;
-        let results = self.values()?;
-        destinations.list().fill(&results)
+        let mut results = self.values()?;
+        destinations.list().fill(&mut results)
     }
 
     /// Does what [`run`](Self::run) does on another thread, so that no executor is blocked.
@@ -127,8 +127,8 @@ impl<'a> Call<'a> {
             call.values()
         });
         async move {
-            let results = results.await?;
-            destinations.list().fill_async(&results).await
+            let mut results = results.await?;
+            destinations.list().fill_async(&mut results).await
         }
     }
 

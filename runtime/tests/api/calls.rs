@@ -2,7 +2,7 @@
 
 use std::sync::{LazyLock, mpsc};
 
-use halvik::hal::{Semaphore, Timeout};
+use halvik::hal::{Fence, Semaphore, Timeout};
 use halvik::vm::NativeModule;
 use halvik::{Code, Context, Device, Error, Function, Tensor, Value};
 
@@ -95,6 +95,19 @@ fn an_asynchronous_function_waits_for_its_fence() {
         let read = results[0].as_tensor().unwrap().to_vec::<f32>();
         assert_eq!(read.unwrap_err().message(), "the producer gave up");
         assert!(step.wait(4, Timeout::Never).is_err());
+    }
+}
+
+#[test]
+fn an_argument_of_many_asynchronous_calls_keeps_only_the_last_ones_fence() {
+    for device in devices() {
+        let (square, x) = (ASYNCHRONOUS_SQUARE.function(&device), floats(&device, &[3.0]));
+        for _ in 0..4 {
+            let done = Semaphore::new(0).at(1);
+            let results = square.call(&[x.clone(), Fence::new().into(), done.clone().into()]);
+            assert_eq!(first(&results.unwrap()), [9.0]);
+            assert_eq!(x.as_tensor().unwrap().ready(), done);
+        }
     }
 }
 

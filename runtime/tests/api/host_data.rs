@@ -102,6 +102,26 @@ fn results_go_to_the_callers_memory_and_tensors() {
 }
 
 #[test]
+fn a_returned_argument_is_read_before_another_result_replaces_it() {
+    let fibonacci = compile(
+        "func.func @step(%last: tensor<i32>, %before: tensor<i32>) -> (tensor<i32>, tensor<i32>) {
+          %next = arith.addi %last, %before : tensor<i32>
+          return %next, %last : tensor<i32>, tensor<i32>
+        }",
+        &[],
+    );
+    for device in devices() {
+        let step = fibonacci.function(&device);
+        let [last, before] = [3, 2].map(|number: i32| Tensor::new(&device, number).unwrap());
+        let state = || [&last, &before].map(|tensor| tensor.read::<i32>().unwrap());
+        step.input(&last).input(&before).run_into((&last, &before)).unwrap();
+        assert_eq!(state(), [5, 3]);
+        block_on(step.input(&last).input(&before).run_into_async((&last, &before))).unwrap();
+        assert_eq!(state(), [8, 5]);
+    }
+}
+
+#[test]
 fn a_mistake_names_its_argument_or_result() {
     let both = context(&devices()[0]).function("both").unwrap();
     let x = [1.0_f32; 4];
