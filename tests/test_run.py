@@ -105,6 +105,12 @@ def test_scalars():
     assert printed == "result[0]: i32=-7\nresult[1]: f32=3\n"
 
 
+def test_integers_of_odd_widths_come_in_wider_ones():
+    inputs = ["3xi8=0 1 1", "3xi16=1 20 1000", f"3xi64=1 20 {2**40}"]
+    printed = succeeds(*run("odd_widths"), *(f"--input={text}" for text in inputs))
+    assert printed.splitlines()[1::2] == ["3xi8=0 2 2", "3xi16=2 40 2000", f"3xi64=2 40 {2**41}"]
+
+
 def test_expected_outputs():
     add = [*run("add"), *TWO_BY_TWO]
     assert "[SUCCESS]" in succeeds(*add, "--expected_output=2x2xf32=11 12 13 14.00005")

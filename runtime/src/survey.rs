@@ -16,6 +16,7 @@ use halvik_vm::{
 };
 use parking_lot::Mutex;
 
+use crate::hal_module::objects::Arguments;
 use crate::parameters::{scope, spans};
 
 /// Far longer than a program takes when its imports do nothing, unless it loops on their results.
@@ -137,7 +138,7 @@ impl Survey {
 fn answer(name: &str, results: &[ValueType], notes: &mut Notes, call: &mut Call<'_>) -> Result<()> {
     let skip = |call: &mut Call<'_>, count: usize| (0..count).for_each(|_| drop(call.value()));
     let tensor_type = |call: &mut Call<'_>| {
-        let (element_type, _encoding) = (ElementType::from_code(call.u32()), call.u32());
+        let (element_type, _encoding) = (call.element_type(), call.u32());
         Some(((0..call.count()).map(|_| call.i64()).collect(), element_type))
     };
     match name {

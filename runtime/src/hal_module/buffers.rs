@@ -11,7 +11,7 @@ use super::objects::{
     AllocatorObject, Arguments, BufferObject, DeviceObject, FileObject, ViewObject,
 };
 use super::{Builder, State};
-use crate::Tensor;
+use crate::tensor::{ALIGNMENT, Tensor};
 
 /// The only encoding that a view can have.
 const DENSE_ROW_MAJOR: i32 = 1;
@@ -58,7 +58,7 @@ pub(super) fn add(module: Builder) -> Builder {
         })
         .function("buffer_view.create", "0rIIiiCID_r", |_, call| {
             let buffer = call.buffer()?.subspan(call.u64(), call.u64())?;
-            let (element_type, _encoding) = (ElementType::from_code(call.u32()), call.i32());
+            let (element_type, _encoding) = (call.element_type(), call.i32());
             let view = BufferView::new(buffer, &call.shape(), element_type)?;
             give(call, ViewObject(view))
         })
@@ -152,7 +152,7 @@ fn import(_: &mut State, call: &mut Call<'_>) -> Result<()> {
     let in_place = !is_small
         && device.info().features.contains(Features::HOST_MEMORY)
         && params.usage.contains(BufferUsage::SHARING_IMMUTABLE)
-        && bytes.address().addr().is_multiple_of(64);
+        && bytes.address().addr().is_multiple_of(ALIGNMENT);
     let buffer = match in_place.then(|| allocator.import(params, bytes.clone())) {
         Some(Ok(buffer)) => buffer,
         _ if may_fail && !is_small => return give(call, Ref::NULL),
@@ -185,7 +185,7 @@ fn assert_buffer(_: &mut State, call: &mut Call<'_>) -> Result<()> {
 
 fn assert_view(state: &mut State, call: &mut Call<'_>) -> Result<()> {
     let (view, name) = (call.reference(), call.get::<vm::Buffer>()?);
-    let (element_type, _encoding) = (ElementType::from_code(call.u32()), call.i32());
+    let (element_type, _encoding) = (call.element_type(), call.i32());
     check_view(view, &call.shape(), element_type).map_err(|error| {
         state.refused = Some(view.clone());
         match label(name).as_str() {

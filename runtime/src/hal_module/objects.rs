@@ -1,8 +1,8 @@
 //! The HAL's types as a program holds them, and readers for the arguments that recur.
 
 use halvik_hal::{
-    Allocator, Buffer, BufferParams, BufferUsage, BufferView, Device, Executable, Fence, File,
-    MemoryType, Queue,
+    Allocator, Buffer, BufferParams, BufferUsage, BufferView, Device, ElementKind, ElementType,
+    Executable, Fence, File, MemoryType, Queue,
 };
 use halvik_status::Result;
 use halvik_vm::{self as vm, Call, Object, Ref};
@@ -25,7 +25,7 @@ impl DeviceObject {
         Self { queue: device.queue(), allocator, target }
     }
 
-    pub(super) fn device(&self) -> &Device {
+    pub(crate) fn device(&self) -> &Device {
         self.queue.device()
     }
 }
@@ -68,7 +68,7 @@ impl Object for BufferObject {
 }
 
 /// Readers of the next argument or arguments.
-pub(super) trait Arguments<'a> {
+pub(crate) trait Arguments<'a> {
     fn buffer(&mut self) -> Result<&'a Buffer>;
     fn view(&mut self) -> Result<&'a BufferView>;
     /// A fence, of which null is the empty one.
@@ -77,6 +77,9 @@ pub(super) trait Arguments<'a> {
     fn with_text<T>(&mut self, reader: impl FnOnce(&str) -> T) -> Result<T>;
     /// A memory type and a usage.
     fn params(&mut self) -> BufferParams;
+    /// An element type, as it is stored. The compiler packs only widths that are powers of two, and
+    /// pads any other to one of at least a byte: an `i12` lies in an `i16`.
+    fn element_type(&mut self) -> ElementType;
     /// A span of dimensions.
     fn shape(&mut self) -> SmallVec<[u64; 6]>;
     /// A pattern and its length.
@@ -106,6 +109,16 @@ impl<'a> Arguments<'a> for Call<'a> {
         // The host reads results and may pass them to any kernel, whatever the program meant by them.
         let usage = BufferUsage::from_bits_truncate(self.u32());
         BufferParams::new(memory_type, usage | BufferUsage::TRANSFER | BufferUsage::DISPATCH)
+    }
+
+    fn element_type(&mut self) -> ElementType {
+        let named = ElementType::from_code(self.u32());
+        match named.bits() {
+            bits @ 3..128 if !bits.is_power_of_two() && named.kind() != ElementKind::Float => {
+                ElementType::from_code(named.code() - bits + bits.next_power_of_two().max(8))
+            }
+            _ => named,
+        }
     }
 
     fn shape(&mut self) -> SmallVec<[u64; 6]> {
