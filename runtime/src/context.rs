@@ -166,7 +166,7 @@ impl ContextBuilder {
             if !devices.is_empty() {
                 hal_module::add(context, &devices, &needs, trace, channels)?;
                 check_module::add(context)?;
-                parameters = Some(parameters::add(context, &devices, scopes)?);
+                parameters = Some(parameters::add(context, scopes)?);
             }
             natives.into_iter().for_each(|add| add(context));
             let added = modules.iter().try_for_each(|module| context.add_module(module));

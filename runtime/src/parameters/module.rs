@@ -2,9 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use halvik_hal::{
-    BufferParams, BufferUsage, Device, Fence, MemoryType, Queue, QueueAffinity, Semaphore,
-};
+use halvik_hal::{Fence, Queue, QueueAffinity, Semaphore};
 use halvik_params::Entry;
 use halvik_status::{Result, bail, ensure, error};
 use halvik_vm::{self as vm, Call, List, NativeModule, Value};
@@ -12,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::scopes::{Scopes, Shortfall, Span};
 use super::transfer::{Transfers, in_place};
-use crate::hal_module::objects::{BufferObject, DeviceObject, FenceObject};
+use crate::hal_module::objects::{Arguments, BufferObject, DeviceObject};
 
 pub(crate) static MODULE: LazyLock<Result<NativeModule<Parameters>>> = LazyLock::new(|| {
     NativeModule::builder("io_parameters", 0)
@@ -24,8 +22,6 @@ pub(crate) static MODULE: LazyLock<Result<NativeModule<Parameters>>> = LazyLock:
 
 struct Shared {
     scopes: Scopes,
-    /// Each device as programs hold it, and the device itself.
-    devices: Vec<(Value, Device)>,
     /// There until the initialisers have run. Meanwhile a request that falls short only fails its
     /// fence. Nothing downstream runs, but the program goes on to its other requests, so one error
     /// can list everything.
@@ -36,18 +32,10 @@ struct Shared {
 #[derive(Clone)]
 pub(crate) struct Parameters(Arc<Shared>);
 
-/// Gives `context`, which has the `hal` module with these devices, the parameters in `scopes`.
-pub(crate) fn add(
-    context: &mut vm::Context,
-    devices: &[Device],
-    scopes: Scopes,
-) -> Result<Parameters> {
-    let get = context.function("hal.devices.get")?;
-    let devices = devices.iter().zip(0_i32..).map(|(device, ordinal)| {
-        Ok((context.call(&get, &[ordinal.into()])?.swap_remove(0), device.clone()))
-    });
-    let (devices, deferred) = (devices.collect::<Result<_>>()?, Some(Shortfall::default()).into());
-    let parameters = Parameters(Arc::new(Shared { scopes, devices, deferred }));
+/// Gives `context` the parameters in `scopes`.
+pub(crate) fn add(context: &mut vm::Context, scopes: Scopes) -> Result<Parameters> {
+    let deferred = Some(Shortfall::default()).into();
+    let parameters = Parameters(Arc::new(Shared { scopes, deferred }));
     context.add_native(MODULE.as_ref().map_err(Clone::clone)?, parameters.clone());
     Ok(parameters)
 }
@@ -57,21 +45,6 @@ impl Parameters {
     pub(crate) fn initialised(&self) -> Result<()> {
         let shortfall = self.0.deferred.lock().take().filter(|it| !it.is_empty());
         shortfall.map_or(Ok(()), |it| Err(self.0.scopes.report(&it)))
-    }
-
-    /// Reads the four arguments that every import begins with.
-    fn ordering(&self, call: &mut Call<'_>) -> Result<(Queue, Fence, Fence)> {
-        let (object, mask) = (call.get::<DeviceObject>()?, call.u64());
-        let is_it = |held: &Value| held.downcast().is_some_and(|it| std::ptr::eq(it, object));
-        let Some((_, device)) = self.0.devices.iter().find(|it| is_it(&it.0)) else {
-            bail!(InvalidArgument, "parameters were asked for on a device of another context")
-        };
-        // To a program, no bit means any queue, as every bit does.
-        let affinity = QueueAffinity::from_mask(mask).unwrap_or(QueueAffinity::ANY);
-        let mut fence = || {
-            call.optional::<FenceObject>().map(|it| it.map_or_else(Fence::new, |it| it.0.clone()))
-        };
-        Ok((device.queue_with_affinity(affinity), fence()?, fence()?))
     }
 
     /// An entry for each span, or `None` if the lack of some is [deferred](Shared::deferred).
@@ -88,20 +61,23 @@ impl Parameters {
     }
 }
 
+/// Reads the four arguments that every import begins with.
+fn ordering<'a>(call: &mut Call<'a>) -> Result<(Queue, &'a Fence, &'a Fence)> {
+    let (device, mask) = (call.get::<DeviceObject>()?.device(), call.u64());
+    // To a program, no bit means any queue, as every bit does.
+    let affinity = QueueAffinity::from_mask(mask).unwrap_or(QueueAffinity::ANY);
+    Ok((device.queue_with_affinity(affinity), call.fence()?, call.fence()?))
+}
+
 fn load(parameters: &mut Parameters, call: &mut Call<'_>) -> Result<()> {
-    let (queue, wait, signal) = parameters.ordering(call)?;
-    let (scope, _affinity) = (scope(call)?, call.u64());
-    let memory_type = MemoryType::from_bits_truncate(call.u32());
-    let usage = BufferUsage::from_bits_truncate(call.u32());
-    // A parameter may be returned to the host, which may pass it to any kernel.
-    let params =
-        BufferParams::new(memory_type, usage | BufferUsage::TRANSFER | BufferUsage::DISPATCH);
+    let (queue, wait, signal) = ordering(call)?;
+    let (scope, _affinity, params) = (scope(call)?, call.u64(), call.params());
     let spans = spans(call)?;
 
     let mut buffers = Vec::with_capacity(spans.len());
     let size = |span: &Span| span.buffer_offset.saturating_add(span.length);
-    if let Some(entries) = parameters.find(&scope, &spans, &signal)? {
-        let mut transfers = Transfers::new(&queue, &wait);
+    if let Some(entries) = parameters.find(&scope, &spans, signal)? {
+        let mut transfers = Transfers::new(&queue, wait);
         for (span, entry) in spans.iter().zip(&entries) {
             let mut copy = || {
                 let buffer = queue.device().allocator().allocate(params, size(span))?;
@@ -110,7 +86,7 @@ fn load(parameters: &mut Parameters, call: &mut Call<'_>) -> Result<()> {
             let buffer = in_place(queue.device(), params, entry, span).map_or_else(&mut copy, Ok);
             buffers.push(buffer.map_err(|it| it.context(format_args!("loading {:?}", span.key)))?);
         }
-        transfers.finish(&signal)?;
+        transfers.finish(signal)?;
     } else {
         // Buffers that never get memory, for the program to carry on with.
         let failed = Semaphore::new(0).at(1);
@@ -125,21 +101,21 @@ fn load(parameters: &mut Parameters, call: &mut Call<'_>) -> Result<()> {
 }
 
 fn gather(parameters: &mut Parameters, call: &mut Call<'_>) -> Result<()> {
-    let (queue, wait, signal) = parameters.ordering(call)?;
+    let (queue, wait, signal) = ordering(call)?;
     let (scope, BufferObject(target), spans) = (scope(call)?, call.get()?, spans(call)?);
-    let Some(entries) = parameters.find(&scope, &spans, &signal)? else { return Ok(()) };
-    let mut transfers = Transfers::new(&queue, &wait);
+    let Some(entries) = parameters.find(&scope, &spans, signal)? else { return Ok(()) };
+    let mut transfers = Transfers::new(&queue, wait);
     for (span, entry) in spans.iter().zip(&entries) {
         let queued = transfers.read(entry, span, target);
         queued.map_err(|it| it.context(format_args!("loading {:?}", span.key)))?;
     }
-    transfers.finish(&signal)
+    transfers.finish(signal)
 }
 
 fn scatter(parameters: &mut Parameters, call: &mut Call<'_>) -> Result<()> {
-    let (queue, wait, signal) = parameters.ordering(call)?;
+    let (queue, wait, signal) = ordering(call)?;
     let (BufferObject(source), scope, spans) = (call.get()?, scope(call)?, spans(call)?);
-    let Some(entries) = parameters.find(&scope, &spans, &signal)? else { return Ok(()) };
+    let Some(entries) = parameters.find(&scope, &spans, signal)? else { return Ok(()) };
     // All are checked first, so that a refusal leaves the files as they were.
     let sources = spans.iter().zip(&entries).map(|(span, entry)| {
         let checked =
@@ -147,11 +123,11 @@ fn scatter(parameters: &mut Parameters, call: &mut Call<'_>) -> Result<()> {
         checked.map_err(|it| it.context(format_args!("the program stores to {:?}", span.key)))
     });
     let sources = sources.collect::<Result<Vec<_>>>()?;
-    let mut transfers = Transfers::new(&queue, &wait);
+    let mut transfers = Transfers::new(&queue, wait);
     for ((span, entry), source) in spans.iter().zip(&entries).zip(&sources) {
         transfers.write(source, entry, span.offset)?;
     }
-    transfers.finish(&signal)
+    transfers.finish(signal)
 }
 
 pub(crate) fn scope(call: &mut Call<'_>) -> Result<String> {

@@ -2,6 +2,7 @@
 
 use halvik_hal::{BufferParams, BufferUsage, Device, Fence, MemoryType, Semaphore, Timeout};
 use halvik_status::{Code, Result, error};
+use halvik_vm as vm;
 
 use super::scopes::{Shortfall, Span};
 use super::transfer::{Transfers, in_place};
@@ -147,4 +148,26 @@ fn providers_are_asked_in_order() {
     assert_eq!(find("model", "b").unwrap().unwrap()[0].to_vec().unwrap(), [0]);
     assert_eq!(find("model", "broken").unwrap_err().code(), Code::Unavailable);
     assert!(find("", "a").unwrap().is_none());
+}
+
+#[test]
+fn the_keys_of_one_request_are_limited_to_256_mib() {
+    let module =
+        vm::NativeModule::<()>::builder("test", 0)
+            .function("spans", "0rrr_v", |(), call| super::spans(call).map(drop));
+    let mut context = vm::Context::new();
+    context.add_native(&module.build().unwrap(), ());
+    let function = context.function("test.spans").unwrap();
+    // Each key starts where the text of 1 MiB does.
+    let mut read = |count: usize, length: u32| {
+        let keys = [0, length].map(u32::to_le_bytes).concat().repeat(count);
+        let tables = [keys, vec![b'k'; 1 << 20], vec![0; 24 * count]];
+        let arguments = tables.map(|bytes| vm::Value::from(vm::Buffer::from(bytes)));
+        context.call(&function, &arguments).map(drop).map_err(|error| error.code())
+    };
+    assert_eq!(read(2, 1 << 20), Ok(()));
+    assert_eq!(read(257, 1 << 20), Err(Code::ResourceExhausted));
+    // The limit itself is allowed, so this key fails only for reaching past the text.
+    assert_eq!(read(1, 256 << 20), Err(Code::OutOfRange));
+    assert_eq!(read(1, (256 << 20) + 1), Err(Code::ResourceExhausted));
 }

@@ -8,9 +8,8 @@ use halvik_params::{Entry, FileHandle, Mode, Storage};
 use halvik_status::{Result, ensure};
 
 use super::scopes::Span;
+use crate::tensor::ALIGNMENT;
 
-/// What the compiler promises CPU kernels about the address of every binding.
-const ALIGNMENT: usize = 64;
 /// How many pieces can be under way at once: enough to overlap reading with uploading.
 const LANES: usize = 4;
 /// With [`LANES`], this bounds the staging memory of one request, however large.
