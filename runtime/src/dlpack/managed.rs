@@ -218,9 +218,11 @@ impl ManagedTensor {
             }
         }
 
-        let Layout { shape, strides, data_type, lead, .. } = &self.layout;
+        let Layout { shape, strides, data_type, lead, span, .. } = &self.layout;
+        let first = self.memory.address().as_ptr().wrapping_add(*lead);
         let tensor = DLTensor {
-            data: self.memory.address().as_ptr().wrapping_add(*lead).cast(),
+            // DLPack asks for null where there are no elements.
+            data: if *span == 0 { ptr::null_mut() } else { first.cast() },
             device: CPU.into(),
             ndim: shape.len() as i32,
             dtype: *data_type,

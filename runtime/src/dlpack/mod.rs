@@ -24,17 +24,12 @@ mod managed;
 mod tests;
 mod types;
 
-use halvik_hal::{
-    BufferParams, BufferUsage, BufferView, Device, Features, HostBytes, MemoryAccess, Timeout,
-};
+use halvik_hal::{BufferView, Device, Features, HostBytes, MemoryAccess, Timeout};
 use halvik_status::{Result, bail};
 
-use crate::Tensor;
+use crate::tensor::{self, ALIGNMENT, Tensor};
 use layout::Layout;
 pub use managed::{DLManagedTensor, DLManagedTensorVersioned, ManagedTensor};
-
-/// What compiled kernels assume of a binding's address.
-const ALIGNMENT: usize = 64;
 
 /// DLPack's device type and number for host memory.
 pub const CPU: (i32, i32) = (1, 0);
@@ -77,8 +72,7 @@ impl Tensor {
     /// that memory alive. What is read-only stays so, unless `copying` is
     /// [`Always`](Copying::Always).
     pub fn from_dlpack(device: &Device, source: ManagedTensor, copying: Copying) -> Result<Self> {
-        let mut params = BufferParams::default();
-        params.usage |= BufferUsage::DISPATCH;
+        let mut params = tensor::params();
         if source.is_read_only() && copying != Copying::Always {
             params.access = MemoryAccess::READ;
         }

@@ -103,3 +103,14 @@ fn a_tensor_that_cannot_be_read_is_an_error() {
         assert!(error.message().contains(expected), "{error}");
     }
 }
+
+#[test]
+fn an_empty_tensor_is_handed_over_with_null_data() {
+    let device = crate::drivers().open("local-sync").unwrap();
+    let empty = Tensor::from_slice::<f32>(&device, &[0, 5], &[]).unwrap();
+    let raw = empty.to_dlpack(Copying::Always).unwrap().into_versioned();
+    // SAFETY: it is valid, and ours.
+    let (data, back) = unsafe { (raw.as_ref().tensor.data, ManagedTensor::from_versioned(raw)) };
+    assert!(data.is_null());
+    assert_eq!(back.unwrap().layout.shape, [0, 5]);
+}
