@@ -39,7 +39,7 @@ impl Array {
         let descr = field(&header, "descr").ok_or_else(malformed)?;
         let (element_type, big_endian) = parse_dtype(descr)?;
         let shape = field(&header, "shape").and_then(parse_shape).ok_or_else(malformed)?;
-        let fortran = field(&header, "fortran_order").ok_or_else(malformed)?.starts_with("True");
+        let fortran = field(&header, "fortran_order").and_then(parse_bool).ok_or_else(malformed)?;
 
         let what = format!("its {} array", type_name(&shape, element_type));
         let mut bytes = take(&mut reader, dense_size(&shape, element_type)?, &what)?;
@@ -127,6 +127,14 @@ fn read_header(reader: &mut impl Read) -> Result<String> {
 fn field<'a>(header: &'a str, key: &str) -> Option<&'a str> {
     let (_, rest) = header.split_once(&format!("'{key}'"))?;
     Some(rest.trim_start().strip_prefix(':')?.trim_start())
+}
+
+fn parse_bool(text: &str) -> Option<bool> {
+    match text.split([',', '}']).next()?.trim_end() {
+        "True" => Some(true),
+        "False" => Some(false),
+        _ => None,
+    }
 }
 
 fn parse_shape(text: &str) -> Option<Vec<u64>> {

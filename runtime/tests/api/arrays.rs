@@ -73,3 +73,16 @@ fn a_damaged_npy_file_is_an_error_or_an_array() {
         }
     }
 }
+
+#[test]
+fn an_npy_files_order_is_a_python_boolean() {
+    let read = |order: &str| {
+        let header = format!("{{'descr': '|i1', 'shape': (2, 2), 'fortran_order': {order}}}\n");
+        let length = (header.len() as u16).to_le_bytes();
+        let file = [&b"\x93NUMPY\x01\x00"[..], &length, header.as_bytes(), &[1, 2, 3, 4]].concat();
+        Array::read_npy(&file[..]).ok().map(|array| array.to_string())
+    };
+    assert_eq!(read("False").unwrap(), "2x2xi8=[1 2][3 4]");
+    assert_eq!(read("True , ").unwrap(), "2x2xi8=[1 3][2 4]");
+    assert_eq!([read("true"), read("1")], [None, None]);
+}
