@@ -54,6 +54,11 @@ impl<'a> Argument<'a> {
         })
     }
 
+    #[cfg(feature = "ndarray-0_17")]
+    pub(super) fn invalid(error: Error) -> Self {
+        Self(Form::Invalid(error))
+    }
+
     /// The value for a parameter of this kind.
     pub(crate) fn into_value(self, device: &Device, kind: Option<ValueType>) -> Result<Value> {
         match self.0 {

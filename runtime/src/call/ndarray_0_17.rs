@@ -17,7 +17,14 @@ impl<'a, T: Element, D: Dimension> Input<'a> for ArrayView<'a, T, D> {
         let bytes = match self.to_slice() {
             Some(elements) => Cow::Borrowed(bytemuck::cast_slice(elements)),
             None => {
-                let mut bytes = Vec::with_capacity(self.len() * size_of::<T>());
+                // A broadcast view can stand for more elements than memory holds.
+                let mut bytes = Vec::new();
+                if bytes.try_reserve_exact(self.len().saturating_mul(size_of::<T>())).is_err() {
+                    let shape = self.shape();
+                    let why =
+                        error!(ResourceExhausted, "can't allocate an array of shape {shape:?}");
+                    return Argument::invalid(why);
+                }
                 self.iter().for_each(|it| bytes.extend_from_slice(bytemuck::bytes_of(it)));
                 Cow::Owned(bytes)
             }

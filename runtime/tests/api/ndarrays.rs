@@ -30,6 +30,13 @@ fn any_layout_arrives_in_row_major_order() {
 }
 
 #[test]
+fn a_view_that_is_larger_than_memory_is_an_error() {
+    let one = arr0(1.0_f64);
+    let error = Tensor::new(&device(), one.broadcast(usize::MAX / 4).unwrap()).unwrap_err();
+    assert_eq!(error.code(), halvik::Code::ResourceExhausted);
+}
+
+#[test]
 fn any_layout_can_be_filled() {
     let tensor = Tensor::new(&device(), ([2, 2], &[1, 2, 3, 4])).unwrap();
     for mut target in [Array2::<i32>::zeros((2, 2)), Array2::zeros((2, 2).f())] {
