@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -99,6 +100,13 @@ def test_a_bad_flag_file(tmp_path, text, saying):
     done = halvik("run", "--flagfile=f", cwd=tmp_path)
     assert done.returncode == 2
     assert saying in done.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a name there is not made of bytes")
+def test_a_flag_file_whose_name_is_not_unicode_is_not_ignored():
+    done = halvik("devices", "--flagfile=\udcff")
+    assert done.returncode == 2
+    assert "--flagfile FILE" in done.stderr
 
 
 def test_suggestions(tmp_path):

@@ -31,6 +31,13 @@ def test_the_results_are_the_written_bindings_or_all(tmp_path):
     assert succeeds(*command, "--output=-", "--output=").endswith("6xf32=1 2 3 4 5 6\n")
 
 
+def test_a_profile_names_a_kernel_of_any_length(tmp_path):
+    name = "k" * 70_000
+    (tmp_path / "long.wgsl").write_text(SAXPY.read_text().replace("main", name))
+    flags = ["--device=local-sync", "--workgroups=1", "--constant=0.0", "--profile=trace.json"]
+    assert f"  {name}\n" in succeeds("dispatch", "long.wgsl", *INPUTS, *flags, cwd=tmp_path)
+
+
 @on_every_device
 def test_a_shader_error_shows_its_place(tmp_path, device):
     broken = tmp_path / "broken.wgsl"

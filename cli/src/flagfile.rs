@@ -35,6 +35,8 @@ pub fn expand(args: &[OsString]) -> Result<Vec<OsString>> {
             expansion.include(path.as_ref())?;
         } else if let Some(path) = joined {
             expansion.include(path.as_ref())?;
+        } else if arg.as_encoded_bytes().starts_with(format!("{FLAG}=").as_bytes()) {
+            bail!(InvalidArgument, "a path that isn't Unicode goes after a space: {FLAG} FILE");
         } else {
             expansion.args.push(arg.clone());
         }

@@ -64,7 +64,12 @@ pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
     let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
     let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        // `format!` panics on a width over 65,535, which a name can have.
+        let gap = |column: usize| match column + 1 < N {
+            true => " ".repeat(widths[column] - row[column].chars().count() + 2),
+            false => String::new(),
+        };
+        let cells = row.iter().enumerate().map(|(column, cell)| cell.clone() + &gap(column));
         cells.collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
