@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use halvik::hal::{Buffer, BufferParams, BufferUsage, HostBytes, HostMemory};
-use halvik_status::{ensure, error};
+use halvik_status::ensure;
 
 use crate::device::halvik_device_t;
 use crate::handles::{Object, get};
@@ -68,8 +68,7 @@ pub unsafe extern "C" fn halvik_buffer_import(
                 "unknown flags {flags:#x}"
             );
             items(data.cast::<u8>(), size, "data")?;
-            let start = NonNull::new(data.cast());
-            let start = start.ok_or_else(|| error!(InvalidArgument, "`data` is null"))?;
+            let start = NonNull::new(data.cast()).unwrap_or(NonNull::dangling());
             let bytes = HostBytes::from_memory(HostMemory::new(start, size, flags == 0), owner);
             get(device)?.device.allocator().import(params(), bytes).map(halvik_buffer_t)
         })

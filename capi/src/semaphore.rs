@@ -45,22 +45,25 @@ pub struct halvik_sync_t {
     pub signal_count: usize,
 }
 
-unsafe fn fence(first: *const halvik_timepoint_t, count: usize, name: &str) -> Result<Fence> {
-    let mut fence = Fence::new();
-    for (index, point) in items(first, count, name)?.iter().enumerate() {
+unsafe fn points<T: FromIterator<(Semaphore, u64)>>(
+    first: *const halvik_timepoint_t,
+    count: usize,
+    name: &str,
+) -> Result<T> {
+    let read = |(index, point): (usize, &halvik_timepoint_t)| {
         let semaphore =
             get(point.semaphore).map_err(|it| it.context(format_args!("{name}[{index}]")))?;
-        fence.insert(&semaphore.0, point.value);
-    }
-    Ok(fence)
+        Ok((semaphore.0.clone(), point.value))
+    };
+    items(first, count, name)?.iter().enumerate().map(read).collect()
 }
 
 /// What to wait for and what to signal; for null, nothing.
 pub(crate) unsafe fn fences(sync: *const halvik_sync_t) -> Result<(Fence, Fence)> {
     let Some(sync) = read_optional(sync, "sync")? else { return Ok(Default::default()) };
     Ok((
-        fence(sync.wait, sync.wait_count, "wait")?,
-        fence(sync.signal, sync.signal_count, "signal")?,
+        points(sync.wait, sync.wait_count, "wait")?,
+        points(sync.signal, sync.signal_count, "signal")?,
     ))
 }
 
@@ -133,7 +136,7 @@ pub unsafe extern "C" fn halvik_wait_all(
     count: usize,
     timeout_ns: u64,
 ) -> halvik_status_t {
-    guard(|| fence(timepoints, count, "timepoints")?.wait(timeout(timeout_ns)))
+    guard(|| points::<Fence>(timepoints, count, "timepoints")?.wait(timeout(timeout_ns)))
 }
 
 /// The same, until one of the semaphores has reached its value. They are borrowed.
@@ -143,5 +146,16 @@ pub unsafe extern "C" fn halvik_wait_any(
     count: usize,
     timeout_ns: u64,
 ) -> halvik_status_t {
-    guard(|| fence(timepoints, count, "timepoints")?.wait_any(timeout(timeout_ns)))
+    guard(|| {
+        // Of two values for one semaphore a fence keeps the greater, but the lesser ends this wait.
+        let mut all: Vec<_> = points(timepoints, count, "timepoints")?;
+        all.sort_unstable_by_key(|&(_, value)| value);
+        let mut fence = Fence::new();
+        for (semaphore, value) in &all {
+            if fence.value_of(semaphore).is_none() {
+                fence.insert(semaphore, *value);
+            }
+        }
+        fence.wait_any(timeout(timeout_ns))
+    })
 }

@@ -173,6 +173,9 @@ static void queued_work_waits_for_its_semaphores(void) {
   OK(halvik_wait_all(points, 2, HALVIK_FOREVER));
   OK(halvik_wait_any(points, 3, HALVIK_FOREVER));
   FAILS(halvik_wait_all(points, 3, 1000), DEADLINE_EXCEEDED, "");
+  halvik_timepoint_t twice[] = {{clock, 9}, {clock, 7}, {clock, 8}};
+  OK(halvik_wait_any(twice, 3, 0));
+  FAILS(halvik_wait_all(twice, 3, 0), DEADLINE_EXCEEDED, "");
   OK(halvik_semaphore_query(clock, &number));
   CHECK(number == 7 && !memcmp(call.seen, expected, 8));
 
@@ -221,6 +224,8 @@ static void host_memory_is_shared(void) {
   FAILS(halvik_buffer_write(buffer, 0, X, 4), PERMISSION_DENIED, "");
   FAILS(halvik_buffer_import(cpu, memory, 16, 2, count_release, &releases, &buffer), INVALID_ARGUMENT, "flags");
   CHECK(releases == 2);
+  FAILS(halvik_buffer_import(cpu, NULL, 16, 0, NULL, NULL, &buffer), INVALID_ARGUMENT, "null");
+  KEEP(halvik_buffer_import(cpu, NULL, 0, 0, NULL, NULL, &buffer), buffer);
 }
 
 static void functions_are_described_and_called(void) {
