@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -107,10 +108,11 @@ class DeviceArray(_native.DeviceArrayBase, NDArrayOperatorsMixin):
             return getattr(self, _METADATA[func])
         if func is np.reshape and args:
             return np.reshape(self.to_host(), *args[1:], **kwargs)
-        return _on_host(func, args, kwargs, writes_first=func in _WRITERS)
+        return _on_host(func, args, kwargs, may_write=True)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **kwargs: Any) -> Any:
-        return _on_host(getattr(ufunc, method), inputs, kwargs, writes_first=method == "at")
+        may_write = method == "at" or "out" in kwargs
+        return _on_host(getattr(ufunc, method), inputs, kwargs, may_write)
 
     def __deepcopy__(self, memo: object) -> NDArray[Any]:
         return self._copy_to_host()
@@ -122,31 +124,31 @@ class DeviceArray(_native.DeviceArrayBase, NDArrayOperatorsMixin):
         return f"<IREE DeviceArray: shape={self.shape}, dtype={self.dtype}>"
 
 
-# NumPy's functions that write their first argument.
-_WRITERS = {np.copyto, np.put, np.place, np.putmask, np.fill_diagonal, np.put_along_axis}
-
-
 def _on_host(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], writes_first: bool
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], may_write: bool
 ) -> Any:
     """Calls NumPy on host arrays. What it writes to those goes back to their devices."""
-
-    def transfer(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return (list if isinstance(value, list) else tuple)(map(transfer, value))
-        return value.__array__() if isinstance(value, DeviceArray) else value
-
-    host_args, host_kwargs = transfer(args), {key: transfer(it) for key, it in kwargs.items()}
-    result = function(*host_args, **host_kwargs)
-    outputs = [(args[0], host_args[0])] if writes_first and args else []
-    out, host_out = kwargs.get("out"), host_kwargs.get("out")
-    outputs += (
-        zip(out, host_out or (), strict=True) if isinstance(out, tuple) else [(out, host_out)]
-    )
-    for array, host in outputs:
-        if isinstance(array, DeviceArray):
+    pairs: list[tuple[DeviceArray, NDArray[Any]]] = []
+    args, kwargs = _transfer(args, pairs), {key: _transfer(it, pairs) for key, it in kwargs.items()}
+    # NumPy doesn't say which arguments a function writes, so only a comparison can tell.
+    copies = [(it, host, host.tobytes()) for it, host in pairs if may_write and not it._is_shared]
+    result = function(*args, **kwargs)
+    for array, host, before in copies:
+        if host.tobytes() != before:
             array._write_back(host)
     return result
+
+
+def _transfer(value: Any, pairs: list[tuple[DeviceArray, NDArray[Any]]]) -> Any:
+    """The value with a host array for each `DeviceArray` in it. Both are added to `pairs`."""
+    if isinstance(value, list | tuple | deque):
+        items = [_transfer(item, pairs) for item in value]
+        return tuple(items) if isinstance(value, tuple) else items
+    if not isinstance(value, DeviceArray):
+        return value
+    host = value.__array__()
+    pairs.append((value, host))
+    return host
 
 
 def asdevicearray(

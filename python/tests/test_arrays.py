@@ -1,6 +1,7 @@
 """`DeviceArray` as NumPy sees it, and kernels on it."""
 
 import asyncio
+import collections
 import copy
 import pickle
 from pathlib import Path
@@ -10,7 +11,18 @@ import numpy as np
 import pytest
 
 import halvik as rt
-from support import DOUBLE, FOUR, NUMPY_DTYPES, SHAPES, on_host, same, sample, with_fences
+from support import (
+    DOUBLE,
+    FOUR,
+    NUMPY_DTYPES,
+    SHAPES,
+    buffer_of,
+    on_host,
+    read,
+    same,
+    sample,
+    with_fences,
+)
 
 ML_NAMES = ["bfloat16", "float8_e4m3fn", "float8_e5m2fnuz", "float8_e8m0fnu", "float6_e2m3fn"]
 ML_DTYPES = [np.dtype(getattr(ml_dtypes, it)) for it in [*ML_NAMES, "float4_e2m1fn", "int4"]]
@@ -28,6 +40,7 @@ def test_numpy_works_on_a_result(model):
     result, expected = model.multiply(FOUR, FOUR), FOUR * FOUR
     assert (len(result), np.sum(result), np.size(result), result[1]) == (4, 30, 4, 4)
     same(np.concatenate([result, FOUR, result]), np.concatenate([expected, FOUR, expected]))
+    same(np.stack(collections.deque([result, FOUR])), np.stack([expected, FOUR]))
     same(np.where(FOUR > 2, result, 0), np.where(FOUR > 2, expected, 0))
     same(1 + result @ np.eye(4, dtype="f"), expected + 1)
     same(np.reshape(result, (2, 2)), expected.reshape(2, 2))
@@ -42,6 +55,17 @@ def test_what_numpy_writes_reaches_the_device(device):
     np.add.at(array, [0], 10)
     np.put(array, [3], 0)
     same(array, np.float32([12, 3, 4, 0]))
+    np.clip(array, 1, 10, array)
+    np.copyto(dst=array, src=np.nan, where=FOUR == 2)
+    np.nan_to_num(array, copy=False, nan=7)
+    same(array, np.float32([10, 7, 4, 1]))
+
+
+def test_packed_booleans_are_written_back_packed(device):
+    bits, i1 = buffer_of(device, np.uint8([0b00000101])), rt.HalElementType.INT_8 - 7
+    array = rt.DeviceArray(device, rt.HalBufferView(bits, [8], i1), implicit_host_transfer=True)
+    np.logical_not(array, out=array)
+    assert read(bits).tolist() == [0b11111010]
 
 
 def test_only_to_host_transfers_an_explicit_array(device):
@@ -76,7 +100,9 @@ def test_asdevicearray_moves_and_converts(device):
     moved = rt.asdevicearray(other, array, np.int8)
     assert moved.device is other
     same(moved, np.int8([1, 2, 3, 4]))
-    same(rt.DeviceArray(device, array._buffer_view, override_dtype="i2"), np.int16([1, 2, 3, 4]))
+    converted = rt.DeviceArray(device, array._buffer_view, override_dtype="i2")
+    for it in (converted, rt.from_dlpack(converted)):
+        same(it, np.int16([1, 2, 3, 4]))
 
 
 def test_a_kernel_binds_in_order_with_constants_and_overrides(device):

@@ -101,12 +101,15 @@ impl DeviceArrayBase {
         self.download(py, true)
     }
 
-    /// Makes it hold `array`, which `to_host` returned and something then changed.
+    /// Whether `to_host` gives its own memory, and not a copy.
+    #[getter]
+    fn _is_shared(&self) -> bool {
+        self.shown_as.is_none() && host::is_shared(self.tensor.view())
+    }
+
+    /// Makes it hold `array`: a copy that `to_host` returned, and that something then changed.
     fn _write_back(&self, array: &Bound<'_, PyAny>) -> Result<()> {
-        match self.shown_as.is_none() && host::is_shared(self.tensor.view()) {
-            true => Ok(()),
-            false => host::overwrite(self.tensor.view(), array),
-        }
+        host::overwrite(self.tensor.view(), array)
     }
 
     #[pyo3(signature = (dtype=None, copy=None))]
@@ -118,9 +121,7 @@ impl DeviceArrayBase {
     ) -> Result<Bound<'py, PyAny>> {
         self.check_implicit()?;
         let converts = dtype.as_ref().map(|it| self.dtype(py)?.ne(it)).transpose()? == Some(true);
-        if copy == Some(false)
-            && (converts || self.shown_as.is_some() || !host::is_shared(self.tensor.view()))
-        {
+        if copy == Some(false) && (converts || !self._is_shared()) {
             raise!(PyValueError, "the array requires a copy to reach NumPy, but copy is False")
         }
         match (converts, copy) {
@@ -207,10 +208,11 @@ pub fn import_dlpack<'py>(
     value: &Bound<'py, PyAny>,
     copy: Option<bool>,
 ) -> Result<Bound<'py, PyAny>> {
-    let tensor = match value.cast::<DeviceArrayBase>().map(|array| &array.get().tensor) {
-        Ok(tensor) if copy != Some(true) && *tensor.device() == device.get().device => {
-            tensor.clone()
-        }
+    let stays = |array: &DeviceArrayBase| {
+        array.shown_as.is_none() && *array.tensor.device() == device.get().device
+    };
+    let tensor = match value.cast::<DeviceArrayBase>().map(Bound::get) {
+        Ok(array) if copy != Some(true) && stays(array) => array.tensor.clone(),
         _ => dlpack::from_object(&device.get().device, value, dlpack::copying(copy))?,
     };
     Ok(DeviceArrayBase::wrap(device, tensor, true, None)?)

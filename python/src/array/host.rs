@@ -41,7 +41,8 @@ pub fn dense<'py>(
 pub fn upload(device: &Device, value: &Bound<'_, PyAny>, params: BufferParams) -> Result<Tensor> {
     let allocate = |bytes: &[u8]| device.allocator().allocate_with(params, bytes);
     let is_host = device.info().features.contains(Features::HOST_MEMORY);
-    let view = with_elements(value, |shape, element_type, bytes| {
+    let view = with_elements(value, |shape, element_type, elements| {
+        let bytes = &*pack(elements, element_type.bits() as usize);
         let buffer = match is_host && bytes.len() <= BRIEF {
             true => allocate(bytes)?,
             false => blocking(value.py(), || allocate(bytes))?,
@@ -54,7 +55,11 @@ pub fn upload(device: &Device, value: &Bound<'_, PyAny>, params: BufferParams) -
 /// Replaces the elements of `view` with those of an array of its shape and type.
 pub fn overwrite(view: &BufferView, value: &Bound<'_, PyAny>) -> Result<()> {
     let value = dense(value, Some(view.element_type()))?;
-    with_elements(&value, |_, _, bytes| blocking(value.py(), || view.buffer().write(0, bytes)))
+    with_elements(&value, |_, _, elements| {
+        // The view's width, since NumPy has one dtype for booleans of a bit and of a byte.
+        let bytes = pack(elements, view.element_type().bits() as usize);
+        blocking(value.py(), || view.buffer().write(0, &bytes))
+    })
 }
 
 fn with_elements<T>(
@@ -70,9 +75,7 @@ fn with_elements<T>(
         elements = array.as_ref().map(Dense::elements).transpose()?.flatten();
     }
     match (array, elements) {
-        (Some(array), Some((element_type, bytes))) => {
-            take(&array.shape, element_type, &pack(bytes, element_type.bits() as usize))
-        }
+        (Some(array), Some((element_type, bytes))) => take(&array.shape, element_type, bytes),
         (array, _) => {
             let dtype = array.map(|it| it.dtype.to_string()).unwrap_or_default();
             raise!(PyValueError, "could not map dtype {dtype} to an element type")
