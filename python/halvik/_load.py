@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from halvik import _native
+from halvik._enums import HalElementType
 from halvik._modules import create_hal_module, create_io_parameters_module
 from halvik._native import (
     HalDevice,
@@ -16,6 +18,7 @@ from halvik._native import (
     VmInstance,
     VmModule,
 )
+from halvik.array_interop import asdevicearray
 from halvik.system_api import BoundModule
 from halvik.system_setup import as_device, get_device
 
@@ -60,6 +63,14 @@ def load(
     return BoundModule(VmContext(instance, [*own, module]), devices[0], module)
 
 
+def _bytes_of(array: NDArray[Any]) -> Any:
+    """An array's elements as a program reads them: in this machine's byte order, and packed."""
+    element_type = _native.element_type_of(array.dtype)
+    if element_type is not None and HalElementType.is_byte_aligned(element_type):
+        return np.ascontiguousarray(array)
+    return asdevicearray("local-sync", array)._buffer_view.map()
+
+
 def _providers(source: Any, scope: str | None) -> list[ParameterProvider]:
     if isinstance(source, ParameterProvider):
         return [source]
@@ -71,7 +82,7 @@ def _providers(source: Any, scope: str | None) -> list[ParameterProvider]:
     if isinstance(source, Mapping):
         for name, value in source.items():
             if hasattr(value, "__array__"):
-                index.add_buffer(name, np.ascontiguousarray(value))
+                index.add_buffer(name, _bytes_of(np.asarray(value)))
             elif scope is None:
                 providers += _providers(value, name)
             else:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from halvik._enums import HalElementType
 from halvik._native import ParameterIndex, ParameterIndexEntry, element_type_of
 
 __all__ = [
@@ -43,6 +44,12 @@ def save_archive_file(entries: Mapping[str, Any], file_path: str | os.PathLike[s
     index.create_archive_file(file_path)
 
 
+def _is_storable(dtype: np.dtype[Any]) -> bool:
+    """NumPy gives a narrow element a whole byte, which is not how a program reads it."""
+    element_type = element_type_of(dtype)
+    return element_type is not None and HalElementType.is_byte_aligned(element_type)
+
+
 def parameter_index_add_numpy_ndarray(
     index: ParameterIndex, name: str, array: NDArray[Any]
 ) -> None:
@@ -50,8 +57,8 @@ def parameter_index_add_numpy_ndarray(
     import json
 
     dtype = array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
-    if element_type_of(dtype) is None:
-        raise KeyError(f"Numpy dtype {dtype} not found.")
+    if not _is_storable(dtype):
+        raise KeyError(f"Numpy dtype {dtype} not found among the element types of whole bytes.")
     about = {
         "class_name": type(dtype).__name__,
         "is_complex": dtype.kind == "c",
@@ -77,9 +84,9 @@ def parameter_index_entry_as_numpy_ndarray(index_entry: ParameterIndexEntry) -> 
     if index_entry._tensor_type is None:
         raise ValueError(f"the parameter {index_entry.key!r} has no metadata of a tensor")
     name, shape = index_entry._tensor_type
-    if name.startswith(("bfloat", "float8")):
+    if name.startswith(("bfloat", "float8", "complex32")):
         import ml_dtypes  # noqa: F401
-    if name not in np.sctypeDict or element_type_of(np.dtype(name)) is None:
+    if name not in np.sctypeDict or not _is_storable(np.dtype(name)):
         raise ValueError(f"Unsupported dtype {name!r} for parameter entry {index_entry.key!r}")
     flat = parameter_index_entry_as_numpy_flat_ndarray(index_entry)
     if index_entry.is_splat:

@@ -146,6 +146,14 @@ def test_load_takes_parameters_in_any_form(uri, tmp_path):
         rt.load(compiled("weights", uri), uri, parameters=archive)
 
 
+def test_load_gives_a_program_the_elements_of_its_arrays(uri):
+    nibbles = np.array([(byte & 15, byte >> 4) for byte in FOUR.tobytes()]).astype(ml_dtypes.uint4)
+    given = {"scale": FOUR.astype(">f4"), "bias": nibbles}
+    same(rt.load(compiled("weights", uri), uri, given).main(FOUR), FOUR * FOUR + FOUR)
+    with pytest.raises(KeyError, match="whole bytes"):
+        rt.parameter_index_add_numpy_ndarray(rt.ParameterIndex(), "bias", nibbles)
+
+
 def test_an_archive_keeps_types_and_may_replace_its_source(tmp_path):
     path, index = tmp_path / "weights.irpa", rt.ParameterIndex()
     arrays = {"grid": np.arange(6.0).reshape(2, 3).T, "one": np.array(1, ml_dtypes.bfloat16)}
@@ -157,7 +165,10 @@ def test_an_archive_keeps_types_and_may_replace_its_source(tmp_path):
     for copy in (saved, saved.create_archive_file(path, file_offset=4096)):
         for name, entry in copy.items():
             same(rt.parameter_index_entry_as_numpy_ndarray(entry), arrays[name])
+    with pytest.raises((ValueError, RuntimeError)):
+        saved.create_archive_file(path, file_offset=2**63)
     assert path.read_bytes()[4096:4100] == b"IRPA"
+    assert list(tmp_path.iterdir()) == [path]
 
 
 def test_writable_memory_stays_the_callers():

@@ -2,14 +2,15 @@
 
 use std::collections::HashMap;
 use std::ffi::CString;
-use std::fs::{self, File};
 use std::io::{Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fs, process};
 
 use halvik::hal::HostBytes;
 use halvik::parameters::{self, Entry, Index, Mode, Provider, Storage};
 use halvik::{ContextBuilder, front};
+use halvik_replace::Replacement;
 use parking_lot::Mutex;
 use pyo3::exceptions::PyUserWarning;
 use pyo3::prelude::*;
@@ -127,19 +128,25 @@ impl ParameterIndex {
 
 /// Saves `index`, `offset` bytes into a new file, and gives its entries as they are there.
 fn save(index: &Index, path: &Path, offset: u64) -> halvik::Result<Vec<Entry>> {
-    index.save_with_progress(path, |_, _| poller().map_or(Ok(()), |poll| poll()))?;
-    let (mut saved, archive) = (
-        Index::new(),
-        parameters::FileHandle::open(path, if offset == 0 { Mode::Map } else { Mode::Preload })?,
-    );
-    saved.load_handle(&archive)?;
+    let write =
+        |path: &Path| index.save_with_progress(path, |_, _| poller().map_or(Ok(()), |poll| poll()));
+    let mut saved = Index::new();
     if offset == 0 {
+        write(path)?;
+        saved.load_handle(&parameters::FileHandle::open(path, Mode::Map)?)?;
         return Ok(saved.entries().to_vec());
     }
-    fs::remove_file(path)?;
-    let mut file = File::create_new(path)?;
-    file.seek(SeekFrom::Start(offset))?;
-    file.write_all(archive.memory().unwrap_or_default())?;
+    // An archive is only written at the start of a file, so it is moved from one beside `path`.
+    let scratch = path.with_added_extension(format!("{}.partial", process::id()));
+    write(&scratch)?;
+    let archive = parameters::FileHandle::open(&scratch, Mode::Preload);
+    fs::remove_file(&scratch)?;
+    let (archive, new) = (archive?, Replacement::new(path)?);
+    saved.load_handle(&archive)?;
+    new.file().seek(SeekFrom::Start(offset))?;
+    new.file().write_all(archive.memory().unwrap_or_default())?;
+    new.file().sync_all()?;
+    new.commit()?;
     let moved = parameters::FileHandle::open(path, Mode::Map)?;
     let shift = |entry: &Entry| match entry.storage()? {
         Storage::File { offset: start, .. } => {
