@@ -19,11 +19,6 @@ impl Raised {
         let made = py.import("halvik._errors").and_then(|all| all.call_method1(class, (message,)));
         Self(made.map_or_else(|failure| failure, PyErr::from_value))
     }
-
-    /// Whether it is an ordinary error, and not one such as `KeyboardInterrupt`.
-    pub fn is_refusal(&self, py: Python<'_>) -> bool {
-        self.0.is_instance_of::<PyException>(py)
-    }
 }
 
 /// An exception on its way through Rust, as the error with this message.

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -103,6 +104,16 @@ def test_a_wrong_argument_is_named(name, arguments, message):
         model[name](*arguments)
 
 
+def test_ctrl_c_while_a_number_is_read_stays_itself(model):
+    class Slow:
+        def __index__(self):
+            raise KeyboardInterrupt
+
+    for function in (model.addi, model.addf):
+        with pytest.raises(KeyboardInterrupt):
+            function(Slow(), 1)
+
+
 def test_a_list_that_holds_itself_is_refused(model):
     cycle = []
     cycle.append(cycle)
@@ -168,6 +179,16 @@ def echo(device, forms):
     results = [form[2] if form[0] == "named" else form for form in forms]
     function = SimpleNamespace(reflection={"iree.abi": json.dumps({"a": forms, "r": results})})
     return rt.FunctionInvoker(SimpleNamespace(invoke=invoke), device, function)
+
+
+def test_a_list_gets_an_array_only_once_its_work_is_done(device, uri):
+    timeline = device.create_semaphore(0)
+    start, done = (rt.HalFence.create_at(timeline, value) for value in (1, 2))
+    pending = rt.load(with_fences(uri), device).multiply(FOUR, FOUR, start, done)
+    threading.Timer(0.05, start.signal).start()
+    (array,) = echo(device, [["py_homogeneous_list", ["ndarray", "f32", 1, None]]])([pending])
+    assert done.wait(timeout=0)
+    same(array, FOUR * FOUR)
 
 
 def test_reflection_gives_structures_keywords_and_dtypes(device):

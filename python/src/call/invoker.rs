@@ -15,7 +15,7 @@ use super::pack::Packer;
 use super::unpack::Unpacker;
 use crate::error::{Result, raise};
 use crate::hal::HalDevice;
-use crate::vm::{Linked, VmContext, VmFunction, VmVariantList, lower};
+use crate::vm::{Linked, VmContext, VmFunction, VmVariantList, lower_settled};
 
 type Arguments = SmallVec<[Value; 4]>;
 
@@ -106,7 +106,8 @@ impl FunctionInvoker {
         let (py, device) = (args.py(), &self.device.get().device);
         let devices = slice::from_ref(device);
         let arguments = self.pack(Packer::new(Some(device), devices), args, kwargs)?;
-        let arguments = arguments.into_iter().map(lower).collect::<Result<Vec<_>>>()?;
+        let arguments =
+            arguments.into_iter().map(|it| lower_settled(py, it)).collect::<Result<Vec<_>>>()?;
         let [inputs, outputs] =
             [arguments.into(), List::new()].map(|it| VmVariantList::wrap(py, Ref::new::<List>(it)));
         let outputs = outputs?;

@@ -3,7 +3,7 @@
 use halvik::dlpack::Copying;
 use halvik::hal::ElementKind;
 use halvik::{Device, ElementType, Tensor, Value, front};
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::{PyException, PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict, PyFloat, PyInt, PyList, PyTuple};
@@ -120,7 +120,7 @@ impl<'a> Packer<'a> {
         } else if value.is_instance_of::<PyCapsule>() || value.hasattr(intern!(py, "__dlpack__"))? {
             match from_object(self.home()?, value, Copying::IfNeeded) {
                 // Such as a type that its library only hands to NumPy.
-                Err(refused) if refused.is_refusal(py) && value.hasattr("__array__")? => {
+                Err(refused) if !is_interrupt(py, &refused.0) && value.hasattr("__array__")? => {
                     self.upload(value).map_err(|_| refused)
                 }
                 imported => Ok(imported?.into()),
@@ -195,11 +195,17 @@ impl<'a> Packer<'a> {
     }
 }
 
+/// Such as `KeyboardInterrupt`, in the wait for an array's elements. It says nothing of the value.
+fn is_interrupt(py: Python<'_>, error: &PyErr) -> bool {
+    !error.is_instance_of::<PyException>(py)
+}
+
 /// An integer must fit. A NumPy scalar that is unsigned may use the sign bit of a signless type.
 fn integer(value: &Bound<'_, PyAny>, element_type: ElementType) -> Result<Value> {
     let kind = || value.getattr("dtype").and_then(|it| it.getattr("kind")?.extract::<char>()).ok();
     let number = match value.extract::<i128>() {
         Ok(number) => number,
+        Err(error) if is_interrupt(value.py(), &error) => return Err(error.into()),
         Err(_) if kind() == Some('b') => value.is_truthy()?.into(),
         Err(_) if value.is_instance_of::<PyInt>() => i128::MAX,
         Err(_) => {
@@ -231,6 +237,7 @@ fn float(value: &Bound<'_, PyAny>, element_type: ElementType) -> Result<Value> {
             Ok(Value::F32(number as f32))
         }
         Ok(_) => raise!(PyValueError, "{} doesn't fit in {element_type}", show(value)),
+        Err(error) if is_interrupt(value.py(), &error) => Err(error.into()),
         Err(_) => raise!(PyValueError, "expected a number ({element_type}), found {}", show(value)),
     }
 }

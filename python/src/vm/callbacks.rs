@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pyo3::{PyTraverseError, PyVisit};
 
-use super::{lower, to_python};
+use super::{lower_settled, to_python};
 use crate::call::Packer;
 use crate::error::{self, Result, raise};
 use crate::hal::{HalBufferView, HalDevice};
@@ -98,11 +98,7 @@ fn run(
     }
     let packer = Packer::new(functions.device.as_ref().map(|it| &it.get().device), &[]);
     for (result, &kind) in results.iter().zip(kinds) {
-        let value = packer.pack(result, &kind.into())?;
-        if let halvik::Value::Tensor(tensor) = &value {
-            crate::hal::settle(py, tensor)?;
-        }
-        call.push(lower(value)?);
+        call.push(lower_settled(py, packer.pack(result, &kind.into())?)?);
     }
     Ok(())
 }

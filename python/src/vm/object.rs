@@ -9,7 +9,7 @@ use pyo3::{IntoPyObjectExt, PyClass, intern};
 
 use super::{VmBuffer, VmVariantList};
 use crate::error::{Result, raise};
-use crate::hal::{Commands, HalBuffer, HalBufferView, HalCommandBuffer, HalFence};
+use crate::hal::{Commands, HalBuffer, HalBufferView, HalCommandBuffer, HalFence, settle};
 
 /// A number, None or a `VmRef`.
 pub fn to_python<'py>(py: Python<'py>, value: &vm::Value) -> PyResult<Bound<'py, PyAny>> {
@@ -32,6 +32,20 @@ pub fn lower(value: Value) -> Result<vm::Value> {
         }
         other => other.to_vm(&[])?,
     })
+}
+
+/// The same once its work is done, for a program: that knows nothing of a tensor's work.
+pub fn lower_settled(py: Python<'_>, value: Value) -> Result<vm::Value> {
+    fn settle_all(py: Python<'_>, value: &Value) -> Result<()> {
+        match value {
+            Value::Tensor(tensor) => settle(py, tensor),
+            Value::List(items) => items.iter().try_for_each(|item| settle_all(py, item)),
+            _ => Ok(()),
+        }
+    }
+
+    settle_all(py, &value)?;
+    lower(value)
 }
 
 /// The object that something with `__iree_vm_ref__` stands for.
