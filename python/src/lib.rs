@@ -1,9 +1,10 @@
 //! `halvik._native`: the classes of the Python package that hold Rust objects, and everything on
 //! the path of a call. What is neither is in Python, in `../halvik`.
 //!
-//! Three rules keep the interpreter safe:
+//! Four rules keep the interpreter safe:
 //!
 //! - Whatever may block or run a kernel goes through `interpreter::blocking`.
+//! - A call into Python that may release the GIL goes through `interpreter::call_python`.
 //! - No lock that Python code could want is held while Python code runs.
 //! - A driver's thread never takes the GIL. Python's memory is in an `interpreter::Owner` so that
 //!   any thread can let go of it.

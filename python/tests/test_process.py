@@ -103,6 +103,48 @@ def test_the_process_ends_with_work_blocked_and_running(uri):
     assert printed == ["end"]
 
 
+def test_the_process_ends_while_daemon_threads_are_in_python_below_a_call():
+    printed = child(
+        "local-sync",
+        """
+        def forever(*_, **__):
+            while True:
+                time.sleep(0.001)
+
+        def repeat(work):
+            while True:
+                work()
+
+        class Producer:
+            __dlpack__ = forever
+
+        class Last:
+            # Gives each thread time to ask for the GIL once the interpreter is ending.
+            def __del__(self, sleep=time.sleep, write=os.write):
+                sleep(0.1)
+                write(1, b"end")
+
+        instance = rt.VmInstance()
+        module = rt.VmModule.mmap(instance, path)
+        hal = rt.create_hal_module(instance, device, debug_sink=rt.HalModuleDebugSink(forever))
+        context = rt.VmContext(instance, [hal, module])
+        trace = rt.FunctionInvoker(context, device, module.lookup_function("trace"))
+        strided = np.ones((1000, 1000), np.float32).T
+        array = rt.asdevicearray(device, strided, implicit_host_transfer=True)
+        for work in [
+            lambda: trace(four),
+            lambda: rt.from_dlpack(Producer(), device),
+            lambda: rt.asdevicearray(device, strided),
+            lambda: np.asarray(array, np.float64),
+        ]:
+            threading.Thread(target=repeat, args=[work], daemon=True).start()
+        sys.last = Last()
+        time.sleep(0.1)
+        """,
+    )
+    assert printed == ["end"]
+
+
 def test_a_dropped_device_cancels_blocked_work(uri):
     printed = child(
         uri,

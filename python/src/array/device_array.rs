@@ -12,6 +12,7 @@ use pyo3::types::{PyCapsule, PyType};
 use super::{dlpack, dtype, host};
 use crate::error::{Result, raise};
 use crate::hal::{HalBufferView, HalDevice, params, settle};
+use crate::interpreter::call_python;
 
 /// What `DeviceArray` is made of.
 #[pyclass(frozen, subclass, module = "halvik._native")]
@@ -30,6 +31,10 @@ pub struct DeviceArrayBase {
 pub fn class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
     static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     CLASS.import(py, "halvik", "DeviceArray")
+}
+
+fn convert<'py>(array: &Bound<'py, PyAny>, dtype: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
+    Ok(call_python(&array.getattr(intern!(array.py(), "astype"))?, (dtype,), None)?)
 }
 
 impl DeviceArrayBase {
@@ -60,7 +65,7 @@ impl DeviceArrayBase {
         settle(py, &self.tensor)?;
         let array = host::download(py, self.tensor.view(), copy)?;
         match &self.shown_as {
-            Some(dtype) => Ok(array.call_method1(intern!(py, "astype"), (dtype,))?),
+            Some(dtype) => convert(&array, dtype.bind(py)),
             None => Ok(array),
         }
     }
@@ -124,10 +129,10 @@ impl DeviceArrayBase {
         if copy == Some(false) && (converts || !self._is_shared()) {
             raise!(PyValueError, "the array requires a copy to reach NumPy, but copy is False")
         }
-        match (converts, copy) {
-            (true, _) => Ok(self.to_host(py)?.call_method1(intern!(py, "astype"), (dtype,))?),
-            (false, Some(true)) => self.download(py, true),
-            (false, _) => self.to_host(py),
+        match (dtype.filter(|_| converts), copy) {
+            (Some(dtype), _) => convert(&self.to_host(py)?, &dtype),
+            (None, Some(true)) => self.download(py, true),
+            (None, _) => self.to_host(py),
         }
     }
 

@@ -11,7 +11,7 @@ use pyo3::types::{IntoPyDict, PyCapsule};
 use pyo3::{ffi, intern};
 
 use crate::error::{Raised, Result, raise, show};
-use crate::interpreter::{Held, Owner, blocking};
+use crate::interpreter::{Held, Owner, blocking, call_python};
 
 const VERSIONED: &CStr = c"dltensor_versioned";
 const LEGACY: &CStr = c"dltensor";
@@ -93,14 +93,14 @@ pub fn from_object(device: &Device, object: &Bound<'_, PyAny>, copying: Copying)
     if copying == Copying::Never {
         options.set_item(intern!(py, "copy"), false)?;
     } else if let Some(place) = object.getattr_opt(intern!(py, "__dlpack_device__"))?
-        && place.call0()?.get_item(0)?.ne(CPU.0)?
+        && call_python(&place, (), None)?.get_item(0)?.ne(CPU.0)?
     {
         // Only its own library can bring it to the host.
         options.set_item(intern!(py, "dl_device"), CPU)?;
     }
-    let capsule = match export.call((), Some(&options)) {
+    let capsule = match call_python(&export, (), Some(&options)) {
         // Before DLPack 1.0, the only option was `stream`.
-        Err(error) if error.is_instance_of::<PyTypeError>(py) => export.call0()?,
+        Err(error) if error.is_instance_of::<PyTypeError>(py) => call_python(&export, (), None)?,
         capsule => capsule?,
     };
     from_capsule(device, &capsule, copying)

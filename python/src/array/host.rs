@@ -11,7 +11,7 @@ use pyo3::sync::PyOnceLock;
 use super::dtype::dtype;
 use super::ndarray::{Dense, filled, over};
 use crate::error::{Result, raise};
-use crate::interpreter::{Memory, blocking};
+use crate::interpreter::{Memory, blocking, call_python};
 
 /// Up to this many bytes are copied in less time than another thread would need to take the GIL.
 const BRIEF: usize = 16 << 10;
@@ -28,12 +28,14 @@ pub fn dense<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = value.py();
     let asarray = asarray(py)?;
-    let array =
-        asarray.call1((value, dtype.map(|it| super::dtype::dtype(py, it)).transpose()?, "C"))?;
+    let wanted = dtype.map(|it| super::dtype::dtype(py, it)).transpose()?;
+    let array = call_python(asarray, (value, wanted, "C"), None)?;
     let found = array.getattr(intern!(py, "dtype"))?;
     match found.getattr(intern!(py, "isnative"))?.is_truthy()? {
         true => Ok(array),
-        false => asarray.call1((array, found.call_method1("newbyteorder", ("=",))?, "C")),
+        false => {
+            call_python(asarray, (array, found.call_method1("newbyteorder", ("=",))?, "C"), None)
+        }
     }
 }
 

@@ -15,6 +15,7 @@ use super::pack::Packer;
 use super::unpack::Unpacker;
 use crate::error::{Result, raise};
 use crate::hal::HalDevice;
+use crate::interpreter::call_python;
 use crate::vm::{Linked, VmContext, VmFunction, VmVariantList, lower_settled};
 
 type Arguments = SmallVec<[Value; 4]>;
@@ -111,7 +112,8 @@ impl FunctionInvoker {
         let [inputs, outputs] =
             [arguments.into(), List::new()].map(|it| VmVariantList::wrap(py, Ref::new::<List>(it)));
         let outputs = outputs?;
-        self.context.call_method1(py, "invoke", (&self.vm_function, inputs?, &outputs))?;
+        let invoke = self.context.bind(py).getattr("invoke")?;
+        call_python(&invoke, (&self.vm_function, inputs?, &outputs), None)?;
         let unpacker = Unpacker { py, objects: slice::from_ref(&self.device), devices };
         unpacker.results(unpacker.read(outputs.get().list())?, self.result_forms())
     }

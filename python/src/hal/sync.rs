@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
 use crate::error::{Result, raise, show};
-use crate::interpreter::{blocking, wait};
+use crate::interpreter::{blocking, call_python, wait};
 use crate::vm::VmObject;
 
 /// Waits for the work that is queued on a tensor.
@@ -207,7 +207,7 @@ impl HalFence {
     }
 
     fn __await__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
-        let future = this.py().import("halvik._loop")?.call_method1("when_reached", (this,))?;
-        future.call_method0("__await__")
+        let when_reached = this.py().import("halvik._loop")?.getattr("when_reached")?;
+        call_python(&when_reached, (this,), None)?.call_method0("__await__")
     }
 }

@@ -3,9 +3,12 @@
 #[allow(unsafe_code)]
 mod bytes;
 #[allow(unsafe_code)]
+mod calls;
+#[allow(unsafe_code)]
 mod owner;
 mod signals;
 
 pub use bytes::{Borrowed, Memory, memoryview};
+pub use calls::call_python;
 pub use owner::{Held, Owner, at_exit};
 pub use signals::{blocking, forks, poller, set_main_thread, wait};

@@ -13,6 +13,8 @@ use parking_lot::RwLock;
 use pyo3::ffi;
 use pyo3::prelude::*;
 
+use super::call_python;
+
 /// Keeps something that may only be dropped with the GIL.
 #[pyclass(frozen, module = "halvik._native")]
 pub struct Owner {
@@ -41,7 +43,7 @@ impl Drop for Owner {
             let pending = PyErr::take(py);
             self.kept = None;
             for callback in self.callbacks.take().into_iter().flatten() {
-                if let Err(exception) = callback.call0(py) {
+                if let Err(exception) = call_python(callback.bind(py), (), None) {
                     exception.write_unraisable(py, Some(callback.bind(py)));
                 }
             }

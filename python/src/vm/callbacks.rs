@@ -16,6 +16,7 @@ use super::{lower_settled, to_python};
 use crate::call::Packer;
 use crate::error::{self, Result, raise};
 use crate::hal::{HalBufferView, HalDevice};
+use crate::interpreter::call_python;
 
 /// Locked only with the GIL, and never while Python runs.
 #[derive(Clone, Default)]
@@ -60,7 +61,8 @@ impl Functions {
         self.call(0, |function| {
             let views =
                 tensors.iter().map(|it| HalBufferView::of_tensor(function.py(), it.clone()));
-            Ok(function.call1((key, views.collect::<PyResult<Vec<_>>>()?)).map(drop)?)
+            let views = views.collect::<PyResult<Vec<_>>>()?;
+            Ok(call_python(&function, (key, views), None).map(drop)?)
         })
     }
 }
@@ -87,7 +89,8 @@ fn run(
 ) -> Result<()> {
     let py = function.py();
     let arguments = std::iter::from_fn(|| call.value()).map(|value| to_python(py, &value));
-    let returned = function.call1(PyTuple::new(py, arguments.collect::<PyResult<Vec<_>>>()?)?)?;
+    let arguments = PyTuple::new(py, arguments.collect::<PyResult<Vec<_>>>()?)?;
+    let returned = call_python(function, arguments, None)?;
     let results = match kinds.len() {
         0 => Vec::new(),
         1 => vec![returned],

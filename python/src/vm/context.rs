@@ -16,7 +16,7 @@ use super::{VmFunction, VmModule, VmVariantList, lower, to_python};
 use crate::call::Packer;
 use crate::error::{Result, raise};
 use crate::hal::HalDevice;
-use crate::interpreter::{blocking, forks, poller};
+use crate::interpreter::{blocking, call_python, forks, poller};
 
 /// Stands for IREE's registry of types. Halvik needs none, so any instance does for any module.
 #[pyclass(frozen, weakref, module = "halvik")]
@@ -152,10 +152,8 @@ impl VmContext {
             Kind::Program(program) => builder = builder.module(program),
             Kind::Python { module, bind } => {
                 let device = devices.first().map(|device| device.clone_ref(py));
-                builder = builder.native_module(
-                    module,
-                    self.callbacks.add(bind.call0(py)?.extract(py)?, device),
-                );
+                let functions = call_python(bind.bind(py), (), None)?.extract()?;
+                builder = builder.native_module(module, self.callbacks.add(functions, device));
             }
             _ => {}
         }

@@ -16,7 +16,7 @@ use super::VmInstance;
 use super::callbacks::{self, Functions};
 use crate::error::{Result, raise};
 use crate::hal::HalDevice;
-use crate::interpreter::{Borrowed, Held, Owner, blocking, memoryview};
+use crate::interpreter::{Borrowed, Held, Owner, blocking, call_python, memoryview};
 use crate::parameters::ParameterProvider;
 
 /// From this alignment on, a CPU uses a module's constants where they lie.
@@ -125,7 +125,7 @@ impl VmModule {
     ) -> Result<Self> {
         let py = instance.py();
         // For the `OSError` that `open` would raise.
-        py.import("os")?.call_method1("stat", (filepath.as_os_str(),))?;
+        call_python(&py.import("os")?.getattr("stat")?, (filepath.as_os_str(),), None)?;
         let mapped = Self::load(py, || Module::open(filepath))?;
         let Some(callback) = destroy_callback else { return Ok(mapped) };
         let (bytes, owner) = (mapped.program()?.bytes().clone(), Owner::new(py, ())?);
