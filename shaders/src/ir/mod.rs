@@ -1,5 +1,6 @@
 //! naga's IR, validated; the ways to and from SPIR-V; and the guards around calls into naga.
 
+mod continuing;
 mod passes;
 
 use std::fmt::Write;
@@ -47,20 +48,17 @@ pub(crate) fn from_spirv(words: &[u32]) -> Result<Ir> {
     let module = naga::front::spv::Frontend::new(words.iter().copied(), &options).parse();
     let mut module =
         module.map_err(|e| error!(Unimplemented, "naga can't read it: {}", causes(&e)))?;
-    for function in functions(&mut module) {
-        passes::eager_logic(function);
-        passes::inline_continuing(&mut function.body, &|_| true);
-    }
+    functions(&mut module).for_each(passes::eager_logic);
+    continuing::inline_continuing(&mut module, |_, _| true);
     Ir::new(module)
 }
 
 /// Takes a module that was read from WGSL.
 pub(crate) fn from_wgsl(mut module: Module) -> Result<Ir> {
-    for function in functions(&mut module) {
-        // Only through a `let` can a `continuing` block see a value of its loop's body.
-        let names = &function.named_expressions;
-        passes::inline_continuing(&mut function.body, &|value| names.contains_key(&value));
-    }
+    // Only through a `let` can a `continuing` block see a value of its loop's body.
+    continuing::inline_continuing(&mut module, |function, value| {
+        function.named_expressions.contains_key(&value)
+    });
     Ir::new(module)
 }
 

@@ -1,4 +1,5 @@
-//! Every kernel that the compiler makes from the test programs translates to MSL, HLSL and GLSL.
+//! Kernels translate to MSL, HLSL and GLSL: all that the compiler makes from the test programs, and
+//! WGSL that naga alone would panic on.
 
 use std::collections::HashSet;
 use std::error::Error;
@@ -9,7 +10,7 @@ use halvik_shaders::naga::ShaderStage;
 use halvik_shaders::naga::back::{glsl, hlsl, msl};
 use halvik_shaders::{ENTRY_POINT, Ir, Kernel, Options, Source, load};
 
-use crate::{executables, options, tool};
+use crate::{executables, load_wgsl, options, tool};
 
 fn translate(kernel: &Kernel, binding_length: u64) -> Result<(), Box<dyn Error>> {
     let windows = kernel.windows(&vec![binding_length; kernel.bindings().len()], 1 << 27)?;
@@ -37,6 +38,22 @@ fn translate(kernel: &Kernel, binding_length: u64) -> Result<(), Box<dyn Error>>
     let gl = glsl::Options::default();
     glsl::Writer::new(String::new(), module, info, &gl, &pipeline, Default::default())?.write()?;
     Ok(())
+}
+
+#[test]
+fn a_continuing_block_may_use_the_result_of_a_call_or_an_atomic() {
+    for result in ["next()", "atomicAdd(&count, 1)"] {
+        for rest in ["", "if n == 1 { continue; } next();"] {
+            let kernel = load_wgsl(&format!(
+                "@group(0) @binding(0) var<storage, read_write> count: atomic<u32>;
+                 fn next() -> u32 {{ return atomicAdd(&count, 1); }}
+                 @compute @workgroup_size(1) fn f() {{
+                     loop {{ let n = {result}; {rest} continuing {{ break if n > 5; }} }}
+                 }}"
+            ));
+            translate(&kernel, 4).unwrap();
+        }
+    }
 }
 
 #[test]
