@@ -12,6 +12,11 @@ use crate::layout::{Tail, View};
 use crate::source::{MAX_BINDINGS, MAX_CONSTANTS, MAX_NESTING};
 use crate::{Binding, BufferKind, ENTRY_POINT, Feature, Kernel, ir, kernel};
 
+/// The most cases of a `switch` and parameters of a function, which are SPIR-V's limits. naga checks
+/// neither, and panics when it can't fit them in one instruction.
+const MAX_CASES: usize = 16_383;
+const MAX_PARAMETERS: usize = 255;
+
 /// What any kernel may use.
 const BASE: Caps = Caps::IMMEDIATES
     .union(Caps::MEMORY_DECORATION_COHERENT)
@@ -62,29 +67,40 @@ pub(super) fn check_supported(module: &Module, text: &Text) -> Result<()> {
             message,
         ));
     }
+    let mut called = module.functions.iter();
+    if let Some((handle, _)) = called.find(|(_, it)| it.arguments.len() > MAX_PARAMETERS) {
+        let message = format_args!("this function has over {MAX_PARAMETERS} parameters");
+        return Err(text.error(
+            Code::ResourceExhausted,
+            module.functions.get_span(handle),
+            message,
+        ));
+    }
     let called = module.functions.iter().map(|(_, function)| function);
     let mut functions = called.chain(module.entry_points.iter().map(|entry| &entry.function));
-    match functions.find_map(|function| too_deep(&function.body, MAX_NESTING)) {
-        Some(span) => {
-            let message = format_args!("branches and loops are nested over {MAX_NESTING} deep");
-            Err(text.error(Code::ResourceExhausted, span, message))
-        }
+    match functions.find_map(|function| excess(&function.body, MAX_NESTING)) {
+        Some((span, message)) => Err(text.error(Code::ResourceExhausted, span, message)),
         None => Ok(()),
     }
 }
 
-/// A statement that is more than `levels` deep in `block`.
-fn too_deep(block: &Block, levels: usize) -> Option<Span> {
-    block.span_iter().find_map(|(statement, span)| {
+/// A statement of `block` that is too large or more than `levels` deep, and what to say about it.
+fn excess(block: &Block, levels: usize) -> Option<(Span, String)> {
+    block.span_iter().find_map(|(statement, &span)| {
         let inner: Vec<_> = match statement {
             Statement::Block(block) => vec![block],
             Statement::If { accept, reject, .. } => vec![accept, reject],
             Statement::Loop { body, continuing, .. } => vec![body, continuing],
+            Statement::Switch { cases, .. } if cases.len() > MAX_CASES => {
+                return Some((span, format!("this `switch` has over {MAX_CASES} cases")));
+            }
             Statement::Switch { cases, .. } => cases.iter().map(|case| &case.body).collect(),
             _ => return None,
         };
-        let Some(levels) = levels.checked_sub(1) else { return Some(*span) };
-        inner.into_iter().find_map(|block| too_deep(block, levels))
+        let Some(levels) = levels.checked_sub(1) else {
+            return Some((span, format!("branches and loops are nested over {MAX_NESTING} deep")));
+        };
+        inner.into_iter().find_map(|block| excess(block, levels))
     })
 }
 

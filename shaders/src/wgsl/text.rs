@@ -128,25 +128,32 @@ impl Text {
 
     /// Refuses text that would make naga recurse too deeply, from an upper bound on that depth.
     fn check_depth(&self) -> Result<()> {
-        // The operators of the current operand, and for each open bracket: those before it, and the
-        // most in any of its finished arguments.
-        let (mut chain, mut open) = (0, Vec::new());
+        // The operators of the current operand, its list, and the lists around that.
+        let (mut chain, mut list, mut outer) = (0, List::default(), Vec::new());
         let mut elses = 0;
         for (at, token) in tokens(&self.text) {
             match token.as_bytes() {
                 b"else" => elses += 1,
-                [b';' | b'{' | b'}'] => (chain, open) = (0, Vec::new()),
+                [b';' | b'{' | b'}'] => (chain, list, outer) = (0, List::default(), Vec::new()),
                 [b'(' | b'['] => {
                     chain += 1;
-                    open.push((chain, chain));
+                    outer.push(list);
+                    list = List { before: chain, most: chain, templates: 0 };
                 }
-                [b','] => {
-                    if let Some((before, most)) = open.last_mut() {
-                        (chain, *most) = (*before, chain.max(*most));
-                    }
+                b"," if list.templates == 0 => {
+                    (chain, list.most) = (list.before, chain.max(list.most));
                 }
-                [b')' | b']'] => chain = open.pop().map_or(chain, |(_, most)| chain.max(most)),
-                [byte] if b"+-*/%&|^<>.!~".contains(byte) => chain += 1,
+                [b')' | b']'] => {
+                    (chain, list) = (chain.max(list.most), outer.pop().unwrap_or_default());
+                }
+                b"<" => {
+                    let is_operator = self.text[..at].ends_with('<')
+                        || self.text[at + 1..].starts_with(['<', '=']);
+                    (chain, list.templates) =
+                        (chain + 1, list.templates + usize::from(!is_operator));
+                }
+                b">" => (chain, list.templates) = (chain + 1, list.templates.saturating_sub(1)),
+                [byte] if b"+-*/%&|^.!~".contains(byte) => chain += 1,
                 _ => {}
             }
             if chain > MAX_CHAIN || elses > MAX_ELSES {
@@ -161,6 +168,17 @@ impl Text {
         }
         Ok(())
     }
+}
+
+/// What commas separate: the arguments in a bracket, or outside any, members or cases.
+#[derive(Clone, Copy, Default)]
+struct List {
+    /// The operators above it.
+    before: usize,
+    /// The most operators above any operand of its finished items.
+    most: usize,
+    /// The `<` that may have opened a template list, whose commas don't end an item.
+    templates: usize,
 }
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {

@@ -147,16 +147,19 @@ fn immediates_of_every_width_take_a_workgroup_base() {
 
 #[test]
 fn a_continuing_block_sees_the_values_of_its_body() {
-    let body =
-        "var n = 0u; loop { let old = n; continuing { n += 1; out[0] = old; break if old == 3; } }";
-    let mut bindings = [vec![0]];
-    run(
-        &load_wgsl(&around("", body)).naga(&Options::default()).unwrap(),
-        &[],
-        &mut bindings,
-        Ids::default(),
-    );
-    assert_eq!(bindings[0], [3]);
+    let end = "continuing { n += 1; out[0] = old; break if old == 3; }";
+    let cases = [
+        ("", [3, 0]),
+        ("if old == 1 { continue; } out[1] += 1;", [3, 3]),
+        ("if old == 0 { continue; } if old == 2 { break; } out[1] += 1;", [1, 1]),
+    ];
+    for (rest, expected) in cases {
+        let text = around("", &format!("var n = 0u; loop {{ let old = n; {rest} {end} }}"));
+        let mut bindings = [vec![0; 2]];
+        let prepared = load_wgsl(&text).naga(&Options::default()).unwrap();
+        run(&prepared, &[], &mut bindings, Ids::default());
+        assert_eq!(bindings[0], expected, "{rest}");
+    }
 }
 
 #[test]
@@ -228,6 +231,34 @@ fn deep_sources_load_or_are_refused_without_overflowing_the_stack() {
     for nested in ["(", "{", "array<", "-"] {
         assert!(load(around("", &format!("let x = {}", nested.repeat(100_000))), &[]).is_err());
     }
+}
+
+#[test]
+fn a_chain_is_measured_across_templates_and_strings_but_not_across_a_list() {
+    let link = format!("{} + array<u32, 1>(x)[0]", " + x".repeat(1000));
+    let chain = format!("let x = out[1]; out[0] = (x{});", link.repeat(3));
+    for body in [chain.clone(), format!("debugPrintf(\"\\\"/*\"); {chain}")] {
+        assert_says(&load(around("", &body), &[]).unwrap_err(), &["over 2048 operators"]);
+    }
+    let members: String = (0..1023).map(|n| format!("m{n}: array<vec4<f32>, 2>, ")).collect();
+    let shifts = format!("var bits = array({});", "1u << 3, ".repeat(2000));
+    load_wgsl(&around(&format!("struct Wide {{ {members} }}"), &shifts));
+}
+
+#[test]
+fn switches_and_functions_are_held_to_the_limits_of_spirv() {
+    let switch = |count: u32| {
+        let values: String = (1..count).map(|value| format!("{value}, ")).collect();
+        load(around("", &format!("switch out[0] {{ case {values} default: {{}} }}")), &[])
+    };
+    let function = |count: u32| {
+        let parameters: String = (0..count).map(|n| format!("p{n}: u32, ")).collect();
+        load(around(&format!("fn wide({parameters}) {{}}"), ""), &[])
+    };
+    switch(16_383).unwrap();
+    function(255).unwrap();
+    assert_says(&switch(16_384).unwrap_err(), &["k.wgsl", "over 16383 cases"]);
+    assert_says(&function(256).unwrap_err(), &["k.wgsl", "over 255 parameters"]);
 }
 
 #[test]
