@@ -83,6 +83,9 @@ fn mend(
     passes::nan_min_max(m)?;
     passes::float_comparisons(m)?;
     passes::float_classes(m)?;
+    if kernel.features.contains(&Feature::Subgroups) {
+        passes::subgroup_barriers(m)?;
+    }
     passes::run_time_constants(m)?;
     buffers(m, kernel, views, options)?;
     // naga refuses an extension that it doesn't know, and needs none to be declared.

@@ -6,7 +6,7 @@ use std::mem::take;
 use halvik_status::{Error, Result, ensure, error};
 use rspirv::binary::Assemble;
 use rspirv::dr::{self, Instruction, Operand};
-use rspirv::spirv::{Decoration, FunctionControl, MAGIC_NUMBER, Op, StorageClass};
+use rspirv::spirv::{Decoration, ExecutionMode, FunctionControl, MAGIC_NUMBER, Op, StorageClass};
 
 use crate::ir::guarded;
 
@@ -92,21 +92,27 @@ impl Module {
     /// Reads a module from outside, and checks its framing and its ids.
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         let (words, rest) = bytes.as_chunks();
-        let words: Vec<_> = words.iter().map(|word| u32::from_le_bytes(*word)).collect();
+        let mut words: Vec<_> = words.iter().map(|word| u32::from_le_bytes(*word)).collect();
         ensure!(
             words.first() == Some(&MAGIC_NUMBER),
             InvalidArgument,
             "not SPIR-V: expected it to start with the bytes 03 02 23 07"
         );
         let mut at = HEADER_WORDS;
-        while let Some(first) = words.get(at) {
+        while let Some(&first) = words.get(at) {
             // Its operands can be any instruction's, which rspirv's parser can't always take.
             ensure!(
                 first & 0xffff != Op::SpecConstantOp as u32,
                 Unimplemented,
                 "the SPIR-V computes with specialisation constants (OpSpecConstantOp); fold them"
             );
-            at += (*first as usize >> 16).max(1);
+            // rspirv's loader lacks OpExecutionModeId, and reads its operands under the plain one.
+            if first & 0xffff == Op::ExecutionModeId as u32
+                && words.get(at + 2) == Some(&(ExecutionMode::LocalSizeId as u32))
+            {
+                words[at] = first & !0xffff | Op::ExecutionMode as u32;
+            }
+            at += (first as usize >> 16).max(1);
         }
         if at != words.len() || !rest.is_empty() {
             return Err(malformed("it is cut off"));

@@ -116,16 +116,24 @@ fn features(m: &Module) -> Result<Vec<Feature>> {
     Ok(features)
 }
 
-/// Reads the workgroup size, and leaves it stated only in the execution mode.
+/// Reads the workgroup size, and leaves it stated only in the execution mode `LocalSize`.
 fn workgroup_size(m: &mut Module) -> Result<[u32; 3]> {
     let built_in = [Operand::BuiltIn(BuiltIn::WorkgroupSize)];
     let constant = m.raw.types_global_values.iter().find(|inst| {
         inst.result_id.and_then(|id| m.decoration(id, None, Decoration::BuiltIn)) == Some(&built_in)
     });
-    let overriding: Option<Vec<_>> = constant.map(|inst| {
-        inst.ids().map(|id| Operand::LiteralBit32(m.bits_of(id).unwrap_or(0) as u32)).collect()
-    });
+    let literal = |m: &Module, id| Operand::LiteralBit32(m.bits_of(id).unwrap_or(0) as u32);
+    let overriding: Option<Vec<_>> =
+        constant.map(|inst| inst.ids().map(|id| literal(m, id)).collect());
     let local_size = Operand::ExecutionMode(ExecutionMode::LocalSize);
+    for index in 0..m.raw.execution_modes.len() {
+        let mode = &m.raw.execution_modes[index];
+        if mode.operands.get(1) == Some(&Operand::ExecutionMode(ExecutionMode::LocalSizeId)) {
+            let sizes = mode.ids().skip(1).map(|id| literal(m, id));
+            let operands: Vec<_> = [local_size.clone()].into_iter().chain(sizes).collect();
+            m.raw.execution_modes[index].operands.splice(1.., operands);
+        }
+    }
     let mode = m.raw.execution_modes.iter_mut().find(|i| i.operands.get(1) == Some(&local_size));
     let mode = mode.ok_or_else(|| malformed("the entry point has no LocalSize"))?;
     if let Some(sizes) = overriding {

@@ -10,6 +10,8 @@ pub struct Assembler {
     pub uint: u32,
     pub float: u32,
     pub bool: u32,
+    /// Constants that give the workgroup size.
+    pub size: Option<[u32; 3]>,
     glsl: u32,
     main: u32,
     inputs: Vec<u32>,
@@ -28,7 +30,7 @@ impl Assembler {
         let signature = b.type_function(void, []);
         let main = b.begin_function(void, None, spirv::FunctionControl::NONE, signature).unwrap();
         b.begin_block(None).unwrap();
-        Self { b, uint, float, bool, glsl, main, inputs: Vec::new() }
+        Self { b, uint, float, bool, size: None, glsl, main, inputs: Vec::new() }
     }
 
     pub fn global(&mut self, op: Op, ty: Option<u32>, operands: Vec<Operand>) -> u32 {
@@ -122,12 +124,17 @@ impl Assembler {
         }
     }
 
-    /// The module, whose entry point is `kernel`, with workgroups of 4 × 2 × 3.
+    /// The module, whose entry point is `kernel`, with workgroups of `size` or else 4 × 2 × 3.
     pub fn finish(mut self) -> Vec<u8> {
         self.b.ret().unwrap();
         self.b.end_function().unwrap();
         self.b.entry_point(spirv::ExecutionModel::GLCompute, self.main, "kernel", self.inputs);
-        self.b.execution_mode(self.main, spirv::ExecutionMode::LocalSize, [4, 2, 3]);
+        match self.size {
+            Some(ids) => {
+                self.b.execution_mode_id(self.main, spirv::ExecutionMode::LocalSizeId, ids)
+            }
+            None => self.b.execution_mode(self.main, spirv::ExecutionMode::LocalSize, [4, 2, 3]),
+        }
         self.b.module().assemble().iter().flat_map(|word| word.to_le_bytes()).collect()
     }
 }

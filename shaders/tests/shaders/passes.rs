@@ -350,6 +350,26 @@ fn inline_continuing() {
 }
 
 #[test]
+fn subgroup_barriers() {
+    let mut a = Assembler::new();
+    a.b.capability(Capability::GroupNonUniform);
+    // Acquire and release, of buffer and workgroup memory.
+    let semantics = a.uint(0x148);
+    for scope in [spirv::Scope::Subgroup, spirv::Scope::Workgroup] {
+        let scope = a.uint(scope as u32);
+        a.b.control_barrier(scope, scope, semantics).unwrap();
+    }
+    let module = load_spirv(&a.finish()).naga(&Options::default()).unwrap().code.module;
+    let statements = module.functions.iter().flat_map(|(_, function)| function.body.iter());
+    let barriers = statements.filter_map(|statement| match statement {
+        Statement::ControlBarrier(barrier) => Some(*barrier),
+        _ => None,
+    });
+    let whole = naga::Barrier::STORAGE | naga::Barrier::WORK_GROUP;
+    assert_eq!(barriers.collect::<Vec<_>>(), [naga::Barrier::SUB_GROUP, whole]);
+}
+
+#[test]
 fn push_constants() {
     check(&[3, 4], |_, x, y| vec![y, x], |x, y| Some(vec![y, x]));
 }
@@ -372,6 +392,22 @@ fn specialise() {
     let mut bindings = [vec![0; 3]];
     run(&prepared, &[], &mut bindings, Ids::default());
     assert_eq!(bindings[0], [6, 5, 30]);
+}
+
+#[test]
+fn a_workgroup_size_may_be_given_by_constants() {
+    let mut a = Assembler::new();
+    a.b.set_version(1, 6);
+    let width = a.global(Op::SpecConstant, Some(a.uint), vec![Operand::LiteralBit32(8)]);
+    a.b.decorate(width, Decoration::SpecId, [0u32.into()]);
+    a.size = Some([width, a.uint(2), a.uint(1)]);
+    let bytes = a.finish();
+    let mut source = Source::new("spirv", &bytes);
+    source.constants = &[32];
+    let kernel = halvik_shaders::load(&source).unwrap().remove(0);
+    assert_eq!(kernel.workgroup_size(), [32, 2, 1]);
+    let module = kernel.naga(&Options::default()).unwrap().code.module;
+    assert_eq!(module.entry_points[0].workgroup_size, [32, 2, 1]);
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod signed_atomics;
 mod signedness;
 mod slots;
 mod specialise;
+mod subgroup_barriers;
 mod windows;
 mod workgroup_base;
 
@@ -24,5 +25,6 @@ pub(super) use signed_atomics::signed_atomics;
 pub(super) use signedness::{signed_modulo, signedness};
 pub(super) use slots::slots;
 pub(super) use specialise::specialise;
+pub(super) use subgroup_barriers::subgroup_barriers;
 pub(super) use windows::windows;
 pub(super) use workgroup_base::workgroup_base;
