@@ -14,7 +14,6 @@ use crate::analysis::Analysis;
 use crate::emit::emit;
 use crate::lower::{lower, sees_subgroups};
 use crate::prune::prune;
-
 use crate::width::{self, Translation};
 use crate::{Kernel, MAX_INVOCATIONS, SUBGROUP_SIZE};
 

@@ -294,6 +294,9 @@ fn each(b: &mut Builder, fun: F, arguments: &[Num]) -> Result<Num> {
         }
         (F::QuantizeToF16, _) => round_to_f16(b, x),
         _ if elementary::covers(fun) && ty == Ty::F32 => elementary::function(b, fun, x, y),
+        _ if elementary::covers(fun) => {
+            bail!(Unimplemented, "the function {fun:?} isn't supported for f64 on the CPU")
+        }
         _ => bail!(Unimplemented, "the function {fun:?} isn't supported on the CPU"),
     };
     Ok(fit(b, value, scalar))
