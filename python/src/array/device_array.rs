@@ -12,6 +12,7 @@ use pyo3::types::{PyCapsule, PyType};
 use super::{dlpack, dtype, host};
 use crate::error::{Result, raise};
 use crate::hal::{HalBufferView, HalDevice, params, settle};
+use crate::interpreter::call_python;
 
 /// What `DeviceArray` is made of.
 #[pyclass(frozen, subclass, module = "halvik._native")]
@@ -30,6 +31,10 @@ pub struct DeviceArrayBase {
 pub fn class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
     static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     CLASS.import(py, "halvik", "DeviceArray")
+}
+
+fn convert<'py>(array: &Bound<'py, PyAny>, dtype: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
+    Ok(call_python(&array.getattr(intern!(array.py(), "astype"))?, (dtype,), None)?)
 }
 
 impl DeviceArrayBase {
@@ -60,7 +65,7 @@ impl DeviceArrayBase {
         settle(py, &self.tensor)?;
         let array = host::download(py, self.tensor.view(), copy)?;
         match &self.shown_as {
-            Some(dtype) => Ok(array.call_method1(intern!(py, "astype"), (dtype,))?),
+            Some(dtype) => convert(&array, dtype.bind(py)),
             None => Ok(array),
         }
     }
@@ -101,12 +106,15 @@ impl DeviceArrayBase {
         self.download(py, true)
     }
 
-    /// Makes it hold `array`, which `to_host` returned and something then changed.
+    /// Whether `to_host` gives its own memory, and not a copy.
+    #[getter]
+    fn _is_shared(&self) -> bool {
+        self.shown_as.is_none() && host::is_shared(self.tensor.view())
+    }
+
+    /// Makes it hold `array`: a copy that `to_host` returned, and that something then changed.
     fn _write_back(&self, array: &Bound<'_, PyAny>) -> Result<()> {
-        match self.shown_as.is_none() && host::is_shared(self.tensor.view()) {
-            true => Ok(()),
-            false => host::overwrite(self.tensor.view(), array),
-        }
+        host::overwrite(self.tensor.view(), array)
     }
 
     #[pyo3(signature = (dtype=None, copy=None))]
@@ -118,15 +126,13 @@ impl DeviceArrayBase {
     ) -> Result<Bound<'py, PyAny>> {
         self.check_implicit()?;
         let converts = dtype.as_ref().map(|it| self.dtype(py)?.ne(it)).transpose()? == Some(true);
-        if copy == Some(false)
-            && (converts || self.shown_as.is_some() || !host::is_shared(self.tensor.view()))
-        {
+        if copy == Some(false) && (converts || !self._is_shared()) {
             raise!(PyValueError, "the array requires a copy to reach NumPy, but copy is False")
         }
-        match (converts, copy) {
-            (true, _) => Ok(self.to_host(py)?.call_method1(intern!(py, "astype"), (dtype,))?),
-            (false, Some(true)) => self.download(py, true),
-            (false, _) => self.to_host(py),
+        match (dtype.filter(|_| converts), copy) {
+            (Some(dtype), _) => convert(&self.to_host(py)?, &dtype),
+            (None, Some(true)) => self.download(py, true),
+            (None, _) => self.to_host(py),
         }
     }
 
@@ -207,10 +213,11 @@ pub fn import_dlpack<'py>(
     value: &Bound<'py, PyAny>,
     copy: Option<bool>,
 ) -> Result<Bound<'py, PyAny>> {
-    let tensor = match value.cast::<DeviceArrayBase>().map(|array| &array.get().tensor) {
-        Ok(tensor) if copy != Some(true) && *tensor.device() == device.get().device => {
-            tensor.clone()
-        }
+    let stays = |array: &DeviceArrayBase| {
+        array.shown_as.is_none() && *array.tensor.device() == device.get().device
+    };
+    let tensor = match value.cast::<DeviceArrayBase>().map(Bound::get) {
+        Ok(array) if copy != Some(true) && stays(array) => array.tensor.clone(),
         _ => dlpack::from_object(&device.get().device, value, dlpack::copying(copy))?,
     };
     Ok(DeviceArrayBase::wrap(device, tensor, true, None)?)

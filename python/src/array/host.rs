@@ -11,7 +11,7 @@ use pyo3::sync::PyOnceLock;
 use super::dtype::dtype;
 use super::ndarray::{Dense, filled, over};
 use crate::error::{Result, raise};
-use crate::interpreter::{Memory, blocking};
+use crate::interpreter::{Memory, blocking, call_python};
 
 /// Up to this many bytes are copied in less time than another thread would need to take the GIL.
 const BRIEF: usize = 16 << 10;
@@ -28,12 +28,14 @@ pub fn dense<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = value.py();
     let asarray = asarray(py)?;
-    let array =
-        asarray.call1((value, dtype.map(|it| super::dtype::dtype(py, it)).transpose()?, "C"))?;
+    let wanted = dtype.map(|it| super::dtype::dtype(py, it)).transpose()?;
+    let array = call_python(asarray, (value, wanted, "C"), None)?;
     let found = array.getattr(intern!(py, "dtype"))?;
     match found.getattr(intern!(py, "isnative"))?.is_truthy()? {
         true => Ok(array),
-        false => asarray.call1((array, found.call_method1("newbyteorder", ("=",))?, "C")),
+        false => {
+            call_python(asarray, (array, found.call_method1("newbyteorder", ("=",))?, "C"), None)
+        }
     }
 }
 
@@ -41,7 +43,8 @@ pub fn dense<'py>(
 pub fn upload(device: &Device, value: &Bound<'_, PyAny>, params: BufferParams) -> Result<Tensor> {
     let allocate = |bytes: &[u8]| device.allocator().allocate_with(params, bytes);
     let is_host = device.info().features.contains(Features::HOST_MEMORY);
-    let view = with_elements(value, |shape, element_type, bytes| {
+    let view = with_elements(value, |shape, element_type, elements| {
+        let bytes = &*pack(elements, element_type.bits() as usize);
         let buffer = match is_host && bytes.len() <= BRIEF {
             true => allocate(bytes)?,
             false => blocking(value.py(), || allocate(bytes))?,
@@ -54,7 +57,11 @@ pub fn upload(device: &Device, value: &Bound<'_, PyAny>, params: BufferParams) -
 /// Replaces the elements of `view` with those of an array of its shape and type.
 pub fn overwrite(view: &BufferView, value: &Bound<'_, PyAny>) -> Result<()> {
     let value = dense(value, Some(view.element_type()))?;
-    with_elements(&value, |_, _, bytes| blocking(value.py(), || view.buffer().write(0, bytes)))
+    with_elements(&value, |_, _, elements| {
+        // The view's width, since NumPy has one dtype for booleans of a bit and of a byte.
+        let bytes = pack(elements, view.element_type().bits() as usize);
+        blocking(value.py(), || view.buffer().write(0, &bytes))
+    })
 }
 
 fn with_elements<T>(
@@ -70,9 +77,7 @@ fn with_elements<T>(
         elements = array.as_ref().map(Dense::elements).transpose()?.flatten();
     }
     match (array, elements) {
-        (Some(array), Some((element_type, bytes))) => {
-            take(&array.shape, element_type, &pack(bytes, element_type.bits() as usize))
-        }
+        (Some(array), Some((element_type, bytes))) => take(&array.shape, element_type, bytes),
         (array, _) => {
             let dtype = array.map(|it| it.dtype.to_string()).unwrap_or_default();
             raise!(PyValueError, "could not map dtype {dtype} to an element type")
