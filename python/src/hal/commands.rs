@@ -5,16 +5,15 @@ use std::sync::Arc;
 use halvik::Device;
 use halvik::hal::{CommandBuffer, CommandBufferMode, WHOLE_BUFFER};
 use halvik::vm::{Object, Ref};
-use parking_lot::RwLock;
 use pyo3::prelude::*;
 
 use super::{HalBuffer, HalDevice};
 use crate::error::{Result, raise};
-use crate::interpreter::{Borrowed, blocking};
+use crate::interpreter::{Borrowed, Lock, blocking};
 use crate::vm::VmObject;
 
 pub struct Shared {
-    pub list: RwLock<CommandBuffer>,
+    pub list: Lock<CommandBuffer>,
     device: Device,
 }
 
@@ -42,7 +41,7 @@ impl HalCommandBuffer {
         command: impl FnOnce(&mut CommandBuffer) -> halvik::Result<()> + Send,
     ) -> Result<()> {
         blocking(py, || {
-            let mut list = self.0.list.write();
+            let mut list = self.0.list.lock()?;
             command(&mut list)?;
             // Python has no way to ask for one.
             if end { list.end() } else { list.barrier() }
@@ -67,14 +66,14 @@ impl HalCommandBuffer {
         if begin {
             list.begin()?;
         }
-        let commands =
-            Commands(Arc::new(Shared { list: list.into(), device: device.device.clone() }));
+        let list = Lock::new("command buffer", list);
+        let commands = Commands(Arc::new(Shared { list, device: device.device.clone() }));
         Ok(Self::of_object(Ref::new(commands.clone()), commands))
     }
 
     /// Starts recording, if it was made with `begin=False`.
     fn begin(&self, py: Python<'_>) -> Result<()> {
-        blocking(py, || self.0.list.write().begin())
+        blocking(py, || self.0.list.lock()?.begin())
     }
 
     /// Ends recording.

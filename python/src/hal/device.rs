@@ -107,7 +107,7 @@ impl HalDevice {
     ) -> Result<()> {
         let (wait, signal) = (fence_of(wait_semaphores)?, fence_of(signal_semaphores)?);
         blocking(wait_semaphores.py(), || match command_buffers {
-            Some(commands) => self.queue.execute(&wait, &signal, &commands.0.list.read(), &[]),
+            Some(commands) => self.queue.execute(&wait, &signal, &*commands.0.list.lock()?, &[]),
             None => self.queue.barrier(&wait, &signal),
         })
     }

@@ -4,11 +4,13 @@
 mod bytes;
 #[allow(unsafe_code)]
 mod calls;
+mod lock;
 #[allow(unsafe_code)]
 mod owner;
 mod signals;
 
 pub use bytes::{Borrowed, Memory, memoryview};
 pub use calls::call_python;
+pub use lock::{Lock, left_behind};
 pub use owner::{Held, Owner, at_exit};
 pub use signals::{blocking, forks, poller, set_main_thread, wait};

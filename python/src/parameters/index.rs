@@ -18,19 +18,25 @@ use pyo3::prelude::*;
 use super::entry::{Source, check_readable};
 use super::{FileHandle, ParameterIndexEntry};
 use crate::error::{Result, raise};
-use crate::interpreter::{Borrowed, blocking, poller};
+use crate::interpreter::{Borrowed, Lock, blocking, poller};
 
 /// What an index shares with its providers, which see entries that are added later.
-#[derive(Clone, Default)]
-struct Shared(Arc<Mutex<Index>>);
+#[derive(Clone)]
+struct Shared(Arc<Lock<Index>>);
+
+impl Default for Shared {
+    fn default() -> Self {
+        Self(Arc::new(Lock::new("parameter index", Index::new())))
+    }
+}
 
 impl Provider for Shared {
     fn find(&self, key: &str) -> halvik::Result<Option<Entry>> {
-        self.0.lock().find(key)
+        self.0.lock()?.find(key)
     }
 
     fn sources(&self) -> Vec<String> {
-        self.0.lock().sources()
+        self.0.lock().map(|index| index.sources()).unwrap_or_default()
     }
 }
 
@@ -80,7 +86,7 @@ impl ParameterIndex {
             None => entry,
         };
         // A refused entry is dropped after the lock, since that can run Python.
-        let added = self.index.0.lock().add(entry.clone());
+        let added = self.index.0.with(py, |index| index.add(entry.clone()))?;
         match added {
             Ok(()) => self.writable.lock().extend(writable.map(|it| (entry.key().to_owned(), it))),
             Err(taken) => warn(py, &format!("{taken}; the first is used"))?,
@@ -110,7 +116,7 @@ impl ParameterIndex {
         load: impl FnOnce(&mut Index) -> halvik::Result<()> + Send,
     ) -> Result<()> {
         let warnings = blocking(py, || {
-            let mut index = self.index.0.lock();
+            let mut index = self.index.0.lock()?;
             let known = index.warnings().len();
             load(&mut index).map(|()| index.warnings()[known..].to_vec())
         })?;
@@ -121,8 +127,8 @@ impl ParameterIndex {
         ParameterIndexEntry { writable: self.writable.lock().get(entry.key()).cloned(), entry }
     }
 
-    fn entries(&self) -> Vec<Entry> {
-        self.index.0.lock().entries().to_vec()
+    fn entries(&self, py: Python<'_>) -> Result<Vec<Entry>> {
+        self.index.0.with(py, |index| index.entries().to_vec())
     }
 }
 
@@ -165,22 +171,24 @@ impl ParameterIndex {
         Self::default()
     }
 
-    fn __len__(&self) -> usize {
-        self.index.0.lock().len()
+    fn __len__(&self, py: Python<'_>) -> Result<usize> {
+        self.index.0.with(py, |index| index.len())
     }
 
-    fn __getitem__(&self, i: isize) -> Result<ParameterIndexEntry> {
-        let place = if i < 0 { self.__len__().wrapping_add_signed(i) } else { i as usize };
-        let entry = self.index.0.lock().entries().get(place).cloned();
+    fn __getitem__(&self, py: Python<'_>, i: isize) -> Result<ParameterIndexEntry> {
+        let count = self.__len__(py)?;
+        let place = if i < 0 { count.wrapping_add_signed(i) } else { i as usize };
+        let entry = self.index.0.with(py, |index| index.entries().get(place).cloned())?;
         match entry {
             Some(entry) => Ok(self.wrap(entry)),
-            None => raise!(PyIndexError, "index {i} is outside {} parameters", self.__len__()),
+            None => raise!(PyIndexError, "index {i} is outside {count} parameters"),
         }
     }
 
     /// Each entry with its key, in the order in which they were added.
-    fn items(&self) -> Vec<(String, ParameterIndexEntry)> {
-        self.entries().into_iter().map(|entry| (entry.key().to_owned(), self.wrap(entry))).collect()
+    fn items(&self, py: Python<'_>) -> Result<Vec<(String, ParameterIndexEntry)>> {
+        let item = |entry: Entry| (entry.key().to_owned(), self.wrap(entry));
+        Ok(self.entries(py)?.into_iter().map(item).collect())
     }
 
     /// Has no effect: an index grows as needed.
@@ -289,18 +297,19 @@ impl ParameterIndex {
         file_offset: u64,
         target_index: Option<Bound<'py, Self>>,
     ) -> Result<Bound<'py, Self>> {
-        let index = self.index.0.lock().clone();
+        let index = self.index.0.with(py, |index| index.clone())?;
         let saved = blocking(py, || save(&index, &file_path, file_offset))?;
         let target = target_index.map_or_else(|| Bound::new(py, Self::default()), Ok)?;
         saved.into_iter().try_for_each(|entry| target.get().add(py, entry, None, None))?;
         Ok(target)
     }
 
-    fn __repr__(&self) -> String {
-        let entries = self.entries();
+    fn __repr__(&self, py: Python<'_>) -> Result<String> {
+        let entries = self.entries(py)?;
         let total: u128 = entries.iter().map(|entry| u128::from(entry.len())).sum();
         let line = |entry: &Entry| format!("\n{:>16} | {:?}", entry.len(), entry.key());
         let lines: String = entries.iter().map(line).collect();
-        format!("Parameter scope <global> ({} entries, {total} total bytes){lines}", entries.len())
+        let count = entries.len();
+        Ok(format!("Parameter scope <global> ({count} entries, {total} total bytes){lines}"))
     }
 }

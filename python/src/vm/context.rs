@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use halvik::vm::{self, Parameter};
 use halvik::{Context, ContextBuilder, Function, Value, front};
@@ -13,10 +13,11 @@ use pyo3::{PyTraverseError, PyVisit};
 use super::callbacks::Callbacks;
 use super::module::Kind;
 use super::{VmFunction, VmModule, VmVariantList, lower, to_python};
+use crate::array::busy;
 use crate::call::Packer;
 use crate::error::{Result, raise};
 use crate::hal::HalDevice;
-use crate::interpreter::{blocking, call_python, forks, poller};
+use crate::interpreter::{blocking, call_python, poller};
 
 /// Stands for IREE's registry of types. Halvik needs none, so any instance does for any module.
 #[pyclass(frozen, weakref, module = "halvik")]
@@ -59,39 +60,27 @@ pub struct VmContext {
     /// Locked only with the GIL, and never while Python runs.
     modules: Mutex<Vec<Registered>>,
     callbacks: Callbacks,
-    /// How many threads are inside it, and the process that they are in. The GIL orders both.
-    inside: AtomicU32,
-    forks: AtomicU32,
 }
 
 impl VmContext {
-    /// Runs `work`, which takes the context's turn, unless that would never come.
+    /// Runs `work`, which takes the context's turn, unless this thread has that already.
     fn enter<T: Send>(
         &self,
         py: Python<'_>,
         work: impl FnOnce() -> halvik::Result<T> + Send,
     ) -> Result<T> {
-        struct Inside<'a>(&'a VmContext);
-        impl Drop for Inside<'_> {
+        struct Inside;
+        impl Drop for Inside {
             fn drop(&mut self) {
                 ENTERED.with_borrow_mut(Vec::pop);
-                self.0.inside.fetch_sub(1, Relaxed);
             }
         }
 
         if ENTERED.with_borrow(|entered| entered.contains(&self.context_id)) {
             raise!(PyRuntimeError, "a callback can't use the context that is calling it")
         }
-        if self.inside.load(Relaxed) > 0 && self.forks.load(Relaxed) != forks() {
-            raise!(
-                PyRuntimeError,
-                "the context was in a call when the process forked; make a new one"
-            )
-        }
-        self.forks.store(forks(), Relaxed);
-        self.inside.fetch_add(1, Relaxed);
         ENTERED.with_borrow_mut(|entered| entered.push(self.context_id));
-        let _inside = Inside(self);
+        let _inside = Inside;
         blocking(py, work)
     }
 
@@ -101,6 +90,7 @@ impl VmContext {
         function: &Function,
         arguments: &[Value],
     ) -> Result<Vec<Value>> {
+        busy::check(py, arguments)?;
         self.enter(py, || front::call(function, poller(), arguments))
     }
 
@@ -182,8 +172,6 @@ impl VmContext {
             root: front::extend(None, Context::builder(), None)?,
             modules: Mutex::default(),
             callbacks: Callbacks::default(),
-            inside: 0.into(),
-            forks: 0.into(),
         };
         context.register_modules(instance.py(), modules.unwrap_or_default()).map(|()| context)
     }
