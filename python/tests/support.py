@@ -1,8 +1,11 @@
 """What several of the test files need."""
 
+import inspect
+import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 
@@ -68,13 +71,25 @@ def read(buffer, dtype=np.uint8):
     return np.frombuffer(buffer.map(), dtype)
 
 
+# Every core adds threads' stacks, which count as data though they are hardly touched.
+MEMORY_CAP = (4 << 30) + (os.cpu_count() or 1) * (256 << 20)
+
+
 def child(uri, source):
     """What a script prints in a process of its own, which must end cleanly and say nothing else.
 
-    It is given `np`, `rt`, the `device`, and the `path` of the module for it.
+    It is given `np`, `rt`, the `device`, and the `path` of the module for it. It and its forks have
+    a time limit, and on Linux a cap on their memory.
     """
     start = f"""
         import os, signal, sys, threading, time
+        if sys.platform == "linux":
+            import resource
+            hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
+            if not 0 <= hard < {MEMORY_CAP}:
+                resource.setrlimit(resource.RLIMIT_DATA, ({MEMORY_CAP}, hard))
+        if hasattr(os, "fork"):
+            os.register_at_fork(after_in_child=lambda: signal.alarm(60))
         import numpy as np, halvik as rt
         uri, path = {uri!r}, {str(compiled("python", uri))!r}
         device, four = rt.get_device(uri), np.float32([1, 2, 3, 4])
@@ -84,3 +99,24 @@ def child(uri, source):
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
     return done.stdout.split()
+
+
+def in_child(test):
+    """Runs a test that could hang or crash as a `child`, on each driver.
+
+    It may ask for `uri`, `device`, `model` and `tmp_path`.
+    """
+
+    def run(uri, tmp_path):
+        values = {"model": "rt.load(path, device)", "tmp_path": f"Path({str(tmp_path)!r})"}
+        arguments = ", ".join(values.get(it, it) for it in inspect.signature(test).parameters)
+        source = f"""
+            sys.path[:] = {sys.path!r}
+            from pathlib import Path
+            from {Path(inspect.getfile(test)).stem} import {test.__name__} as it
+            it.body({arguments})
+        """
+        child(uri, source)
+
+    run.body = test
+    return run

@@ -1,6 +1,7 @@
 """Arguments, results and errors of a call."""
 
 import json
+import platform
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,8 @@ import numpy as np
 import pytest
 
 import halvik as rt
-from support import FOUR, compiled, on_host, placed, same, with_fences
+from support import FOUR, compiled, in_child, on_host, placed, same, with_fences
+from tests.harness.compiler import TARGETS, compile_fixture
 
 
 def test_one_line_runs_a_module_on_the_best_device():
@@ -121,6 +123,7 @@ def test_a_list_that_holds_itself_is_refused(model):
         model.same(cycle)
 
 
+@in_child
 def test_a_division_that_has_no_result_is_an_error(model):
     for a, b in ((1, 0), (-(2**31), -1)):
         with pytest.raises((ValueError, IndexError), match="divi"):
@@ -141,6 +144,7 @@ def test_fences_are_arguments_and_results_wait_for_them(uri, device):
         same(host.result(), FOUR * (FOUR + 1))
 
 
+@in_child
 def test_threads_take_turns_at_globals(model):
     first = model.tick(0)[0]
     with ThreadPoolExecutor(4) as pool:
@@ -166,6 +170,23 @@ def test_a_file_that_is_no_module_says_what_it_is(tmp_path):
         rt.load(tmp_path / "absent.vmfb")
     with pytest.raises(RuntimeError, match=r"compiled for .*elf.*, but vulkan"):
         rt.load(compiled("python", "local-task"), "vulkan")
+
+
+@in_child
+def test_a_module_for_something_else_says_what_it_needs(uri, device):
+    refused = (ValueError, RuntimeError)
+    with pytest.raises(refused, match=r"iree-compile 3\.11 to"):
+        rt.load("tests/fixtures/releases/3.10.vmfb", device)
+    vmvx = compile_fixture("add", TARGETS["cpu"][0], "--iree-hal-local-target-device-backends=vmvx")
+    with pytest.raises(refused, match=f"(?s)compiled for .*vmvx.*{uri}"):
+        rt.load(vmvx, device)
+    if on_host(uri):
+        # No processor has all of a set.
+        sets = {"aarch64": "+sme,+sve2,+mte", "arm64": "+sve2"}
+        features = sets.get(platform.machine(), "+avx2,+sse4a,+amx-tile")
+        flags = *TARGETS["cpu"][:2], f"--iree-llvmcpu-target-cpu-features={features}"
+        with pytest.raises(refused, match="another CPU"):
+            rt.load(compile_fixture("add", *flags), device)
 
 
 def echo(device, forms):

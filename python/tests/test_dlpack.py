@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import halvik as rt
-from support import DOUBLE, FOUR, NUMPY_DTYPES, SHAPES, on_host, placed, same, sample
+from support import DOUBLE, FOUR, NUMPY_DTYPES, SHAPES, in_child, on_host, placed, same, sample
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_platforms", "cpu")
@@ -69,6 +69,7 @@ def test_jax_hands_over_float4(uri):
         same(rt.from_dlpack(jax.device_put(expected), uri), expected)
 
 
+@in_child
 def test_any_strides_give_the_right_values(uri):
     x = placed(np.arange(120, dtype=np.int16).reshape(4, 5, 6))
     views = [
@@ -151,6 +152,7 @@ def test_export_follows_its_options(uri):
     assert rt.from_dlpack(array, copy=False).device is array.device
 
 
+@in_child
 def test_a_cuda_capsule_is_refused(device):
     pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     pointer_of = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import halvik as rt
-from support import FOUR, LOCAL, USAGE, buffer_of, placed, read, same
+from support import FOUR, LOCAL, USAGE, buffer_of, in_child, placed, read, same
 from tests.harness.program import built_library
 
 
@@ -46,6 +46,7 @@ def test_commands_run_in_order_and_only_once(device):
         device.queue_execute(commands, [], [(timeline, 2)])
 
 
+@in_child
 def test_work_waits_for_a_signal_that_comes_later(device):
     timeline, source = device.create_semaphore(0), buffer_of(device, FOUR)
     target = buffer_of(device, FOUR * 0)
@@ -60,6 +61,7 @@ def test_work_waits_for_a_signal_that_comes_later(device):
     same(read(target, np.float32), FOUR)
 
 
+@in_child
 def test_a_failure_reaches_whatever_waits(device):
     first, second = device.create_semaphore(0), device.create_semaphore(0)
     first.fail("the first cause")
@@ -70,6 +72,7 @@ def test_a_failure_reaches_whatever_waits(device):
             look()
 
 
+@in_child
 def test_all_64_bits_work_and_no_size_wraps(device):
     timeline = device.create_semaphore(0)
     for value in (2**31, 2**63, 2**64 - 1):
@@ -81,6 +84,7 @@ def test_all_64_bits_work_and_no_size_wraps(device):
         device.queue_execute(None, [timeline], [])
 
 
+@in_child
 def test_queued_work_keeps_imported_memory_alive(device):
     host, timeline, target = placed(FOUR), device.create_semaphore(0), buffer_of(device, FOUR * 0)
     alive = weakref.ref(host)

@@ -1,6 +1,26 @@
 """Signals, forks, threads and the end of the interpreter, each in a process of its own."""
 
+import pytest
+
 from support import DOUBLE, child, on_host, with_fences
+
+# Leaves a thread inside a kernel on `x`, until `flags[0]` is set.
+HELD = """
+        hold = rt.Kernel(device, '''
+            @group(0) @binding(0) var<storage, read_write> x: array<atomic<u32>>;
+            @compute @workgroup_size(1)
+            fn main() {
+                atomicStore(&x[1], 1u);
+                while atomicLoad(&x[0]) == 0u {}
+                atomicStore(&x[2], 5u);
+            }''')
+        model, x = rt.load(path, device), rt.asdevicearray(device, four * 0)
+        alias, flags = model.same(x), x.to_host().view(np.uint32)
+        threading.Thread(target=lambda: hold(x, workgroups=1).wait()).start()
+        while not flags[1]:
+            time.sleep(0.001)
+"""
+on_the_cpu = pytest.mark.parametrize("uri", ["local-sync", "local-task"])
 
 
 def test_ctrl_c_ends_a_wait_or_a_call_and_all_goes_on(uri):
@@ -68,6 +88,82 @@ def test_a_forked_child_works_or_raises_and_exits(uri):
         """,
     )
     assert printed == ["30.0" if on_host(uri) else "forked", "forked", "30.0", "7", "30.0"]
+
+
+@on_the_cpu
+def test_waiting_for_another_threads_kernel_releases_the_gil(uri):
+    source = """
+        threading.Timer(0.1, flags.put, [0, 1]).start()
+        print(alias.to_host().view(np.uint32)[2])
+    """
+    assert child(uri, HELD + source) == ["5"]
+
+
+@on_the_cpu
+def test_a_forked_child_does_not_wait_for_its_parents_kernel(uri):
+    source = """
+        if os.fork() == 0:
+            for work in [
+                x.to_host,
+                alias.to_host,
+                x.__dlpack__,
+                lambda: model.multiply(x, four),
+                lambda: hold(x, workgroups=1).wait(),
+            ]:
+                try:
+                    work()
+                except RuntimeError as error:
+                    print("forked" if "fork" in str(error) else error)
+            print(model.multiply(four, four).to_host().sum())
+            sys.exit(7)
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+        flags[0] = 1
+        print(x.to_host().view(np.uint32)[2])
+    """
+    assert child(uri, HELD + source) == ["forked"] * 5 + ["30.0", "7", "5"]
+
+
+@pytest.mark.parametrize("kind", ["index", "commands"])
+def test_a_forked_child_does_not_wait_for_an_object_that_was_in_use(kind, tmp_path):
+    printed = child(
+        "local-sync",
+        f"""
+        file, done = {str(tmp_path / "weights.irpa")!r}, threading.Event()
+        rt.save_archive_file({{str(key): four for key in range(5000)}}, file)
+        buffer = device.allocator.allocate_buffer(rt.MemoryType.DEVICE_LOCAL, 3, 32 << 20)
+
+        def index():
+            it = rt.ParameterIndex()
+            return lambda: it.load(file), lambda: len(it)
+
+        def commands():
+            it, timeline = rt.HalCommandBuffer(device), device.create_semaphore(0)
+            it.fill(buffer, b"x", end=True)
+            return lambda: device.queue_execute(it, [], [(timeline, 1)]), it.begin
+
+        def repeat():
+            global look
+            while not done.is_set():
+                work, look = {kind}()
+                work()
+
+        look = {kind}()[1]
+        threading.Thread(target=repeat).start()
+        for _ in range(5):
+            time.sleep(0.02)
+            if os.fork() == 0:
+                try:
+                    look()
+                except RuntimeError as error:
+                    # A command buffer that is free refuses to begin twice.
+                    allowed = "fork" if {kind!r} == "index" else "FAILED_PRECONDITION"
+                    os._exit(allowed not in str(error))
+                os._exit(0)
+            print(os.waitstatus_to_exitcode(os.wait()[1]))
+        done.set()
+        """,
+    )
+    assert printed == ["0"] * 5
 
 
 def test_the_process_ends_with_work_blocked_and_running(uri):
@@ -157,6 +253,20 @@ def test_a_dropped_device_cancels_blocked_work(uri):
             after.wait(1)
         except RuntimeError as error:
             print("CANCELLED" in str(error))
+        """,
+    )
+    assert printed == ["True"]
+
+
+def test_a_dropped_device_finishes_running_work(uri):
+    printed = child(
+        uri,
+        f"""
+        own = rt.get_device(uri, cache=False)
+        x = rt.asdevicearray(own, np.ones(1 << 20, np.float32))
+        done = rt.Kernel(own, {DOUBLE!r})(x, workgroups=1 << 14)
+        del own, x
+        print(done.wait())
         """,
     )
     assert printed == ["True"]
