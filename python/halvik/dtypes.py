@@ -81,27 +81,36 @@ def map_abi_type_to_dtype_info(abi_type: str) -> DTypeInfo:
     return _first((it for it in _INFOS if it.abi_type == abi_type), f"ABI type {abi_type!r}")
 
 
-class _Deferred(type):
-    """Stands for a type of `ml_dtypes` until NumPy asks for its dtype."""
+class _DeferredName(str):
+    """A key of `np.sctypeDict` that gives way to the one of `ml_dtypes` when it is looked up.
 
-    @property
-    def dtype(cls) -> np.dtype[Any]:
-        import ml_dtypes
+    The key does this and not its value, because the import adds to that table, and `numpy.ma` and
+    others convert each value as they loop over it. A lookup starts again if the table changes.
+    """
 
-        found: np.dtype[Any] = np.dtype(getattr(ml_dtypes, cls.__name__))
-        return found
+    __slots__ = ()
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        same = str.__eq__(self, other)
+        if same is True:
+            # If this lookup is by `ml_dtypes` itself, the import returns at once.
+            import ml_dtypes  # noqa: F401
+
+            if any(key is self for key in list(np.sctypeDict)):
+                del np.sctypeDict[self]
+        return same
 
 
 def _offer_ml_dtypes() -> None:
     """Lets `np.dtype("bfloat16")` work, as it does once `iree.runtime` is imported.
 
-    Importing `ml_dtypes` takes several times as long as NumPy, and replaces these entries.
+    Importing `ml_dtypes` takes several times as long as NumPy.
     """
     if "ml_dtypes" not in sys.modules and find_spec("ml_dtypes"):
-        types: dict[str, Any] = np.sctypeDict
         eights = ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")
-        for name in ("bfloat16", *(f"float8_{eight}" for eight in eights)):
-            types.setdefault(name, _Deferred(name, (), {}))
+        names = {"bfloat16", *(f"float8_{eight}" for eight in eights)} - np.sctypeDict.keys()
+        np.sctypeDict.update({_DeferredName(name): np.void for name in sorted(names)})
 
 
 _offer_ml_dtypes()

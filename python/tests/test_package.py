@@ -75,11 +75,21 @@ def test_everything_public_has_a_docstring():
 
 def test_importing_loads_nothing_slow_yet_bfloat16_is_a_dtype():
     script = """if True:
-        import sys, halvik, numpy
+        import sys, halvik, numpy, numpy.ma
         print({"ml_dtypes", "asyncio", "subprocess", "iree"} & set(sys.modules))
         print(numpy.arange(3, dtype=numpy.dtype("bfloat16")).view("u2").tolist())"""
     done = python("-c", script)
     assert done.stdout.splitlines()[:2] == ["set()", "[0, 16256, 16384]"], done.stderr
+
+
+def test_importing_ml_dtypes_afterwards_gives_numpy_its_types():
+    script = """if True:
+        import halvik, numpy, ml_dtypes
+        names = ["bfloat16", "float8_e5m2", "int4"]
+        print([numpy.dtype(it).type is getattr(ml_dtypes, it) for it in names])
+        print({type(key) for key in numpy.sctypeDict} - {str, int})"""
+    done = python("-c", script)
+    assert done.stdout.splitlines()[:2] == ["[True, True, True]", "set()"], done.stderr
 
 
 def test_flags_are_checked():
