@@ -1,13 +1,16 @@
 //! The imports on channels, and a collective as a step of a command buffer.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::thread;
 
-use halvik_hal::{Buffer, ElementType, Fence, Queue, Semaphore, Timeout};
-use halvik_status::{Result, bail, ensure, error};
+use halvik_hal::{Buffer, ElementType, Fence, Queue, Semaphore};
+use halvik_status::{Error, Result, bail, ensure, error};
 use halvik_vm::{self as vm, Call, Object, Ref};
 use parking_lot::Mutex;
 
 use super::buffers::give;
+use super::fences::wait_until;
 use super::objects::{BufferObject, CommandsObject, DeviceObject};
 use super::{Builder, State};
 use crate::channel::{Channel, Collective, Operation, Reduction};
@@ -18,8 +21,8 @@ const UNSET: i32 = -1;
 #[derive(Clone)]
 struct ChannelObject {
     channel: Arc<dyn Channel>,
-    /// The end of the last collective. They run in the order in which they were queued, because
-    /// that is the only order on which all ranks agree.
+    /// The end of the last collective or split. They run in the order in which they were queued,
+    /// because that is the only order on which all ranks agree.
     last: Arc<Mutex<Fence>>,
 }
 
@@ -39,13 +42,7 @@ pub(super) fn add(module: Builder) -> Builder {
             call.push(channel.rank() as i32);
             give(call, channel.count() as i32)
         })
-        .function("channel.split", "0riiI_r", |_, call| {
-            let (base, color, key) = (call.get::<ChannelObject>()?, call.i32(), call.i32());
-            let last = base.last.lock().clone();
-            last.wait(Timeout::Never)?;
-            let split = base.channel.split((color != UNSET).then_some(color as u32), key)?;
-            give(call, split.map(object).unwrap_or_default())
-        })
+        .function("channel.split", "0riiI_r", split)
         .function("command_buffer.collective", "0rriiiirrIIIII_v", record)
 }
 
@@ -65,6 +62,31 @@ fn create(state: &mut State, call: &mut Call<'_>) -> Result<()> {
         );
     }
     give(call, object(channel))
+}
+
+/// A provider's split can't be stopped, so it runs on a thread of its own. If the call stops first,
+/// the split goes on for the sake of the other ranks, and the channel's next use comes after it.
+fn split(_: &mut State, call: &mut Call<'_>) -> Result<()> {
+    let (base, color, key) = (call.get::<ChannelObject>()?.clone(), call.i32(), call.i32());
+    let earlier = base.last.lock().clone();
+    wait_until(call, &earlier, None)?;
+
+    let (part, done) = (Arc::new(Mutex::new(None)), Semaphore::new(0).at(1));
+    let (channel, slot, signal) = (base.channel, part.clone(), done.clone());
+    let work = move || {
+        let split = move || channel.split((color != UNSET).then_some(color as u32), key);
+        let outcome = catch_unwind(AssertUnwindSafe(split))
+            .unwrap_or_else(|payload| Err(Error::from_panic("a channel's split", &*payload)));
+        let stored = outcome.map(move |part| *slot.lock() = part);
+        stored.and_then(|()| signal.signal()).unwrap_or_else(|cause| signal.fail(cause));
+    };
+    thread::Builder::new().name("halvik-split".into()).spawn(work).map_err(|cause| {
+        error!(ResourceExhausted, "can't start a thread to split a channel: {cause}")
+    })?;
+    base.last.lock().clone_from(&done);
+    wait_until(call, &done, None)?;
+    let part = part.lock().take();
+    give(call, part.map(object).unwrap_or_default())
 }
 
 /// A range of a buffer, or with none, of a slot's.

@@ -52,15 +52,21 @@ fn wait(_: &mut State, call: &mut Call<'_>) -> Result<()> {
     let (milliseconds, _flags, fence) = (call.u32(), call.u64(), joined(call)?);
     let timeout = (milliseconds != u32::MAX).then(|| Duration::from_millis(milliseconds.into()));
     let give_up = timeout.map(|timeout| Instant::now() + timeout);
+    let is_reached = wait_until(call, &fence, give_up)?;
+    give(call, if is_reached { 0 } else { Code::DeadlineExceeded.number() as i32 })
+}
+
+/// Whether `fence` is reached before `give_up`. It fails if the fence does, or the call is to stop.
+pub(super) fn wait_until(call: &Call<'_>, fence: &Fence, give_up: Option<Instant>) -> Result<bool> {
     loop {
         // Also when there is nothing to wait for: work that ran as it was queued may have been long.
         call.check_interrupt()?;
         if fence.is_reached()? {
-            return give(call, 0);
+            return Ok(true);
         }
         let now = Instant::now();
         if give_up.is_some_and(|give_up| now >= give_up) {
-            return give(call, Code::DeadlineExceeded.number() as i32);
+            return Ok(false);
         }
         let until =
             [give_up, call.deadline()].into_iter().flatten().fold(now + SLICE, Instant::min);

@@ -1,9 +1,11 @@
 //! Collectives among ranks on different devices.
 
-use halvik::channel::{Channel, ChannelProvider, Collective, LocalRank, Operation, Reduction};
-use halvik::{Code, Context, ElementType, Tensor, Value};
+use std::time::Duration;
 
-use crate::{compile, devices};
+use halvik::channel::{Channel, ChannelProvider, Collective, LocalRank, Operation, Reduction};
+use halvik::{Canceller, Code, Context, ElementType, Tensor, Value};
+
+use crate::{compile, compile_for, devices};
 
 /// Runs `rank` for each of three ranks at once.
 fn on_three_ranks<T: Send>(rank: impl Fn(usize, LocalRank) -> T + Sync) -> Vec<T> {
@@ -132,4 +134,33 @@ fn a_split_orders_ranks_by_key_and_leaves_out_those_with_no_color() {
         Some((part.rank(), exchange(&*part, Operation::AllGather, 1, &[index as i8]).unwrap()))
     });
     assert_eq!(seen, [Some((1, vec![2, 0])), None, Some((0, vec![2, 0]))]);
+}
+
+#[test]
+fn a_split_that_waits_for_another_rank_stops() {
+    let source = "
+        func.func @main() -> index {
+          %all = flow.channel.default : !flow.channel
+          %zero = arith.constant 0 : index
+          %part = flow.channel.split %all, %zero, %zero : !flow.channel -> !flow.channel
+          %count = flow.channel.count %part : index
+          return %count : index
+        }";
+    let (module, mut ranks) = (compile_for("local", source, &[]), LocalRank::group(2));
+    let (other, device) = (ranks.remove(1), halvik::drivers().open("local-sync").unwrap());
+    let builder = Context::builder().device(&device).module(&module).channels(ranks.remove(0));
+    let (main, canceller) = (builder.build().unwrap().only_function().unwrap(), Canceller::new());
+    // Each call opens a channel, and so does the other rank.
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| main.prepare().canceller(&canceller).run::<i64>());
+        other.channel("").unwrap().receive(0).unwrap();
+        canceller.cancel();
+        assert_eq!(waiting.join().unwrap().unwrap_err().code(), Code::Cancelled);
+    });
+    std::thread::scope(|scope| {
+        scope.spawn(|| other.channel("").unwrap().split(Some(0), 0).unwrap());
+        assert_eq!(main.prepare().run::<i64>().unwrap(), 2);
+    });
+    let late = main.prepare().timeout(Duration::from_millis(20)).run::<i64>();
+    assert_eq!(late.unwrap_err().code(), Code::DeadlineExceeded);
 }
