@@ -125,6 +125,25 @@ def test_a_near_match_for_a_missing_parameter(tmp_path):
     refuses("run", *flags, saying=['asks for "scale"; did you mean "Scale"?'], cwd=tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("4xf8E3M4=0x10", ["0x10"] * 4),
+        (f"2xi128=-5 {2**64 + 1}", [-5, str(2**64 + 1)]),
+        ("3xf64=0.21291890726713458 2 inf", [0.21291890726713458, 2, "inf"]),
+    ],
+)
+def test_json_shows_no_wrong_number(text, values, tmp_path):
+    kernel = tmp_path / "keep.wgsl"
+    kernel.write_text(
+        "@group(0) @binding(0) var<storage, read_write> x: array<u32>;\n"
+        "@compute @workgroup_size(1) fn main() { x[0] = x[0]; }\n"
+    )
+    flags = ["--device=local-sync", "--workgroups=1", f"--input={text}", "--format=json"]
+    [result] = json.loads(succeeds("dispatch", kernel, *flags))["results"]
+    assert result["values"] == values
+
+
 def test_json_from_demo_dispatch_and_extract(tmp_path):
     devices = json.loads(succeeds("demo", "--format=json"))["devices"]
     assert {it["uri"]: it["result"] for it in devices}["local-sync://0"] == "ok"

@@ -3,7 +3,7 @@
 use halvik::hal::ElementKind;
 use halvik::{Array, ElementType, Error, Result, Value, vm};
 use halvik_status::bail;
-use serde_json::{Value as Json, json};
+use serde_json::{Number, Value as Json, json};
 
 pub fn to_array(value: &Value) -> Result<Array> {
     let bytes = |bytes: Vec<u8>| Array::from_bytes(&[bytes.len() as u64], ElementType::I8, bytes);
@@ -54,12 +54,21 @@ pub fn to_json(value: &Value) -> Result<Json> {
         other => return Ok(json!({"kind": "object", "text": describe(other, 0)?})),
     };
     let array = to_array(value)?;
-    // JSON has no infinity, NaN or complex number, so those stay text.
-    let element = |text: String| match (array.element_type().kind(), text.parse()) {
-        (ElementKind::Opaque, _) | (_, Err(_)) => Json::String(text),
-        (_, Ok(number)) => Json::Number(number),
-    };
+    let element = |text| element_to_json(text, array.element_type().kind());
     let values = Json::from_iter(array.element_texts().map(element));
     let dtype = array.element_type().to_string();
     Ok(json!({"kind": kind, "dtype": dtype, "shape": array.shape(), "values": values}))
+}
+
+/// What no JSON number holds stays text: infinity, NaN, complex numbers, bits, and integers past 64
+/// bits.
+fn element_to_json(text: String, kind: ElementKind) -> Json {
+    let whole = text.parse::<Number>().ok().filter(|it| !it.is_f64());
+    let number = match kind {
+        ElementKind::Opaque => None,
+        // `serde_json` can read a fraction as the double next to the nearest one.
+        ElementKind::Float => whole.or_else(|| Number::from_f64(text.parse().ok()?)),
+        _ => whole,
+    };
+    number.map_or(Json::String(text), Json::Number)
 }

@@ -45,6 +45,7 @@ impl Array {
 impl Number {
     pub(super) fn parse(text: &str, element_type: ElementType) -> Result<Self> {
         let bits = match element_type.kind() {
+            _ if is_bits_only(element_type) => Some(parse_bits(text, element_type)?),
             ElementKind::Float => parse_float(text, element_type),
             ElementKind::Complex => parse_complex(text, element_type),
             ElementKind::Opaque => parse_bytes(text, element_type),
@@ -98,6 +99,8 @@ impl fmt::Display for Number {
             (ElementKind::Unsigned, _) => write!(f, "{bits}"),
             // As in NumPy, any byte but zero is true.
             (ElementKind::Bool, _) => write!(f, "{}", bits.min(1)),
+            // Without the prefix, they could pass for a decimal number.
+            (ElementKind::Float | ElementKind::Complex, None) => write!(f, "{bits:#X}"),
             _ => {
                 let bytes = &bits.to_le_bytes()[..width.div_ceil(8) as usize];
                 bytes.iter().try_for_each(|byte| write!(f, "{byte:02X}"))
@@ -137,6 +140,20 @@ fn parse_integer(text: &str, element_type: ElementType) -> Result<u128> {
         "{text} doesn't fit in {element_type}, which holds {least} to {most}"
     );
     Ok(value as u128)
+}
+
+/// Whether it is a floating-point format whose values aren't read. No compiled module has one.
+fn is_bits_only(element_type: ElementType) -> bool {
+    matches!(element_type.kind(), ElementKind::Float | ElementKind::Complex)
+        && Number { bits: 0, element_type }.as_floats().is_none()
+}
+
+fn parse_bits(text: &str, element_type: ElementType) -> Result<u128> {
+    let most = u128::MAX >> (128 - element_type.bits());
+    let bits = text.strip_prefix("0x").and_then(|hex| u128::from_str_radix(hex, 16).ok());
+    bits.filter(|&bits| bits <= most).ok_or_else(|| {
+        error!(InvalidArgument, "{element_type} is given as bits, 0x0 to {most:#X}, not {text:?}")
+    })
 }
 
 /// Bytes in hexadecimal, in the order of memory.

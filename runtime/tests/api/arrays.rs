@@ -8,7 +8,7 @@ fn parse(text: &str) -> Array {
 
 #[test]
 fn each_type_has_its_bits_and_prints_as_it_was_written() {
-    let cases: [(&str, &[u8]); 14] = [
+    let cases: [(&str, &[u8]); 17] = [
         ("3xi1=1 0 1", &[1, 0, 1]),
         ("2xi8=-128 127", &[0x80, 0x7f]),
         ("ui16=65535", &[0xff, 0xff]),
@@ -22,6 +22,9 @@ fn each_type_has_its_bits_and_prints_as_it_was_written() {
         ("cf64=1-2j", &[0, 0, 0x80, 0x3f, 0, 0, 0, 0xc0]),
         ("4xf8E4M3FN=448 -0 0.001953125 NaN", &[0x7e, 0x80, 0x01, 0x7f]),
         ("2xf8E5M2=57344 inf", &[0x7b, 0x7c]),
+        ("2xf8E3M4=0x10 0xC4", &[0x10, 0xc4]),
+        ("2xf4E2M1FN=0x3 0xC", &[0xc3]),
+        ("cf32=0x40003C00", &[0x00, 0x3c, 0x00, 0x40]),
         ("2x*16=ABCD 0100", &[0xab, 0xcd, 0x01, 0x00]),
     ];
     for (text, bytes) in cases {
@@ -44,6 +47,13 @@ fn an_integer_must_fit() {
     assert_eq!(parse("i8=255"), parse("i8=-1"));
     for text in ["i8=256", "si8=128", "ui8=-1", "i1=2", "i32=0.5", "i64=1e19", "i8=--1"] {
         assert!(text.parse::<Array>().is_err(), "{text}");
+    }
+}
+
+#[test]
+fn a_number_is_not_taken_for_bits() {
+    for text in ["f8E3M4=10", "f8E4M3=1.5", "f4E2M1FN=0x10", "cf32=1"] {
+        assert!(text.parse::<Array>().unwrap_err().message().contains("as bits"), "{text}");
     }
 }
 
