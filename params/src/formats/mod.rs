@@ -3,6 +3,7 @@
 mod cursor;
 mod gguf;
 pub(crate) mod irpa;
+mod json;
 mod safetensors;
 
 use std::collections::{BTreeMap, HashSet};
@@ -131,11 +132,12 @@ fn read_split(path: &Path, mut own: Vec<Entry>, split: Split, mode: Mode) -> Res
 }
 
 fn read_shards(path: &Path, map: &BTreeMap<String, String>, mode: Mode) -> Result<Vec<Part>> {
-    let mut shards = BTreeMap::<&str, Vec<&str>>::new();
-    map.iter().for_each(|(key, shard)| shards.entry(shard).or_default().push(key));
+    let mut homes: Vec<_> = map.iter().map(|(key, shard)| (shard.as_str(), key.as_str())).collect();
+    homes.sort_unstable();
     // Two names can lead to one file, so the index alone doesn't bound the work.
     let mut found = 0;
-    let read_shard = |(shard, keys): (&str, Vec<&str>)| {
+    let read_shard = |keys: &[(&str, &str)]| {
+        let shard = keys[0].0;
         // Only the name is judged. Links in the folder are the user's own, and the Hugging Face
         // cache is made of them.
         let is_inside = |step| matches!(step, Component::Normal(_) | Component::CurDir);
@@ -151,11 +153,11 @@ fn read_shards(path: &Path, map: &BTreeMap<String, String>, mode: Mode) -> Resul
         found += entries.len() as u64;
         limits::check(found, limits::ENTRIES, "tensors in its shards")?;
         let held: HashSet<_> = entries.iter().map(Entry::key).collect();
-        if let Some(key) = keys.iter().find(|key| !held.contains(*key)) {
+        if let Some((_, key)) = keys.iter().find(|(_, key)| !held.contains(key)) {
             bail!(NotFound, "it puts {key:?} in {shard:?}, which has no such tensor");
         }
         entries.retain(|entry| map.get(entry.key()).is_none_or(|home| home == shard));
         Ok(Part::new(path, entries))
     };
-    shards.into_iter().map(read_shard).collect()
+    homes.chunk_by(|a, b| a.0 == b.0).map(read_shard).collect()
 }

@@ -5,14 +5,12 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
-use std::fmt;
-use std::marker::PhantomData;
 
-use halvik_status::{Result, bail, ensure, error};
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
-use serde_json::Value;
+use halvik_status::{Error, Result, bail, ensure, error};
+use serde::de::MapAccess;
 
 use super::cursor::Cursor;
+use super::json::{Field, Members, Object, parse};
 use crate::{Entry, FileHandle, TensorType, limits};
 
 const METADATA: &str = "__metadata__";
@@ -43,32 +41,72 @@ const TYPES: &[(&str, &str, u64)] = &[
     ("F8_E8M0", "float8_e8m0fnu", 8),
 ];
 
-/// A JSON object with every member, where a map would hide a repeated one.
-struct Members<V>(Vec<(String, V)>);
+/// The tensors of a header, each with its range of the data.
+#[derive(Default)]
+struct Header {
+    tensors: Vec<([u64; 2], String, TensorType)>,
+    has_metadata: bool,
+}
 
-impl<'de, V: Deserialize<'de>> Deserialize<'de> for Members<V> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Collector(PhantomData))
+impl Members for Header {
+    fn add<'de, A: MapAccess<'de>>(
+        &mut self,
+        key: String,
+        map: &mut A,
+    ) -> Result<Result<()>, A::Error> {
+        let fields: Option<Object<Fields>> = map.next_value()?;
+        Ok(fields.map_or(Ok(Fields::default()), |it| it.0).and_then(|it| self.push(key, &it)))
     }
 }
 
-struct Collector<V>(PhantomData<V>);
-
-impl<'de, V: Deserialize<'de>> Visitor<'de> for Collector<V> {
-    type Value = Members<V>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Members<V>, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Members)
+impl Header {
+    fn push(&mut self, key: String, fields: &Fields) -> Result<()> {
+        if key == METADATA {
+            ensure!(!self.has_metadata, InvalidArgument, "the header has {key:?} twice");
+            ensure!(
+                !fields.has_non_text,
+                InvalidArgument,
+                "the values of {METADATA} must be strings"
+            );
+            self.has_metadata = true;
+            return Ok(());
+        }
+        limits::check(self.tensors.len() as u64 + 1, limits::ENTRIES, "tensors or more")?;
+        limits::check(key.len() as u64, limits::NAME_BYTES, "bytes in a name")?;
+        let (range, tensor) =
+            read_tensor(fields).map_err(|it| it.context(format_args!("tensor {key:?}")))?;
+        self.tensors.push((range, key, tensor));
+        Ok(())
     }
 }
 
-impl Members<Value> {
-    fn only(&self, name: &str) -> Result<&Value> {
-        let mut found = self.0.iter().filter(|it| it.0 == name);
+/// A member of the header, as metadata and as a tensor.
+#[derive(Default)]
+struct Fields {
+    /// Those that describe a tensor. A second of one name is kept, to be refused.
+    known: Vec<(String, Field)>,
+    has_non_text: bool,
+}
+
+impl Members for Fields {
+    fn add<'de, A: MapAccess<'de>>(
+        &mut self,
+        key: String,
+        map: &mut A,
+    ) -> Result<Result<()>, A::Error> {
+        let value = map.next_value()?;
+        self.has_non_text |= !matches!(value, Field::Text(_));
+        let earlier = self.known.iter().filter(|it| it.0 == key).count();
+        if matches!(&*key, "dtype" | "shape" | "data_offsets") && earlier < 2 {
+            self.known.push((key, value));
+        }
+        Ok(Ok(()))
+    }
+}
+
+impl Fields {
+    fn only(&self, name: &str) -> Result<&Field> {
+        let mut found = self.known.iter().filter(|it| it.0 == name);
         match (found.next(), found.next()) {
             (Some((_, value)), None) => Ok(value),
             (None, _) => bail!(InvalidArgument, "it has no `{name}`"),
@@ -76,25 +114,12 @@ impl Members<Value> {
         }
     }
 
-    fn numbers(&self, name: &str) -> Result<Vec<u64>> {
-        let numbers =
-            self.only(name)?.as_array().and_then(|it| it.iter().map(Value::as_u64).collect());
-        numbers
-            .ok_or_else(|| error!(InvalidArgument, "its `{name}` is not a list of whole numbers"))
-    }
-}
-
-/// A member of the header, as metadata and as a tensor, so that its JSON need not be kept.
-struct Member {
-    is_text: bool,
-    tensor: Result<([u64; 2], TensorType)>,
-}
-
-impl<'de> Deserialize<'de> for Member {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let fields = Option::deserialize(deserializer)?.unwrap_or(Members(Vec::new()));
-        let tensor = read_tensor(&fields);
-        Ok(Self { is_text: fields.0.iter().all(|it| it.1.is_string()), tensor })
+    /// A list's length, and its first numbers.
+    fn numbers(&self, name: &str) -> Result<(u64, &[u64])> {
+        match self.only(name)? {
+            Field::Wholes(length, numbers) => Ok((*length, numbers)),
+            _ => bail!(InvalidArgument, "its `{name}` is not a list of whole numbers"),
+        }
     }
 }
 
@@ -103,34 +128,21 @@ fn json<'a>(cursor: &'a mut Cursor<'_>, length: u64) -> Result<&'a [u8]> {
     cursor.take(length)
 }
 
-fn parse<T: for<'de> Deserialize<'de>>(text: &[u8], what: &str) -> Result<T> {
-    serde_json::from_slice(text)
-        .map_err(|cause| error!(InvalidArgument, "the {what} is not valid: {cause}"))
-}
-
 pub(super) fn read(file: &FileHandle) -> Result<Vec<Entry>> {
-    let cursor = &mut Cursor::new(file);
+    let mut cursor = Cursor::new(file);
     let length = cursor.u64()?;
-    let Members::<Member>(header) = parse(json(cursor, length)?, "safetensors header")?;
-    limits::check(header.len() as u64, limits::ENTRIES, "tensors")?;
+    let Header { mut tensors, .. } = parse(json(&mut cursor, length)?, "safetensors header")?;
     let data = cursor.position;
+    drop(cursor);
 
-    let (mut tensors, mut seen) = (Vec::new(), HashSet::with_capacity(header.len()));
-    let (keys, members): (Vec<_>, Vec<_>) = header.into_iter().unzip();
-    for (key, Member { is_text, tensor }) in keys.iter().zip(members) {
+    let mut seen = HashSet::with_capacity(tensors.len());
+    for (_, key, _) in &tensors {
         ensure!(seen.insert(key), InvalidArgument, "the header has {key:?} twice");
-        if key == METADATA {
-            ensure!(is_text, InvalidArgument, "the values of {METADATA} must be strings");
-        } else {
-            limits::check(key.len() as u64, limits::NAME_BYTES, "bytes in a name")?;
-            let (range, tensor) =
-                tensor.map_err(|it| it.context(format_args!("tensor {key:?}")))?;
-            tensors.push((range, key, tensor));
-        }
     }
+    drop(seen);
     tensors.sort_by_key(|it| it.0);
 
-    let (mut entries, mut covered) = (Vec::new(), 0);
+    let (mut entries, mut covered) = (Vec::with_capacity(tensors.len()), 0);
     for ([start, end], key, tensor) in tensors {
         ensure!(
             start == covered,
@@ -138,7 +150,8 @@ pub(super) fn read(file: &FileHandle) -> Result<Vec<Entry>> {
             "tensor {key:?} begins at {start}, but those before it end at {covered}; safetensors \
              allows no gap or overlap"
         );
-        entries.push(Entry::from_handle(key, file, data + start, end - start)?.with_tensor(tensor));
+        entries
+            .push(Entry::from_handle(&key, file, data + start, end - start)?.with_tensor(tensor));
         covered = end;
     }
     let spare = file.len() - data - covered;
@@ -146,13 +159,14 @@ pub(super) fn read(file: &FileHandle) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-fn read_tensor(fields: &Members<Value>) -> Result<([u64; 2], TensorType)> {
-    let (name, shape) = (fields.only("dtype")?.as_str(), fields.numbers("shape")?);
-    limits::check(shape.len() as u64, limits::RANK, "dimensions")?;
-    let Some(&(_, dtype, bits)) = TYPES.iter().find(|it| Some(it.0) == name) else {
-        bail!(Unimplemented, "its dtype, {:?}, is unknown", name.unwrap_or("not a string"))
+fn read_tensor(fields: &Fields) -> Result<([u64; 2], TensorType)> {
+    let (name, (rank, shape)) = (fields.only("dtype")?, fields.numbers("shape")?);
+    limits::check(rank, limits::RANK, "dimensions")?;
+    let name = if let Field::Text(name) = name { name } else { "not a string" };
+    let Some(&(_, dtype, bits)) = TYPES.iter().find(|it| it.0 == name) else {
+        bail!(Unimplemented, "its dtype, {:?}, is unknown", format!("{name:.64}"))
     };
-    let [start, end] = fields.numbers("data_offsets")?[..] else {
+    let (_, &[start, end]) = fields.numbers("data_offsets")? else {
         bail!(InvalidArgument, "its `data_offsets` is not a pair")
     };
     let bits = shape.iter().chain([&bits]).try_fold(1_u64, |a, &b| a.checked_mul(b));
@@ -184,9 +198,48 @@ pub(super) fn as_utf8(text: &[u8]) -> Cow<'_, [u8]> {
 /// Reads a `*.index.json`: for each key, the name of its shard.
 pub(super) fn read_shard_map(file: &FileHandle) -> Result<BTreeMap<String, String>> {
     let cursor = &mut Cursor::new(file);
-    let mut index: Value = parse(&as_utf8(json(cursor, file.len())?), "JSON shard index")?;
-    let map = index.get_mut("weight_map").and_then(|it| serde_json::from_value(it.take()).ok());
-    map.ok_or_else(|| {
-        error!(InvalidArgument, "it is JSON, but has no `weight_map` from keys to shard files")
-    })
+    let ShardIndex(map) = parse(&as_utf8(json(cursor, file.len())?), "JSON shard index")?;
+    map.map(|it| it.shards).ok_or_else(no_weight_map)
+}
+
+fn no_weight_map() -> Error {
+    error!(InvalidArgument, "it is JSON, but has no `weight_map` from keys to shard files")
+}
+
+#[derive(Default)]
+struct ShardIndex(Option<WeightMap>);
+
+impl Members for ShardIndex {
+    fn add<'de, A: MapAccess<'de>>(
+        &mut self,
+        key: String,
+        map: &mut A,
+    ) -> Result<Result<()>, A::Error> {
+        if key != "weight_map" {
+            return map.next_value::<Field>().map(|_| Ok(()));
+        }
+        // The last one counts, and two need not be held at once.
+        self.0 = None;
+        Ok(map.next_value::<Object<_>>()?.0.map(|it| self.0 = Some(it)))
+    }
+}
+
+#[derive(Default)]
+struct WeightMap {
+    shards: BTreeMap<String, String>,
+}
+
+impl Members for WeightMap {
+    fn add<'de, A: MapAccess<'de>>(
+        &mut self,
+        key: String,
+        map: &mut A,
+    ) -> Result<Result<()>, A::Error> {
+        let Field::Text(shard) = map.next_value()? else { return Ok(Err(no_weight_map())) };
+        let longest = key.len().max(shard.len()) as u64;
+        self.shards.insert(key, shard);
+        Ok(limits::check(longest, limits::NAME_BYTES, "bytes in a name").and_then(|()| {
+            limits::check(self.shards.len() as u64, limits::ENTRIES, "tensors or more")
+        }))
+    }
 }

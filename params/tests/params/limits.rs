@@ -48,6 +48,12 @@ fn too_many_dimensions() {
 }
 
 #[test]
+fn too_long_a_name_in_a_shard_index() {
+    let index = format!(r#"{{"weight_map":{{"{}":"a"}}}}"#, "k".repeat((1 << 20) + 1));
+    assert_over(load(index.as_bytes()), "1048577 bytes in a name");
+}
+
+#[test]
 fn metadata_past_the_limits_gives_no_type() {
     let has_type = |rank: usize, blanks: usize| {
         let (shape, blanks) = (vec![1; rank], " ".repeat(blanks));
