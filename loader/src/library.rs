@@ -3,6 +3,7 @@
 //! The file is read before it is loaded. So a library that is no plugin never has its code run, one
 //! that is cut off can't crash the system's loader, and one for another ABI is refused by name.
 
+use std::env::consts::ARCH;
 use std::fs;
 use std::path::Path;
 
@@ -10,7 +11,8 @@ use halvik_driver_api::Plugin;
 use halvik_driver_api::abi::{HALVIK_ABI_MAJOR, HalvikPluginEntry};
 use halvik_status::{Error, Result, bail, ensure, error};
 use object::read::ReadCache;
-use object::{Object, ObjectSegment};
+use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64};
+use object::{Architecture, FileKind, Object, ObjectSegment};
 
 const ENTRY_PREFIX: &str = "halvik_plugin_v";
 
@@ -44,10 +46,16 @@ fn entry_symbols(path: &Path) -> Result<Vec<String>> {
     let cache = ReadCache::new(fs::File::open(path)?);
     let damaged =
         |cause| error!(InvalidArgument, "it is not a shared library, or is damaged ({cause})");
-    let file = object::File::parse(&cache).map_err(damaged)?;
+    let size = metadata.len();
+    let (start, length) = match FileKind::parse(&cache).map_err(damaged)? {
+        FileKind::MachOFat32 => own_part(MachOFatFile32::parse(&cache).map_err(damaged)?.arches())?,
+        FileKind::MachOFat64 => own_part(MachOFatFile64::parse(&cache).map_err(damaged)?.arches())?,
+        _ => (0, size),
+    };
+    check_size(size, start.saturating_add(length))?;
+    let file = object::File::parse(cache.range(start, length)).map_err(damaged)?;
     let ends = file.segments().map(|it| it.file_range()).map(|(at, size)| at.saturating_add(size));
-    let (needed, size) = (ends.max().unwrap_or(0), metadata.len());
-    ensure!(needed <= size, DataLoss, "it is cut off: it has {size} bytes of at least {needed}");
+    check_size(length, ends.max().unwrap_or(0))?;
 
     let (mut symbols, mut other_version) = (Vec::new(), None);
     for name in exported_names(&file).map_err(damaged)? {
@@ -72,6 +80,23 @@ fn entry_symbols(path: &Path) -> Result<Vec<String>> {
             "it is not a Halvik plugin: it doesn't export `{ENTRY_PREFIX}{HALVIK_ABI_MAJOR}`"
         ),
     }
+}
+
+fn check_size(size: u64, needed: u64) -> Result<()> {
+    ensure!(needed <= size, DataLoss, "it is cut off: it has {size} bytes of at least {needed}");
+    Ok(())
+}
+
+/// The offset and length of this processor's library in a universal one of macOS.
+fn own_part(parts: &[impl FatArch]) -> Result<(u64, u64)> {
+    let is_own = |part: &&_| {
+        matches!(
+            (FatArch::architecture(*part), ARCH),
+            (Architecture::Aarch64, "aarch64") | (Architecture::X86_64, "x86_64")
+        )
+    };
+    let own = parts.iter().find(is_own).map(FatArch::file_range);
+    own.ok_or_else(|| error!(Incompatible, "it is a universal library with no part for {ARCH}"))
 }
 
 fn exported_names<'a>(file: &impl Object<'a>) -> object::Result<Vec<String>> {
