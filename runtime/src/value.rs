@@ -1,6 +1,6 @@
 //! What functions take and return, and its form inside the VM.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use halvik_hal::{Buffer, Device, Fence};
 use halvik_status::{Result, bail, ensure, error};
@@ -14,6 +14,9 @@ use crate::hal_module::objects::{BufferObject, FenceObject, ViewObject};
 /// How deeply a result's lists may nest; a list can hold itself.
 const MOST_NESTING: usize = 64;
 
+/// Up to here, searching a call's tensors costs less than indexing them.
+const FEW_TENSORS: usize = 32;
+
 /// What is known of one call's tensors.
 #[derive(Default)]
 pub(crate) struct Tensors {
@@ -21,9 +24,24 @@ pub(crate) struct Tensors {
     pub(crate) all: SmallVec<[Tensor; 6]>,
     /// The end of earlier work on the arguments that is queued ahead of the call's, and may fail.
     pub(crate) unfinished: Fence,
+    /// For each allocation among the first `indexed` tensors, where its first one is.
+    by_allocation: BTreeMap<usize, usize>,
+    indexed: usize,
 }
 
 impl Tensors {
+    /// The first that is in the same allocation as `buffer`.
+    fn sharing(&mut self, buffer: &Buffer) -> Option<&Tensor> {
+        if self.all.len() <= FEW_TENSORS {
+            return self.all.iter().find(|it| it.view().buffer().shares_allocation(buffer));
+        }
+        for (at, tensor) in (self.indexed..).zip(&self.all[self.indexed..]) {
+            self.by_allocation.entry(tensor.view().buffer().allocation_id()).or_insert(at);
+        }
+        self.indexed = self.all.len();
+        self.by_allocation.get(&buffer.allocation_id()).map(|&at| &self.all[at])
+    }
+
     /// Has later work on them come after what an interrupted call has left running.
     pub(crate) fn outlast(&self, abandoned: &Fence) {
         if abandoned.is_under_way() {
@@ -133,9 +151,7 @@ impl Value {
             vm::Value::Ref(object) => object,
         };
         Ok(if let Some(ViewObject(view)) = object.downcast() {
-            let alias =
-                tensors.all.iter().find(|it| it.view().buffer().shares_allocation(view.buffer()));
-            let tensor = match alias {
+            let tensor = match tensors.sharing(view.buffer()) {
                 Some(alias) => alias.alias(view.clone()),
                 None => Tensor::on_one_of(devices, view.clone()).ok_or_else(|| {
                     error!(InvalidArgument, "a result is on none of the context's devices")

@@ -158,6 +158,12 @@ impl Buffer {
         Arc::ptr_eq(&self.allocation, &other.allocation)
     }
 
+    /// A number that no other allocation has while this one lives.
+    #[doc(hidden)]
+    pub fn allocation_id(&self) -> usize {
+        Arc::as_ptr(&self.allocation).addr()
+    }
+
     /// Part of the same memory. A `length` of [`WHOLE_BUFFER`] is the rest.
     pub fn subspan(&self, offset: u64, length: u64) -> Result<Self> {
         let length = subrange(offset, length, self.length, "a buffer")?;

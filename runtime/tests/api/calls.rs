@@ -176,3 +176,19 @@ fn a_module_calls_an_earlier_one_and_functions_written_in_rust() {
         assert_eq!(call(&main, floats(&device, &[1.0, 2.0, 3.0])), [9.0, 4.0, 1.0]);
     }
 }
+
+#[test]
+fn in_a_long_list_only_tensors_that_share_memory_share_their_order() {
+    let devices = [halvik::drivers().open("local-sync").unwrap()];
+    let mut items: Vec<_> = (0..100).map(|_| floats(&devices[0], &[0.0])).collect();
+    items.extend([items[0].clone(), items[99].clone()]);
+    let list = Value::List(items).to_vm(&devices).unwrap();
+    let Value::List(items) = Value::from_vm(&list, &devices).unwrap() else { panic!("no list") };
+    let tensor = |at: usize| items[at].as_tensor().unwrap();
+    let source = Tensor::from_slice(&devices[0], &[1], &[1.0_f32]).unwrap();
+    for at in [100, 101] {
+        source.read_into(tensor(at)).unwrap();
+    }
+    let written: Vec<_> = (0..102).filter(|&at| !tensor(at).ready().is_empty()).collect();
+    assert_eq!(written, [0, 99, 100, 101]);
+}
