@@ -3,7 +3,7 @@
 use halvik::Kernel;
 use pyo3::prelude::*;
 
-use crate::array::{DeviceArrayBase, busy};
+use crate::array::DeviceArrayBase;
 use crate::error::Result;
 use crate::hal::{HalDevice, HalFence};
 use crate::interpreter::blocking;
@@ -47,8 +47,7 @@ impl KernelBase {
         constants: Vec<u32>,
     ) -> Result<Bound<'py, HalFence>> {
         let tensors: Vec<_> = arrays.iter().map(|array| &array.get().tensor).collect();
-        let done =
-            busy::during(py, &tensors, || self.0.dispatch(workgroups, &constants, &tensors))?;
+        let done = blocking(py, || self.0.dispatch(workgroups, &constants, &tensors))?;
         Ok(HalFence::wrap(py, done)?)
     }
 }

@@ -9,6 +9,7 @@ use halvik_hal::{
 };
 use halvik_status::{Result, ensure};
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use crate::array::{check_element, dense_size, zeroed};
 use crate::call::{Destination, Input, Output, Source};
@@ -183,15 +184,20 @@ impl Tensor {
         submit: impl FnOnce(&Fence, &Fence) -> Result<()>,
     ) -> Result<Fence> {
         // Taking the locks in the order of their addresses keeps two threads from deadlocking.
-        let mut orders: Vec<_> = tensors.iter().map(|tensor| &tensor.pending).collect();
+        let mut orders: SmallVec<[_; 4]> = tensors.iter().map(|tensor| &tensor.pending).collect();
         orders.sort_unstable_by_key(|order| Arc::as_ptr(order));
         orders.dedup_by_key(|order| Arc::as_ptr(order));
-        let mut orders: Vec<_> = orders.into_iter().map(|order| order.lock()).collect();
+        let mut orders: SmallVec<[_; 4]> = orders.into_iter().map(|order| order.lock()).collect();
 
         let (wait, done) = (Fence::join(orders.iter().map(|it| &**it)), Semaphore::new(0).at(1));
-        submit(&wait, &done)?;
-        orders.iter_mut().for_each(|order| order.clone_from(&done));
-        Ok(done)
+        // The locks go first, since the work may run inside `submit`, for any length of time.
+        orders.drain(..).for_each(|mut order| order.clone_from(&done));
+        let submitted = submit(&wait, &done);
+        if let (Err(_), [first, ..]) = (&submitted, tensors) {
+            // Later work may be waiting for it already.
+            first.device.queue().barrier(&wait, &done)?;
+        }
+        submitted.map(|()| done)
     }
 
     /// The part of its buffer that its elements take.

@@ -1,6 +1,5 @@
 //! Arrays on a device, and their ways to and from NumPy and DLPack.
 
-pub mod busy;
 mod device_array;
 #[allow(unsafe_code)]
 mod dlpack;

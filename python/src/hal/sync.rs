@@ -9,15 +9,13 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
-use crate::array::busy::is_busy;
 use crate::error::{Result, raise, show};
 use crate::interpreter::{blocking, call_python, wait};
 use crate::vm::VmObject;
 
 /// Waits for the work that is queued on a tensor.
 pub fn settle(py: Python<'_>, tensor: &Tensor) -> Result<()> {
-    let ready = if is_busy(py, tensor)? { py.detach(|| tensor.ready()) } else { tensor.ready() };
-    Ok(wait(py, &ready, None)?.map(drop)?)
+    Ok(wait(py, &tensor.ready(), None)?.map(drop)?)
 }
 
 /// Reads a `HalFence`, or pairs of a semaphore and a value.

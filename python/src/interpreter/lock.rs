@@ -68,7 +68,7 @@ impl<T: Send> Lock<T> {
 }
 
 /// The error for an object that one of the parent's other threads was using.
-pub fn left_behind(name: &str) -> Error {
+fn left_behind(name: &str) -> Error {
     let message = format!("the {name} was in use when the process forked; make a new one");
     Error::new(Code::FailedPrecondition, message)
 }

@@ -11,6 +11,6 @@ mod signals;
 
 pub use bytes::{Borrowed, Memory, memoryview};
 pub use calls::call_python;
-pub use lock::{Lock, left_behind};
+pub use lock::Lock;
 pub use owner::{Held, Owner, at_exit};
 pub use signals::{blocking, forks, poller, set_main_thread, wait};

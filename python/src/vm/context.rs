@@ -13,7 +13,6 @@ use pyo3::{PyTraverseError, PyVisit};
 use super::callbacks::Callbacks;
 use super::module::Kind;
 use super::{VmFunction, VmModule, VmVariantList, lower, to_python};
-use crate::array::busy;
 use crate::call::Packer;
 use crate::error::{Result, raise};
 use crate::hal::HalDevice;
@@ -90,7 +89,6 @@ impl VmContext {
         function: &Function,
         arguments: &[Value],
     ) -> Result<Vec<Value>> {
-        busy::check(py, arguments)?;
         self.enter(py, || front::call(function, poller(), arguments))
     }
 
