@@ -17,6 +17,10 @@ struct Bucket([AtomicU64; 8]);
 /// In nanoseconds. With it 32 bits hold over a minute.
 const UNIT: u64 = 16;
 
+/// A time up to this long may be the system's doing, and so can only double an estimate. One
+/// interrupt would otherwise send a tiny dispatch to the pool, and leave the next ones queued.
+const LONGEST_PAUSE: u64 = 5_000_000;
+
 /// Shared by all devices, as the hashes name executables uniquely. Its pages cost nothing until
 /// they are used.
 static TABLE: [Bucket; BUCKETS] = [const { Bucket([const { AtomicU64::new(0) }; 8]) }; BUCKETS];
@@ -44,9 +48,32 @@ pub(super) fn record(cost: Cost, estimated: Option<u64>, measured: u64) {
     if estimated.is_some_and(|old| old.abs_diff(measured) <= old / 4 + 4 * UNIT) {
         return;
     }
+    let measured = match estimated {
+        Some(old) if measured < LONGEST_PAUSE => measured.min(2 * old + 4 * UNIT),
+        _ => measured,
+    };
     let (bucket, tag) = locate(hash);
     let find = |tag| bucket.iter().find(|entry| entry.load(Relaxed) >> 32 == tag);
     // The low bits of a time are as good as random, for picking an entry to evict.
     let entry = find(tag).or_else(|| find(0)).unwrap_or(&bucket[measured as usize % bucket.len()]);
     entry.store(tag << 32 | (measured / UNIT).min(u32::MAX.into()), Relaxed);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_slow_run_hardly_moves_an_estimate_unless_it_is_very_slow() {
+        let cost = Cost::Like(0x1234_5678_9abc_def0);
+        let after = |measured| {
+            record(cost, estimate(cost), measured);
+            estimate(cost).unwrap()
+        };
+        assert_eq!(after(1_600), 1_600);
+        assert!(after(800_000) < 4_000);
+        assert_eq!([800_000; 10].map(after)[9], 800_000);
+        assert_eq!(after(1_600), 1_600);
+        assert_eq!(after(8_000_000), 8_000_000);
+    }
 }
