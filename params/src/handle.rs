@@ -129,6 +129,9 @@ impl FileHandle {
                         "no memory to preload {length} bytes; map them instead"
                     )
                 };
+                // Small pages still work if the system declines.
+                #[cfg(target_os = "linux")]
+                let _ = pages.advise(memmap2::Advice::HugePage);
                 positional::read(&file, &mut pages, 0)?;
                 Backing::Memory(Box::new(pages))
             }
