@@ -22,8 +22,8 @@ from bench.folder import BenchError, Model
 from bench.measure import PATIENCE_S
 from bench.rows import Row
 
-# A round lasts this long for each process, and has at least this many turns for each.
-ROUND_S, LEAST_TURNS = 0.6, 4
+# A round lasts until each process has had one of these: so many seconds, and so many turns.
+ENOUGH = [(0.6, 24), (2.4, 4)]
 
 
 @dataclass
@@ -60,8 +60,11 @@ def take_turns(timings: list[Timing], rounds: int, turn_s: float = 0.02) -> None
             order = [(it, stack.enter_context(_worker(it, turn_s))) for it in timings]
             for _, warm_up in order:
                 warm_up()
-            stop, count = time.monotonic() + ROUND_S * len(order), 0
-            while count < LEAST_TURNS or time.monotonic() < stop:
+            start, count = time.monotonic(), 0
+            while not any(
+                time.monotonic() - start >= seconds * len(order) and count >= turns
+                for seconds, turns in ENOUGH
+            ):
                 for timing, turn in order[:: -1 if count % 2 else 1]:
                     timing.turns.append(turn())
                 count += 1
