@@ -7,13 +7,14 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use halvik_driver_api::{Error, Result, bail, ensure, error};
-use parking_lot::{Mutex, ReentrantMutex, ReentrantMutexGuard};
+use parking_lot::Mutex;
 use wgpu::Features;
 use wgpu::wgc::device::WaitIdleError;
 
 use crate::adapters::{Adapter, Api, Identity};
 use crate::bindings::BindGroups;
 use crate::errors;
+use crate::gate::Gate;
 use crate::native::{self, Extras};
 use crate::pipeline_cache::PipelineCache;
 
@@ -34,22 +35,6 @@ pub(crate) const WANTED: Features = Features::IMMEDIATES
     .union(Features::MEMORY_DECORATION_COHERENT)
     .union(Features::MEMORY_DECORATION_VOLATILE)
     .union(Features::EXPERIMENTAL_COOPERATIVE_MATRIX);
-
-/// Makes threads take turns on OpenGL. All its devices share one context, and wgpu panics when it
-/// has waited six seconds for that, as it would behind one long kernel.
-#[derive(Clone, Copy)]
-pub(crate) struct Gate(bool);
-
-impl Gate {
-    pub(crate) fn of(api: Api) -> Self {
-        Self(api == Api::Gl)
-    }
-
-    pub(crate) fn enter(self) -> Option<ReentrantMutexGuard<'static, ()>> {
-        static CONTEXT: ReentrantMutex<()> = ReentrantMutex::new(());
-        self.0.then(|| CONTEXT.lock())
-    }
-}
 
 /// Holds wgpu objects, and drops them inside the [`Gate`]. In a forked child it leaks them, as the
 /// GPU's driver would wait for threads that aren't there; so it does once the process is exiting.
@@ -103,7 +88,7 @@ pub(crate) type SharedGpu = Arc<Gated<Gpu>>;
 impl Gpu {
     pub(crate) fn open(adapter: &Adapter, passthrough: bool) -> Result<SharedGpu> {
         let identity = adapter.identity.clone();
-        let _turn = Gate::of(identity.api).enter();
+        let _turn = adapter.gate.enter();
         let descriptor = wgpu::DeviceDescriptor {
             required_features: adapter.raw.features() & WANTED,
             required_limits: adapter.raw.limits(),
@@ -114,11 +99,12 @@ impl Gpu {
             memory_hints: wgpu::MemoryHints::MemoryUsage,
             ..Default::default()
         };
-        let (device, queue, extras) = native::open(&adapter.raw, &descriptor)
-            .map_err(|why| error!(Unavailable, "can't open {}: {why}", identity.listing().name))?;
+        let (device, queue, extras) =
+            native::open(&adapter.raw, &descriptor).map_err(|why| adapter.refusal(&why))?;
         // A driver may start its threads, and register their exit handler, only with a device.
         adapter.opened.call_once(crate::exit::go_first);
-        let gpu = Self { passthrough, ..Self::new(device, queue, identity, extras) };
+        let gpu =
+            Self { passthrough, gate: adapter.gate, ..Self::new(device, queue, identity, extras) };
 
         let cause = gpu.lost.clone();
         gpu.device.set_device_lost_callback(move |_, message| {
@@ -138,6 +124,12 @@ impl Gpu {
     /// an error must be [`checked`](Self::checked).
     pub(crate) fn share(device: wgpu::Device, queue: wgpu::Queue) -> Result<SharedGpu> {
         let (identity, extras) = (Identity::of(&device)?, native::describe(&device));
+        ensure!(
+            !identity.is_old_gl(),
+            FailedPrecondition,
+            "kernels need OpenGL 4.3, and this device has {}; use wgpu's Vulkan back end",
+            identity.info.driver_info
+        );
         let passthrough = identity.api == Api::Vulkan
             && device.features().contains(Features::PASSTHROUGH_SHADERS);
         let gpu = Self { passthrough, is_lent: true, ..Self::new(device, queue, identity, extras) };
@@ -152,7 +144,7 @@ impl Gpu {
             pipeline_cache: PipelineCache::new(&adapter.info, device.features()),
             features: device.features(),
             limits: device.limits(),
-            gate: Gate::of(adapter.api),
+            gate: Gate::new(adapter.api, None),
             queue,
             device,
             adapter,
@@ -191,7 +183,7 @@ impl Gpu {
     pub(crate) fn check_alive(&self) -> Result<()> {
         self.lost.get().cloned().map_or(Ok(()), Err)?;
         // The callback may not have run yet.
-        match self.device.as_core().is_none_or(|device| device.is_valid()) {
+        match self.device.as_core().is_none_or(|it| it.is_valid()) && !self.gate.has_failed() {
             true => Ok(()),
             false => Err(self.lose(error!(Unavailable, "the GPU was lost"))),
         }
@@ -241,7 +233,9 @@ impl Gpu {
 
     /// Waits for all that was submitted, unless the GPU is gone or the deadline passes.
     pub(crate) fn wait_until_idle(&self, deadline: Instant) {
-        if let Some(device) = self.device.as_core().filter(|_| !crate::exit::has_begun()) {
+        if let Some(device) = self.device.as_core().filter(|_| !crate::exit::has_begun())
+            && let Some(_turn) = self.gate.enter_until(deadline)
+        {
             let timeout = Some(deadline.saturating_duration_since(Instant::now()));
             // Nothing more can be done about a failure.
             let _ = device.poll(wgpu::wgt::PollType::Wait { submission_index: None, timeout });

@@ -17,6 +17,7 @@ mod engine;
 mod errors;
 mod executable;
 mod exit;
+mod gate;
 mod gl_checks;
 mod gpu;
 mod hazards;

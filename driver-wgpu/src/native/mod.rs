@@ -1,10 +1,14 @@
 //! What wgpu doesn't offer and we take from the graphics API itself, where the platform has it.
 
+#[cfg(any(target_os = "linux", target_os = "android", target_os = "freebsd"))]
+mod egl;
 #[cfg(any(windows, target_os = "linux", target_os = "android", target_os = "freebsd"))]
 mod gl;
 #[cfg(any(windows, target_os = "linux", target_os = "android", target_os = "freebsd"))]
 mod vulkan;
 
+#[cfg(any(target_os = "linux", target_os = "android", target_os = "freebsd"))]
+pub(crate) use egl::OwnContext;
 #[cfg(not(any(windows, target_os = "linux", target_os = "android", target_os = "freebsd")))]
 pub(crate) use elsewhere::{check_memory, describe, import, open};
 #[cfg(any(windows, target_os = "linux", target_os = "android", target_os = "freebsd"))]
@@ -26,6 +30,32 @@ pub(crate) struct Extras {
     pub(crate) storage_8bit: bool,
     pub(crate) dot_product: bool,
     pub(crate) variable_pointers: bool,
+}
+
+/// Without EGL there is none, and wgpu's own context serves.
+#[cfg(not(any(target_os = "linux", target_os = "android", target_os = "freebsd")))]
+pub(crate) enum OwnContext {}
+
+#[cfg(not(any(target_os = "linux", target_os = "android", target_os = "freebsd")))]
+impl OwnContext {
+    pub(crate) fn replace(
+        _: &wgpu::Instance,
+        _: &wgpu::Adapter,
+    ) -> Option<(wgpu::Adapter, &'static Self)> {
+        None
+    }
+
+    pub(crate) fn enter(&self) {
+        match *self {}
+    }
+
+    pub(crate) fn leave(&self) {
+        match *self {}
+    }
+
+    pub(crate) fn has_failed(&self) -> bool {
+        match *self {}
+    }
 }
 
 /// An open device, or why there is none.

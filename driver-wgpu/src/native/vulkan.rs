@@ -1,6 +1,6 @@
 //! Opens a Vulkan device with extensions that wgpu leaves off, and imports host memory.
 
-use ash::{ext, vk};
+use ash::{ext, khr, vk};
 use halvik_driver_api::{Error, HostMemory, Result, bail, ensure, error};
 use wgpu::hal::api::Vulkan;
 use wgpu::hal::vulkan as hal;
@@ -17,7 +17,7 @@ pub(crate) fn open(adapter: &wgpu::Adapter, descriptor: &wgpu::DeviceDescriptor<
     let Some(native) = (unsafe { adapter.as_hal::<Vulkan>() }) else {
         return super::open_plainly(adapter, descriptor);
     };
-    let Survey { extras, uniform_8bit, subgroup_types } = survey(&native);
+    let Survey { extras, uniform_8bit, subgroup_types, matrices } = survey(&native);
     let mut bytes = vk::PhysicalDevice8BitStorageFeatures::default()
         .storage_buffer8_bit_access(extras.storage_8bit)
         .uniform_and_storage_buffer8_bit_access(uniform_8bit);
@@ -41,6 +41,10 @@ pub(crate) fn open(adapter: &wgpu::Adapter, descriptor: &wgpu::DeviceDescriptor<
             *arguments.create_info = arguments.create_info.push_next(pointers);
         }
     });
+    let mut descriptor = descriptor.clone();
+    if !matrices {
+        descriptor.required_features.remove(wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX);
+    }
     let (features, limits) = (descriptor.required_features, &descriptor.required_limits);
     // SAFETY: the features and limits are the adapter's own, the callback only adds what the
     // adapter has, and the device is handed to the adapter that made it.
@@ -48,7 +52,7 @@ pub(crate) fn open(adapter: &wgpu::Adapter, descriptor: &wgpu::DeviceDescriptor<
         let opened = native
             .open_with_callback(features, limits, &descriptor.memory_hints, Some(add_extras))
             .map_err(|why| why.to_string())?;
-        adapter.create_device_from_hal(opened, descriptor).map_err(|why| why.to_string())?
+        adapter.create_device_from_hal(opened, &descriptor).map_err(|why| why.to_string())?
     };
     Ok((device, queue, extras))
 }
@@ -59,6 +63,9 @@ struct Survey {
     uniform_8bit: bool,
     /// Subgroup operations on 8-, 16- and 64-bit values.
     subgroup_types: bool,
+    /// Cooperative matrices. wgpu reports them wherever their extension is, and lavapipe with
+    /// 128-bit vectors has only that.
+    matrices: bool,
 }
 
 /// What a device that another has opened is sure to have.
@@ -86,7 +93,7 @@ fn survey(adapter: &hal::Adapter) -> Survey {
     let mut extras = basics(adapter.shared_instance(), adapter.raw_physical_device());
     let (version, instance) = (extras.vulkan_version, adapter.shared_instance().raw_instance());
     if version < vk::API_VERSION_1_1 {
-        return Survey { extras, uniform_8bit: false, subgroup_types: false };
+        return Survey { extras, uniform_8bit: false, subgroup_types: false, matrices: false };
     }
     let capabilities = adapter.physical_device_capabilities();
     let imports = capabilities.supports_extension(ext::external_memory_host::NAME);
@@ -96,7 +103,11 @@ fn survey(adapter: &hal::Adapter) -> Survey {
     let mut dot = vk::PhysicalDeviceShaderIntegerDotProductFeatures::default();
     let mut pointers = vk::PhysicalDeviceVariablePointersFeatures::default();
     let mut types = vk::PhysicalDeviceShaderSubgroupExtendedTypesFeatures::default();
+    let mut matrices = vk::PhysicalDeviceCooperativeMatrixFeaturesKHR::default();
     let mut features = vk::PhysicalDeviceFeatures2::default().push_next(&mut pointers);
+    if capabilities.supports_extension(khr::cooperative_matrix::NAME) {
+        features = features.push_next(&mut matrices);
+    }
     if version >= vk::API_VERSION_1_2 {
         features = features.push_next(&mut bytes).push_next(&mut arithmetic).push_next(&mut types);
     }
@@ -125,6 +136,7 @@ fn survey(adapter: &hal::Adapter) -> Survey {
         extras,
         uniform_8bit: bytes.uniform_and_storage_buffer8_bit_access != 0,
         subgroup_types: types.shader_subgroup_extended_types != 0,
+        matrices: matrices.cooperative_matrix != 0,
     }
 }
 

@@ -73,6 +73,15 @@ fn with_no_adapter_the_error_says_what_to_install() {
     assert!(error.message().contains("mesa-vulkan-drivers"), "{error}");
 }
 
+/// Other adapters ignore the variable.
+#[test]
+fn lavapipe_opens_with_the_narrow_vectors_of_arm_and_old_processors() {
+    match argument() {
+        None => spawn("", &[("LP_NATIVE_VECTOR_WIDTH", Path::new("128"))]),
+        Some(_) => add_one("vulkan"),
+    }
+}
+
 #[test]
 fn a_damaged_pipeline_cache_is_rebuilt() {
     if argument().is_some() {
@@ -172,17 +181,21 @@ fn the_process_can_end_with_work_running() {
 }
 
 #[test]
-fn a_forked_child_is_refused_the_old_device_and_can_open_a_new_one() {
+fn a_forked_child_is_refused_the_old_device_and_opens_a_new_one_or_is_told_why_not() {
     if argument().is_none() {
         return spawn("", &[]);
     }
     let device = open("vulkan");
     let values = buffer(&device, &[1u8; 4]);
+    let is_software = device.info().kind == DeviceKind::SoftwareGpu;
     let mut inherited = Some((values.clone(), device));
     in_a_fork(|| {
         assert!(values.to_vec().unwrap_err().message().contains("fork"));
         inherited = None;
-        add_one("vulkan");
+        match registry().open("vulkan") {
+            Ok(_) => add_one("vulkan"),
+            Err(error) => assert!(!is_software && error.message().contains("forked"), "{error}"),
+        }
     });
     assert_eq!(contents::<u8>(&values), [1; 4]);
 }

@@ -4,6 +4,7 @@ use std::process;
 use std::time::Duration;
 
 use fastrand::Rng;
+use halvik::hal::DeviceKind::SoftwareGpu;
 use halvik::hal::{Fence, Semaphore, Timeout};
 use halvik_soak::work::{USES, point};
 use halvik_soak::{DEVICES, Station};
@@ -38,8 +39,12 @@ fn in_a_forked_child_a_new_device_works_and_an_old_one_works_or_says_why_not() {
                     outcome => outcome.expect(name),
                 }
             }
+            let is_hardware = uri == DEVICES[2] && station.device.info().kind != SoftwareGpu;
             drop(station);
-            works(&Station::new(&open(uri), &FILES).unwrap());
+            match halvik::drivers().open(uri) {
+                Ok(device) => works(&Station::new(&device, &FILES).unwrap()),
+                Err(error) => assert!(is_hardware && error.message().contains("forked"), "{error}"),
+            }
         });
         assert!(status.success(), "{status}");
         works(&inherited.unwrap());
