@@ -48,6 +48,9 @@ fn compare(cpu: &Device, vulkan: &Device, seed: u64) -> Option<String> {
 
 #[test]
 fn random_kernels_agree_with_vulkan() {
+    // On processors with AVX-512, lavapipe 26.2's optimiser aborts on about one of these in 200.
+    // SAFETY: this is the only test, and it has started no thread.
+    unsafe { env::set_var("GALLIVM_PERF", "nopt") };
     let (first, count) = (setting("HALVIK_RANDOM_SEED", 0), setting("HALVIK_RANDOM_KERNELS", 200));
     let next = AtomicU64::new(0);
     let work = || {
