@@ -3,11 +3,12 @@
 import json
 import os
 import platform
+import subprocess
 
 import numpy as np
 import pytest
 
-from tests.harness.compiler import TARGETS, compile_fixture
+from tests.harness.compiler import TARGETS, compile_fixture, path_from
 from tests.harness.program import halvik, refuses, succeeds
 
 CPU, VULKAN = TARGETS["cpu"], TARGETS["vulkan"]
@@ -23,6 +24,18 @@ def run(fixture, function=None, flags=CPU, device="local-sync"):
         + [f"--device={device}"] * bool(device)
         + [f"--function={function}"] * bool(function)
     )
+
+
+@pytest.mark.parametrize("mode", "@+")
+def test_a_redirected_standard_output_keeps_what_others_write(mode, tmp_path):
+    command = [path_from("HALVIK_BIN"), *run("add"), *TWO_BY_TWO, f"--output={mode}/dev/stdout"]
+    with open(tmp_path / "log", "wb", buffering=0) as log:
+        log.write(b"before")
+        subprocess.run(command, stdout=log, check=True, timeout=300)
+        log.write(b"after")
+    written = (tmp_path / "log").read_bytes()
+    assert (written[:6], written[-5:]) == (b"before", b"after")
+    assert np.float32([11, 12, 13, 14]).tobytes() in written
 
 
 def test_it_picks_the_device_and_the_only_function():

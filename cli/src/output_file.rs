@@ -29,7 +29,7 @@ impl OutputFile {
             _ => Layout::Raw,
         };
         let new = Replacement::new(named)?;
-        if append && new.path().is_file() {
+        if append && !new.is_direct() && new.path().is_file() {
             match &mut layout {
                 Layout::Npz(arrays) => *arrays = Array::read_npz(&fs::read(new.path())?)?,
                 _ => drop(io::copy(&mut File::open(new.path())?, &mut new.file())?),

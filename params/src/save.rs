@@ -41,6 +41,7 @@ fn replace(path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
     let is_file = fs::metadata(path).ok().is_none_or(|it| it.is_file());
     ensure!(is_file, InvalidArgument, "it isn't a regular file");
     let new = Replacement::new(path)?;
+    ensure!(!new.is_direct(), InvalidArgument, "it is this process's own output");
     write(new.file())?;
     // Or a power cut could leave the new name on a file whose contents never reached the disk.
     new.file().sync_all()?;

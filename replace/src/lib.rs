@@ -31,7 +31,7 @@ enum Place {
 
 impl Replacement {
     /// For the file at `path`, whose permissions it takes. Through a link, it is the file at its
-    /// end that is replaced, or made. A pipe or a device is written to directly.
+    /// end that is replaced, or made. A pipe, a device or `/dev/stdout` is written to directly.
     pub fn new(path: &Path) -> io::Result<Self> {
         let is_absent = |kind| matches!(kind, ErrorKind::NotFound | ErrorKind::NotADirectory);
         let old = match fs::metadata(path) {
@@ -43,9 +43,12 @@ impl Replacement {
             let file = File::options().append(true).open(path)?;
             return Ok(Self { file, path: path.to_owned(), place: Place::Direct });
         }
+        if let Some(file) = old.as_ref().filter(|_| path.is_symlink()).and_then(standard_stream) {
+            return Ok(Self { file, path: path.to_owned(), place: Place::Direct });
+        }
         let end = fs::canonicalize(path).unwrap_or_else(|_| end_of_links(path));
         if old.is_some() && !end.exists() {
-            // `/dev/stdout` can lead to one.
+            // `/dev/fd/3` can lead to one.
             let why = "it leads to an open file that has no name, and so can't be replaced";
             return Err(io::Error::new(ErrorKind::InvalidInput, why));
         }
@@ -117,6 +120,22 @@ impl Drop for Replacement {
             let _ = fs::remove_file(name);
         }
     }
+}
+
+/// The process's standard output or error, if it is this file. Others write to it too, at the same
+/// position, so it must be written through that very descriptor.
+#[cfg(unix)]
+fn standard_stream(file: &fs::Metadata) -> Option<File> {
+    use std::os::fd::AsFd;
+    use std::os::unix::fs::MetadataExt;
+    let streams = [io::stdout().as_fd(), io::stderr().as_fd()].map(|it| it.try_clone_to_owned());
+    let is_it = |it: fs::Metadata| (it.dev(), it.ino()) == (file.dev(), file.ino());
+    streams.into_iter().flatten().map(File::from).find(|it| it.metadata().is_ok_and(is_it))
+}
+
+#[cfg(not(unix))]
+fn standard_stream(_: &fs::Metadata) -> Option<File> {
+    None
 }
 
 /// Where the links at `path` lead, even if nothing is there.
