@@ -1,6 +1,7 @@
 """Drivers, plugins, and the process-wide flags that change how devices are opened."""
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,6 +22,18 @@ _counts: dict[str, int] = {}
 _drivers: dict[str, "HalDriver"] = {}
 # The devices of `get_device`, by URI.
 devices: dict[str, HalDevice] = {}
+# Those of a parent. They are kept, as closing one would take its locks.
+_inherited: list[HalDevice] = []
+
+
+def _forget_devices() -> None:
+    """A thread that a fork leaves behind may hold a device's locks, so a child opens its own."""
+    _inherited.extend(devices.values())
+    devices.clear()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_forget_devices)
 
 
 def parse_flags(*flags: str) -> None:
@@ -143,13 +156,3 @@ def load_plugin(path: str | os.PathLike[str]) -> list[str]:
     for uri in [uri for uri in devices if _driver_of(uri) in names]:
         del devices[uri]
     return names
-
-
-def _forget_devices() -> None:
-    """A GPU can't be used across a fork, so the child opens its own."""
-    for uri in [uri for uri in devices if not _driver_of(uri).startswith("local-")]:
-        del devices[uri]
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_devices)

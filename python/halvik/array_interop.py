@@ -96,6 +96,12 @@ class DeviceArray(_native.DeviceArrayBase, NDArrayOperatorsMixin):
     def __float__(self) -> float:
         return float(self.item())
 
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.to_host(), spec) if spec else str(self)
+
     def __index__(self) -> int:
         if self.shape:
             raise TypeError("only a 0-d array is an index")

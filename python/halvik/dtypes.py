@@ -81,6 +81,13 @@ def map_abi_type_to_dtype_info(abi_type: str) -> DTypeInfo:
     return _first((it for it in _INFOS if it.abi_type == abi_type), f"ABI type {abi_type!r}")
 
 
+_ML_NAMES = """
+    bfloat16 complex32 float4_e2m1fn float6_e2m3fn float6_e3m2fn float8_e3m4 float8_e4m3
+    float8_e4m3b11fnuz float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu
+    int2 int4 uint2 uint4
+"""
+
+
 class _DeferredName(str):
     """A key of `np.sctypeDict` that gives way to the one of `ml_dtypes` when it is looked up.
 
@@ -92,14 +99,14 @@ class _DeferredName(str):
     __hash__ = str.__hash__
 
     def __eq__(self, other: object) -> bool:
-        same = str.__eq__(self, other)
-        if same is True:
+        if str.__eq__(self, other) is True:
             # If this lookup is by `ml_dtypes` itself, the import returns at once.
             import ml_dtypes  # noqa: F401
 
             if any(key is self for key in list(np.sctypeDict)):
                 del np.sctypeDict[self]
-        return same
+        # So a copy of the table has no such name, rather than the wrong type for it.
+        return False
 
 
 def _offer_ml_dtypes() -> None:
@@ -108,9 +115,9 @@ def _offer_ml_dtypes() -> None:
     Importing `ml_dtypes` takes several times as long as NumPy.
     """
     if "ml_dtypes" not in sys.modules and find_spec("ml_dtypes"):
-        eights = ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")
-        names = {"bfloat16", *(f"float8_{eight}" for eight in eights)} - np.sctypeDict.keys()
-        np.sctypeDict.update({_DeferredName(name): np.void for name in sorted(names)})
+        taken = set(map(str, np.sctypeDict))
+        names = (name for name in _ML_NAMES.split() if name not in taken)
+        np.sctypeDict.update({_DeferredName(name): np.void for name in names})
 
 
 _offer_ml_dtypes()

@@ -23,7 +23,7 @@ def get_driver(device_uri: str) -> HalDriver:
 def get_device(device_uri: str, cache: bool = True) -> HalDevice:
     """The device that a URI names, such as `local-task` or `vulkan://1`.
 
-    It is the same one each time, unless `cache` is false.
+    It is the same one each time in a process, unless `cache` is false.
     """
     name, _, options = device_uri.partition("?")
     key = f"{name.strip().lower().removesuffix('://').removesuffix('://0')}?{options}"

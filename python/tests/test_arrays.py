@@ -46,7 +46,8 @@ def test_numpy_works_on_a_result(model):
     same(np.reshape(result, (2, 2)), expected.reshape(2, 2))
     same(np.asarray(result, np.float64), expected.astype(np.float64))
     assert list(result) == result.tolist() == [1, 4, 9, 16]
-    assert float(model.negate(np.float32(2))) == -2
+    scalar = model.negate(np.float32(2))
+    assert (float(scalar), complex(scalar), f"{scalar:.2f}") == (-2, -2 + 0j, "-2.00")
 
 
 def test_what_numpy_writes_reaches_the_device(device):

@@ -82,6 +82,15 @@ def test_importing_loads_nothing_slow_yet_bfloat16_is_a_dtype():
     assert done.stdout.splitlines()[:2] == ["set()", "[0, 16256, 16384]"], done.stderr
 
 
+def test_the_package_can_be_imported_again():
+    script = """if True:
+        import importlib, halvik.dtypes, numpy
+        importlib.reload(halvik.dtypes)
+        print(numpy.dtype("int4").name, numpy.dtype("bfloat16").name)"""
+    done = python("-c", script)
+    assert done.stdout.split()[:2] == ["int4", "bfloat16"], done.stderr
+
+
 def test_importing_ml_dtypes_afterwards_gives_numpy_its_types():
     script = """if True:
         import halvik, numpy, ml_dtypes

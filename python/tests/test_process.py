@@ -56,6 +56,19 @@ def test_ctrl_c_ends_a_wait_or_a_call_and_all_goes_on(uri):
     assert printed == ["30.0"] * 7
 
 
+@on_the_cpu
+def test_a_forked_child_opens_devices_of_its_own(uri):
+    source = """
+        if os.fork() == 0:
+            own = rt.get_device(uri)
+            print(own is device, own is rt.get_device(uri))
+            print(rt.load(path, uri).multiply(four, four).to_host().sum())
+            sys.exit()
+        os.wait()
+    """
+    assert child(uri, source) == ["False", "True", "30.0"]
+
+
 def test_a_forked_child_works_or_raises_and_exits(uri):
     printed = child(
         uri,
