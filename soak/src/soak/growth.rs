@@ -6,15 +6,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use halvik_soak::process::{descriptors, resident, settled_threads};
 
-/// Each figure's name, and by how much it may grow in a run of `seconds`.
+/// Each figure's name, and by how much it may grow.
 ///
-/// Rust's heap is counted exactly, so it shows a small leak. But wgpu keeps about 500 bytes for each
-/// thread that has used a device, until that closes, and a few host threads start every second.
-/// Resident memory is noisy, but has what the GPU's driver takes too.
-fn figures(seconds: u32) -> [(&'static str, u64); 4] {
-    let heap = 256 + 3 * u64::from(seconds);
-    [("KiB of heap", heap), ("KiB resident", heap + (32 << 10)), ("threads", 0), ("descriptors", 0)]
-}
+/// Rust's heap is counted exactly, so it shows a small leak; it only varies with what the caches
+/// hold. Resident memory is noisy, but has what the GPU's driver takes too.
+const FIGURES: [(&str, u64); 4] =
+    [("KiB of heap", 256), ("KiB resident", 32 << 10), ("threads", 0), ("descriptors", 0)];
 
 /// The bytes of the heap that are in use.
 struct Counting(AtomicUsize);
@@ -61,9 +58,9 @@ impl fmt::Display for Sample {
 
 /// Caches fill and workers start in the first third of the rounds. A figure has grown if it is
 /// above that third's peak, by more than it may be, all through the last quarter.
-pub fn faults(samples: &[Sample], seconds: u32) -> Vec<String> {
+pub fn faults(samples: &[Sample]) -> Vec<String> {
     let (early, late) = (&samples[..samples.len() / 3], &samples[samples.len() * 3 / 4..]);
-    let grown = figures(seconds).into_iter().enumerate().filter_map(|(index, (name, allowed))| {
+    let grown = FIGURES.into_iter().enumerate().filter_map(|(index, (name, allowed))| {
         let before = early.iter().map(|it| it.0[index]).max()?;
         let after = late.iter().map(|it| it.0[index]).min()?;
         (after > before + allowed).then(|| format!("it grew from {before} to {after} {name}"))

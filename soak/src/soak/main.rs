@@ -79,7 +79,7 @@ fn soak(&Flags { seconds, seed }: &Flags) -> Result<Vec<String>> {
     }
     tally.iter().for_each(|(name, count)| println!("{count:>16}  {name}"));
     watchdog.watch(THREADS, "closing the devices", || drop(shared));
-    let faults = growth::faults(&samples, seconds);
+    let faults = growth::faults(&samples);
     if faults.is_empty() {
         println!("{seconds} s with seed {seed}: no wrong value, no hang and no growth");
     }
