@@ -80,6 +80,12 @@ impl Host {
 #[test]
 fn calls_come_in_order_with_the_programs_own_writes_and_submissions() {
     for host in [Host::advised(Backends::VULKAN), Host::modest(), Host::advised(Backends::GL)] {
+        // wgpu gets no more from NVIDIA's OpenGL.
+        if host.device.adapter_info().driver_info.starts_with("3.3.0 NVIDIA") {
+            let error = share(&host.device, &host.queue).unwrap_err();
+            assert!(error.message().contains("need OpenGL 4.3"), "{error}");
+            continue;
+        }
         let (device, square) = host.share();
         let [source, x, y] = [(); 3].map(|()| host.buffer(8, USAGES));
         let [input, output] = [&x, &y].map(|it| import_tensor(&device, it, &[2], F32).unwrap());
