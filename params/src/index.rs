@@ -1,11 +1,13 @@
 //! Entries by key, gathered from any number of files.
 
-use std::collections::{BTreeMap, HashMap, HashSet, hash_map};
+use std::collections::{BTreeMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, fs};
 
 use halvik_status::{Result, bail};
+use hashbrown::hash_table::{self, HashTable};
 
 use crate::formats::{self, Contents, Part};
 use crate::{Entry, FileHandle, Mode};
@@ -13,9 +15,12 @@ use crate::{Entry, FileHandle, Mode};
 /// The parameters of one scope, in the order in which they were added.
 #[derive(Clone, Default)]
 pub struct Index {
+    /// For each key's hash, its place in `entries`. So small a table stays in the caches.
+    places: HashTable<usize>,
+    hasher: RandomState,
     entries: Vec<Entry>,
-    /// For each key, its place in `entries` and that of its file in `files`.
-    places: HashMap<Arc<str>, (usize, Option<usize>)>,
+    /// For each entry, the place of its file in `files`.
+    origins: Vec<Option<usize>>,
     files: Vec<String>,
     /// Shards that came in with their set, so that naming each of a set loads it once.
     shards: HashSet<PathBuf>,
@@ -88,7 +93,7 @@ impl Index {
 
     /// The entry with this key.
     pub fn get(&self, key: &str) -> Option<&Entry> {
-        self.places.get(key).map(|&(place, _)| &self.entries[place])
+        self.place(key).map(|place| &self.entries[place])
     }
 
     /// Every entry.
@@ -113,7 +118,7 @@ impl Index {
 
     /// The name of the file that the entry with this key was loaded from.
     pub fn file_of(&self, key: &str) -> Option<&str> {
-        Some(&self.files[self.places.get(key)?.1?])
+        Some(&self.files[self.origins[self.place(key)?]?])
     }
 
     /// What the user should be told, the oldest first: which keys were in two files.
@@ -121,11 +126,16 @@ impl Index {
         &self.warnings
     }
 
+    fn place(&self, key: &str) -> Option<usize> {
+        self.places.find(self.hasher.hash_one(key), |&at| self.entries[at].key() == key).copied()
+    }
+
     fn merge(&mut self, name: String, entries: Vec<Entry>) {
         let file = self.files.len();
         self.files.push(name);
         self.entries.reserve(entries.len());
-        self.places.reserve(entries.len());
+        self.origins.reserve(entries.len());
+        self.places.reserve(entries.len(), |&at| self.hasher.hash_one(self.entries[at].key()));
         let mut repeated = BTreeMap::<_, Vec<_>>::new();
         for entry in entries {
             if let Some((key, first)) = self.insert(entry, Some(file)) {
@@ -147,11 +157,15 @@ impl Index {
 
     /// Where the key is taken, returns it with the file that has it.
     fn insert(&mut self, entry: Entry, file: Option<usize>) -> Option<(Arc<str>, Option<usize>)> {
-        match self.places.entry(entry.shared_key()) {
-            hash_map::Entry::Occupied(taken) => Some((entry.shared_key(), taken.get().1)),
-            hash_map::Entry::Vacant(free) => {
-                free.insert((self.entries.len(), file));
-                self.entries.push(entry);
+        let Self { places, hasher, entries, origins, .. } = self;
+        let is_it = |&at: &usize| entries[at].key() == entry.key();
+        let hash_at = |&at: &usize| hasher.hash_one(entries[at].key());
+        match places.entry(hasher.hash_one(entry.key()), is_it, hash_at) {
+            hash_table::Entry::Occupied(taken) => Some((entry.shared_key(), origins[*taken.get()])),
+            hash_table::Entry::Vacant(free) => {
+                free.insert(entries.len());
+                entries.push(entry);
+                origins.push(file);
                 None
             }
         }
