@@ -50,6 +50,18 @@ impl Work {
             Self::Host(_) => false,
         }
     }
+
+    /// Does it, unless it needs the driver's queue or a host thread.
+    fn run_if_instant(&self) -> Option<Result<()>> {
+        match self {
+            Self::Barrier => {}
+            Self::Alloca { allocation, host_local } => return Some(allocation.bind(*host_local)),
+            Self::Dealloca(allocation) => allocation.release(),
+            Self::Commands(batch) if batch.is_empty() => {}
+            Self::Commands(_) | Self::Host(_) => return None,
+        }
+        Some(Ok(()))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -104,11 +116,23 @@ pub(crate) fn enqueue(
         other => other,
     };
     let ledger = core.ledger();
+    let is_ready = matches!(wait.is_reached(), Ok(true));
+    if is_ready
+        && !core.profiler.is_recording()
+        && ledger.check_alive().is_ok()
+        && let Some(outcome) = work.run_if_instant()
+    {
+        // It is over before anything could wait for it or cancel it, so it needs no record.
+        drop(work);
+        worklist::run(|| conclude(signal, outcome.err()));
+        return Ok(());
+    }
+    let waits = wait.iter().skip(if is_ready { wait.len() } else { 0 });
     let early = (core.has(Features::IN_ORDER) && work.can_start_early()).then_some(ledger.queue);
     let state = Mutex::new(State {
         phase: Phase::Blocked,
-        to_start: wait.len() + 1,
-        to_finish: wait.len() + 1,
+        to_start: waits.len() + 1,
+        to_finish: waits.len() + 1,
         failure: None,
         work: Some(work),
         bound: None,
@@ -132,7 +156,7 @@ pub(crate) fn enqueue(
         if let Err(lost) = ledger.check_alive() {
             return operation.cancel(&lost);
         }
-        for (semaphore, value) in wait.iter() {
+        for (semaphore, value) in waits {
             let waiter = Waiter::Operation { operation: operation.clone(), early, promised: false };
             let Some(key) = semaphore.subscribe(value, waiter) else { continue };
             let mut state = operation.state.lock();
@@ -145,6 +169,13 @@ pub(crate) fn enqueue(
         operation.unblock();
     });
     Ok(())
+}
+
+fn conclude(signal: &Fence, failure: Option<Error>) {
+    match failure {
+        Some(cause) => signal.fail(cause),
+        None => signal.iter().for_each(|(semaphore, value)| semaphore.advance(value)),
+    }
 }
 
 /// Refuses a signal that would not mark the end of the work, because it can't raise its semaphore.
@@ -266,14 +297,7 @@ impl Operation {
                 self.state.lock().work = Some(work);
                 Err(cause)
             }
-            (_, Work::Barrier) => Ok(()),
-            (_, Work::Alloca { allocation, host_local }) => allocation.bind(host_local),
-            (_, Work::Dealloca(allocation)) => {
-                allocation.release();
-                Ok(())
-            }
-            (_, Work::Commands(batch)) if batch.is_empty() => Ok(()),
-            (_, Work::Commands(batch)) => match self.submit(batch) {
+            (_, Work::Commands(batch)) if !batch.is_empty() => match self.submit(batch) {
                 Ok(()) => return self.promise_signals(),
                 Err(error) => Err(error.context(self.name)),
             },
@@ -281,6 +305,7 @@ impl Operation {
                 Ok(()) => return,
                 Err(error) => Err(error),
             },
+            (_, work) => work.run_if_instant().expect("the other kinds of work are instant"),
         };
         if outcome.is_ok() {
             self.promise_signals();
@@ -355,10 +380,7 @@ impl Operation {
         worklist::contain(|| drop((work, bound)));
         let ledger = self.core.ledger();
         ledger.remove(self.ticket);
-        match failure {
-            Some(cause) => self.signal.fail(cause),
-            None => self.signal.iter().for_each(|(semaphore, value)| semaphore.advance(value)),
-        }
+        conclude(&self.signal, failure);
         // Only now, when what it released counts as running.
         if phase == Phase::Running {
             ledger.running.fetch_sub(1, Ordering::AcqRel);
