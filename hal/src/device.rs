@@ -68,6 +68,7 @@ impl Drop for Core {
 struct Owner {
     driver: Driver,
     core: Arc<Core>,
+    allocator: Allocator,
 }
 
 impl Drop for Owner {
@@ -91,7 +92,7 @@ impl Device {
     pub(crate) fn new(driver: Driver, uri: String, raw: RawDevice, info: DeviceInfo) -> Self {
         let (pool, peers, profiler, host_threads) = Default::default();
         let core = Arc::new(Core { uri, info, pool, peers, profiler, host_threads, raw });
-        Self(Arc::new(Owner { driver, core }))
+        Self(Arc::new(Owner { driver, allocator: Allocator::new(core.clone()), core }))
     }
 
     pub(crate) fn core(&self) -> &Arc<Core> {
@@ -132,8 +133,8 @@ impl Device {
     }
 
     /// Its allocator.
-    pub fn allocator(&self) -> Allocator {
-        Allocator::new(self.core().clone())
+    pub fn allocator(&self) -> &Allocator {
+        &self.0.allocator
     }
 
     /// A queue that may run work anywhere on the device.

@@ -9,6 +9,7 @@ use halvik_driver_api::Features;
 use halvik_driver_api::abi::{self, HalvikCommand};
 use halvik_driver_api::raw::size_field;
 use halvik_status::{Result, bail, ensure, error};
+use smallvec::SmallVec;
 
 use super::operand::{Role, Target};
 use super::{BufferRef, Direction, Workgroups};
@@ -40,9 +41,10 @@ pub(super) struct Operand {
 /// Finished commands, and all that they keep alive.
 #[derive(Default)]
 pub(crate) struct CommandList {
-    pub(super) commands: Vec<HalvikCommand>,
-    pub(super) operands: Vec<Operand>,
-    pub(super) allocations: Vec<Arc<Allocation>>,
+    // These three have room for one transfer, which then needs no allocation for them.
+    pub(super) commands: SmallVec<[HalvikCommand; 1]>,
+    pub(super) operands: SmallVec<[Operand; 2]>,
+    pub(super) allocations: SmallVec<[Arc<Allocation>; 2]>,
     /// One past the greatest slot that is used.
     pub(super) slot_count: u32,
     executables: Vec<Executable>,
@@ -63,7 +65,7 @@ impl CommandList {
     pub(super) fn of_transfer(direction: Direction, host: HostBytes) -> Self {
         let (data, data_size) = (host.address().cast(), host.len() as u64);
         let transfer = HalvikCommand { data, data_size, ..command(direction.kind(), 0, 1) };
-        let commands = if host.is_empty() { Vec::new() } else { vec![transfer] };
+        let commands = (!host.is_empty()).then_some(transfer).into_iter().collect();
         Self { commands, host_bytes: vec![host], ..Self::default() }
     }
 
@@ -235,7 +237,9 @@ impl Recorder {
             list.commands[command].data = list.data[word..].as_ptr().cast_mut().cast();
         }
         // A submission's end is a barrier already.
-        list.commands.pop_if(|last| last.kind == abi::HALVIK_COMMAND_BARRIER);
+        if list.commands.last().is_some_and(|last| last.kind == abi::HALVIK_COMMAND_BARRIER) {
+            list.commands.pop();
+        }
         Ok(Arc::new(list))
     }
 
@@ -324,7 +328,9 @@ impl Recorder {
 
     /// Adds a command whose operands are those from `first` on.
     fn push(&mut self, kind: u32, first: usize) -> &mut HalvikCommand {
-        self.list.commands.push_mut(command(kind, first, self.list.operands.len() - first))
+        let (commands, count) = (&mut self.list.commands, self.list.operands.len() - first);
+        commands.push(command(kind, first, count));
+        commands.last_mut().expect("it was just pushed")
     }
 
     fn push_with_data(

@@ -11,11 +11,11 @@ use std::time::Instant;
 
 use halvik_driver_api::{Features, fork};
 use halvik_status::{Error, Result, ensure, error};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::QueueAffinity;
 use super::worklist::{self, Step};
+use super::{Ledger, QueueAffinity};
 use crate::commands::{Batch, Bound};
 use crate::device::Core;
 use crate::memory::Allocation;
@@ -89,6 +89,19 @@ struct State {
     generation: u32,
 }
 
+impl State {
+    /// Counts `to_start` down. True if the caller must now start the operation.
+    fn unblock(&mut self, ledger: &Ledger) -> bool {
+        self.to_start -= 1;
+        let is_released = self.to_start == 0 && self.phase == Phase::Blocked;
+        if is_released {
+            (self.phase, self.generation) = (Phase::Running, fork::generation());
+            ledger.running.fetch_add(1, Ordering::AcqRel);
+        }
+        is_released
+    }
+}
+
 pub(crate) struct Operation {
     state: Mutex<State>,
     name: &'static str,
@@ -127,23 +140,26 @@ pub(crate) fn enqueue(
         worklist::run(|| conclude(signal, outcome.err()));
         return Ok(());
     }
-    let waits = wait.iter().skip(if is_ready { wait.len() } else { 0 });
     let early = (core.has(Features::IN_ORDER) && work.can_start_early()).then_some(ledger.queue);
-    let state = Mutex::new(State {
+    let waits = if is_ready { 0 } else { wait.len() };
+    let mut state = State {
         phase: Phase::Blocked,
-        to_start: waits.len() + 1,
-        to_finish: waits.len() + 1,
+        to_start: waits + 1,
+        to_finish: waits + 1,
         failure: None,
         work: Some(work),
         bound: None,
         subscriptions: SmallVec::new(),
         started: None,
         generation: 0,
-    });
+    };
+    if is_ready {
+        state.unblock(ledger);
+    }
     signal.iter().for_each(|(semaphore, _)| semaphore.set_signaller(core));
     let (signal, core, with_driver) = (signal.clone(), core.clone(), AtomicBool::new(false));
     let operation = ledger.enter(|ticket, _presence| Operation {
-        state,
+        state: Mutex::new(state),
         name,
         affinity,
         signal,
@@ -152,11 +168,15 @@ pub(crate) fn enqueue(
         core,
         _presence,
     });
+    if is_ready {
+        worklist::push(Step::Start(operation));
+        return Ok(());
+    }
     worklist::run(|| {
         if let Err(lost) = ledger.check_alive() {
             return operation.cancel(&lost);
         }
-        for (semaphore, value) in waits {
+        for (semaphore, value) in wait.iter() {
             let waiter = Waiter::Operation { operation: operation.clone(), early, promised: false };
             let Some(key) = semaphore.subscribe(value, waiter) else { continue };
             let mut state = operation.state.lock();
@@ -199,12 +219,8 @@ fn check_signals(wait: &Fence, signal: &Fence) -> Result<()> {
 impl Operation {
     /// One wait no longer holds it back.
     pub(crate) fn unblock(self: &Arc<Self>) {
-        let mut state = self.state.lock();
-        state.to_start -= 1;
-        if state.to_start == 0 && state.phase == Phase::Blocked {
-            (state.phase, state.generation) = (Phase::Running, fork::generation());
-            self.core.ledger().running.fetch_add(1, Ordering::AcqRel);
-            drop(state);
+        let is_released = self.state.lock().unblock(self.core.ledger());
+        if is_released {
             worklist::push(Step::Start(self.clone()));
         }
     }
@@ -217,12 +233,14 @@ impl Operation {
         if !promised {
             self.unblock();
         }
-        self.count_down(self.state.lock(), outcome.err());
+        if self.count_down(outcome.err()) {
+            worklist::push(Step::Finish(self.clone()));
+        }
     }
 
     /// The driver has ended the work. What follows can reach the user's code, which may wait for
     /// the device, so it leaves a thread that the driver can't spare.
-    pub(super) fn completed(self: &Arc<Self>, outcome: Result<()>, in_submit: bool) {
+    pub(super) fn completed(self: Arc<Self>, outcome: Result<()>, in_submit: bool) {
         if !in_submit && !self.core.has(Features::REENTRANT_WAIT) {
             let (this, outcome) = (self.clone(), outcome.clone());
             if self.core.host_threads.run(Box::new(move || this.ran(outcome))).is_ok() {
@@ -233,19 +251,20 @@ impl Operation {
     }
 
     /// The work itself has ended.
-    fn ran(self: &Arc<Self>, outcome: Result<()>) {
-        self.count_down(self.state.lock(), outcome.as_ref().err());
+    fn ran(self: Arc<Self>, outcome: Result<()>) {
+        if self.count_down(outcome.as_ref().err()) {
+            worklist::push(Step::Finish(self));
+        }
     }
 
-    fn count_down(self: &Arc<Self>, mut state: MutexGuard<'_, State>, failure: Option<&Error>) {
+    /// True if the caller must now finish it.
+    fn count_down(&self, failure: Option<&Error>) -> bool {
+        let mut state = self.state.lock();
         if state.failure.is_none() {
             state.failure = failure.cloned();
         }
         state.to_finish -= 1;
-        if state.to_finish == 0 {
-            drop(state);
-            worklist::push(Step::Finish(self.clone()));
-        }
+        state.to_finish == 0
     }
 
     /// Fails it without running it, unless it has been released already.
@@ -352,8 +371,9 @@ impl Operation {
 
     pub(super) fn finish(self: Arc<Self>) {
         // What a call that never ran has captured may block as it is dropped, as a mapping does.
-        let uncalled = self.state.lock().work.take_if(|work| matches!(work, Work::Host(_)));
-        if let Some(uncalled) = uncalled {
+        let mut state = self.state.lock();
+        if let Some(uncalled) = state.work.take_if(|work| matches!(work, Work::Host(_))) {
+            drop(state);
             let this = self.clone();
             let drop_and_finish = Box::new(move || {
                 worklist::contain(|| drop(uncalled));
@@ -362,8 +382,8 @@ impl Operation {
             if self.core.host_threads.run(drop_and_finish).is_ok() {
                 return;
             }
+            state = self.state.lock();
         }
-        let mut state = self.state.lock();
         let (work, bound, failure) = (state.work.take(), state.bound.take(), state.failure.take());
         let subscriptions = std::mem::take(&mut state.subscriptions);
         let (phase, started) = (state.phase, state.started);

@@ -21,7 +21,7 @@ pub(crate) struct DeviceObject {
 
 impl DeviceObject {
     pub(super) fn new(device: &Device, target: Option<Target>) -> Self {
-        let allocator = Ref::new(AllocatorObject(device.allocator(), device.clone()));
+        let allocator = Ref::new(AllocatorObject(device.allocator().clone(), device.clone()));
         Self { queue: device.queue(), allocator, target }
     }
 
