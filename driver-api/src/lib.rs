@@ -19,6 +19,8 @@ pub mod fork;
 mod host;
 #[doc(hidden)]
 pub mod raw;
+#[doc(hidden)]
+pub mod shared;
 mod submission;
 
 pub use describe::{

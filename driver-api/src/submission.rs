@@ -134,7 +134,7 @@ pub enum Command<'a, D: Device> {
     },
     /// Copies host memory to a range.
     Upload {
-        /// The bytes.
+        /// The bytes, which nothing changes meanwhile.
         source: &'a [u8],
         /// Where they go; as long as `source`.
         target: Range<'a, D>,
@@ -205,11 +205,12 @@ impl DownloadTarget<'_> {
     /// If they don't fit.
     pub fn write(&self, offset: usize, bytes: &[u8]) {
         assert!(offset <= self.size && bytes.len() <= self.size - offset, "download overflows");
-        // SAFETY: in bounds, as checked; nothing else touches the target until completion.
-        unsafe { self.address.add(offset).copy_from(bytes.as_ptr(), bytes.len()) }
+        // SAFETY: in bounds, as checked, and the target is valid until completion.
+        unsafe { crate::shared::copy(bytes.as_ptr(), self.address.add(offset), bytes.len()) }
     }
 
-    /// The first byte, which may be written until the submission is completed.
+    /// The first byte, which may be written until the submission is completed. Other threads may
+    /// be reading the memory, so make no reference to it.
     pub fn address(&self) -> *mut u8 {
         self.address
     }

@@ -5,16 +5,19 @@
 
 use std::cell::{Cell, UnsafeCell};
 use std::ops::Range;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use halvik_driver_api::{Command, Result, Submission, Workgroups, bail};
+use halvik_driver_api::fork::Lazy;
+use halvik_driver_api::{Command, Result, Submission, Workgroups, bail, shared};
 
 use crate::device::CpuDevice;
 use crate::executable::{Call, Executable};
 use crate::scratch::Scratch;
 use crate::transfer::Transfer;
+
+/// The largest plan whose storage a thread keeps: about 12 MB, which no trim can reach.
+const MOST_KEPT_TASKS: usize = 1 << 17;
 
 thread_local! {
     /// The storage of this thread's last plan, so that the next needs no allocation.
@@ -23,7 +26,7 @@ thread_local! {
 
 /// Nanoseconds since a moment that is fixed for the process.
 pub(crate) fn now() -> u64 {
-    static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+    static ORIGIN: Lazy<Instant> = Lazy::new(Instant::now);
     let elapsed = ORIGIN.elapsed();
     elapsed.as_secs() * 1_000_000_000 + u64::from(elapsed.subsec_nanos())
 }
@@ -73,7 +76,7 @@ struct Dispatch {
 
 enum Grid {
     Direct([u32; 3]),
-    Indirect(*const [u32; 3]),
+    Indirect(*const u8),
 }
 
 /// How large a task is, which for an indirect dispatch isn't known until its turn comes.
@@ -140,7 +143,7 @@ impl Plan {
                     kernel: dispatch.kernel,
                     grid: match dispatch.workgroups {
                         Workgroups::Direct(counts) => Grid::Direct(counts),
-                        Workgroups::Indirect(range) => Grid::Indirect(at(range).cast()),
+                        Workgroups::Indirect(range) => Grid::Indirect(at(range)),
                     },
                     constants: dispatch.constants,
                     bindings: first..self.addresses.len(),
@@ -167,8 +170,12 @@ impl Plan {
             Action::Transfer(it) => return Ok(Extent { units: it.blocks(), grid: [0; 3] }),
             Action::Dispatch(dispatch) => match dispatch.grid {
                 Grid::Direct(counts) => counts,
-                // SAFETY: the caller's promise. Imported memory can be at any address.
-                Grid::Indirect(counts) => unsafe { counts.read_unaligned() },
+                Grid::Indirect(address) => {
+                    let mut counts = [0; 3];
+                    // SAFETY: the caller's promise, and the range has 12 bytes.
+                    unsafe { shared::copy(address, counts.as_mut_ptr().cast(), 12) };
+                    counts
+                }
             },
         };
         let [x, y, z] = grid.map(u64::from);
@@ -266,6 +273,8 @@ impl Plan {
 
     /// Keeps the storage for this thread's next plan.
     pub(crate) fn recycle(self: Box<Self>) {
-        let _ = SPARE.try_with(|spare| spare.set(Some(self)));
+        if self.tasks.capacity() <= MOST_KEPT_TASKS {
+            let _ = SPARE.try_with(|spare| spare.set(Some(self)));
+        }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use halvik_driver_api::shared;
+
 /// The bytes of a block. Every pattern's length divides it, and so does a cache line's.
 const BLOCK: u64 = 4096;
 /// A cautious figure for one core, by which transfers are judged tiny or worth sharing.
@@ -57,17 +59,8 @@ impl Transfer {
                 Source::Memory(source) if self.length >= STREAM_FROM => {
                     stream(source.add(start), target, length)
                 }
-                Source::Memory(source) => target.copy_from(source.add(start), length),
-                Source::Pattern(word) if word == [word[0]; 8] => {
-                    target.write_bytes(word[0], length)
-                }
-                Source::Pattern(word) => {
-                    let (words, tail) = (length / 8, length % 8);
-                    for index in 0..words {
-                        target.cast::<u64>().add(index).write_unaligned(u64::from_ne_bytes(word));
-                    }
-                    target.add(words * 8).copy_from_nonoverlapping(word.as_ptr(), tail);
-                }
+                Source::Memory(source) => shared::copy(source.add(start), target, length),
+                Source::Pattern(word) => shared::fill(word, target, length),
             }
         }
     }
@@ -76,7 +69,7 @@ impl Transfer {
 /// Copies without reading the target into the caches first.
 ///
 /// # Safety
-/// As for [`std::ptr::copy`].
+/// As for [`shared::copy`].
 #[cfg(target_arch = "x86_64")]
 unsafe fn stream(source: *const u8, target: *mut u8, length: usize) {
     let head = (target.addr().wrapping_neg() % 64).min(length);
@@ -84,7 +77,7 @@ unsafe fn stream(source: *const u8, target: *mut u8, length: usize) {
     // SAFETY: the three parts cover `length` bytes. The stores of the middle one are aligned, and
     // the fence puts them before whatever tells other threads that the copy has ended.
     unsafe {
-        target.copy_from(source, head);
+        shared::copy(source, target, head);
         std::arch::asm!(
             "jmp 3f",
             "2:",
@@ -104,6 +97,6 @@ unsafe fn stream(source: *const u8, target: *mut u8, length: usize) {
             vector = out(xmm_reg) _,
             options(nostack),
         );
-        target.add(end).copy_from(source.add(end), length - end);
+        shared::copy(source.add(end), target.add(end), length - end);
     }
 }

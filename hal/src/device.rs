@@ -8,7 +8,7 @@ use halvik_driver_api::{DeviceInfo, ExecutableSource, Features};
 use halvik_status::{Result, ensure};
 
 use crate::commands::Peers;
-use crate::memory::Pool;
+use crate::memory::{Mirrors, Pool};
 use crate::profile::Profiler;
 use crate::queue::{HostThreads, Ledger, worklist};
 use crate::table::RawDevice;
@@ -19,6 +19,7 @@ pub(crate) struct Core {
     pub(crate) uri: String,
     pub(crate) info: DeviceInfo,
     pub(crate) pool: Pool,
+    pub(crate) mirrors: Mirrors,
     pub(crate) peers: Peers,
     pub(crate) profiler: Profiler,
     pub(crate) host_threads: HostThreads,
@@ -60,6 +61,7 @@ impl Core {
 
 impl Drop for Core {
     fn drop(&mut self) {
+        // The pool is empty by now, unless there was no thread to close it on.
         self.pool.trim(&self.raw);
     }
 }
@@ -77,6 +79,7 @@ impl Drop for Owner {
         worklist::outside(move || {
             core.raw.flush();
             core.ledger().drain(&core.host_threads);
+            core.pool.close(&core.raw);
         });
     }
 }
@@ -90,8 +93,8 @@ pub struct Device(Arc<Owner>);
 
 impl Device {
     pub(crate) fn new(driver: Driver, uri: String, raw: RawDevice, info: DeviceInfo) -> Self {
-        let (pool, peers, profiler, host_threads) = Default::default();
-        let core = Arc::new(Core { uri, info, pool, peers, profiler, host_threads, raw });
+        let (pool, mirrors, peers, profiler, host_threads) = Default::default();
+        let core = Arc::new(Core { uri, info, pool, mirrors, peers, profiler, host_threads, raw });
         Self(Arc::new(Owner { driver, allocator: Allocator::new(core.clone()), core }))
     }
 

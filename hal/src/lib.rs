@@ -14,6 +14,9 @@
 //! ends by signalling its fence or by failing it. Accesses to the same bytes that no semaphore or
 //! barrier orders, one of them a write, are a race, and leave those bytes unspecified.
 //!
+//! A thread that queues work faster than it runs is held up until the device has caught up, so the
+//! queue's memory is bounded. Work that waits for a signal of the host never holds a thread up.
+//!
 //! # Lifetimes
 //!
 //! Work keeps what it uses alive, so no order of drops is wrong. Dropping the last handle to a
@@ -42,8 +45,8 @@ pub use memory::{
     Statistics, WHOLE_BUFFER,
 };
 pub use profile::{KernelTime, Profile, ProfileMode};
-#[doc(hidden)]
-pub use queue::HostThreads;
 pub use queue::{File, Queue, QueueAffinity};
+#[doc(hidden)]
+pub use queue::{HostThreads, interruptible};
 pub use sync::{Fence, FenceFuture, Semaphore, Timeout};
 pub use table::Driver;

@@ -46,7 +46,7 @@ pub(crate) struct Gpu {
 
 /// A submission, with a claim on the bytes of each buffer that it uses.
 type Job = (Submission<Gpu>, Vec<Bytes>);
-type Bytes = Arc<parking_lot::Mutex<Vec<u8>>>;
+type Bytes = Arc<halvik_driver_api::fork::Mutex<Vec<u8>>>;
 
 #[derive(Default)]
 struct Shared {
@@ -118,7 +118,7 @@ impl Device for Gpu {
     }
 
     fn allocate(&self, size: u64) -> Result<Buffer> {
-        let bytes = Arc::new(parking_lot::Mutex::new(vec![0; size as usize]));
+        let bytes = Arc::new(halvik_driver_api::fork::Mutex::new(vec![0; size as usize]));
         Ok(Buffer { bytes, _counted: self.buffers.clone() })
     }
 

@@ -1,7 +1,7 @@
 //! Model-checks the semaphores, the queue, the memory pool and the task pool.
 //!
 //! `halvik-hal` and `halvik-driver-api` are built whole from their own sources, and so is what
-//! schedules work in `halvik-driver-cpu`. Only their `std` and `parking_lot` are the model's.
+//! schedules work in `halvik-driver-cpu`. Only their `std` is the model's.
 
 mod checks;
 mod in_order;

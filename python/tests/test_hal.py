@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import halvik as rt
-from support import FOUR, LOCAL, USAGE, buffer_of, in_child, placed, read, same
+from support import DOUBLE, FOUR, LOCAL, USAGE, buffer_of, in_child, placed, read, same
 from tests.harness.program import built_library
 
 
@@ -112,6 +112,28 @@ def test_what_is_written_to_a_mapping_reaches_the_device(device):
     for shape, dtype in (([5], np.float32), ([2**62, 4], np.uint8), ([1], object)):
         with pytest.raises(ValueError, match=r"fit|objects"):
             source.map().asarray(shape, dtype)
+
+
+@in_child
+def test_a_mapping_shows_later_work_and_never_undoes_it(device):
+    x, double = rt.asdevicearray(device, FOUR), rt.Kernel(device, DOUBLE)
+    buffer = x._buffer_view.get_buffer()
+    mapped = buffer.map()
+    array, view = mapped.asarray([4], np.float32), memoryview(mapped)
+    double(x, workgroups=1).wait()
+    for found in (array, mapped.asarray([4], np.float32), np.frombuffer(view, np.float32)):
+        same(found, FOUR * 2)
+
+    # The work puts back the very bytes that the device had, and nothing waits for it.
+    timeline, source = device.create_semaphore(0), buffer_of(device, FOUR * 2)
+    device.queue_copy(source, buffer, [(timeline, 1)], [(timeline, 2)])
+    array[:] = 7
+    timeline.signal(1)
+    while timeline.query() < 2:
+        time.sleep(0.001)
+    same(array, FOUR * 2)
+    del mapped, array, view, found
+    same(x, FOUR * 2)
 
 
 def test_statistics_count_bytes(uri):

@@ -56,6 +56,32 @@ def test_ctrl_c_ends_a_wait_or_a_call_and_all_goes_on(uri):
     assert printed == ["30.0"] * 7
 
 
+def test_a_loop_of_dispatches_waits_for_its_device_until_ctrl_c():
+    source = """
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        double, queued = rt.Kernel(device, {double!r}), 0
+
+        def interrupt_when_held_up():
+            before = None
+            while before != queued or queued < 1000:
+                before = queued
+                time.sleep(0.05)
+            os.kill(os.getpid(), signal.SIGINT)
+
+        threading.Thread(target=interrupt_when_held_up, daemon=True).start()
+        try:
+            while queued < 20_000:
+                double(x, workgroups=1)
+                queued += 1
+        except KeyboardInterrupt:
+            print("interrupted")
+        flags[0] = 1
+        x.to_host()
+        print(model.multiply(four, four).to_host().sum())
+    """
+    assert child("local-task", HELD + source.format(double=DOUBLE)) == ["interrupted", "30.0"]
+
+
 @on_the_cpu
 def test_a_forked_child_opens_devices_of_its_own(uri):
     source = """

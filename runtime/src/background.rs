@@ -6,10 +6,9 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::Poll;
 
-use halvik_driver_api::fork;
+use halvik_driver_api::fork::{self, Mutex};
 use halvik_hal::{HostThreads, Semaphore};
 use halvik_status::{Error, Result, error};
-use parking_lot::Mutex;
 
 /// Runs `work` on one of `threads`. It owns all that it uses, so the future may be dropped or
 /// leaked at any time.

@@ -19,14 +19,23 @@ pub fn descriptors() -> u64 {
     entries("/proc/self/fd")
 }
 
-/// This process's threads, once those that end when they are idle have ended.
+/// The name of each of this process's threads; empty for one that is ending.
+pub fn thread_names() -> Vec<String> {
+    let name =
+        |task: fs::DirEntry| fs::read_to_string(task.path().join("comm")).unwrap_or_default();
+    let tasks = fs::read_dir("/proc/self/task").expect("/proc").flatten();
+    tasks.map(|task| name(task).trim_end().to_owned()).collect()
+}
+
+/// This process's threads, once those that end when they are idle have ended. The pools' trimmers
+/// take seconds to, and are left out.
 pub fn settled_threads() -> u64 {
-    let is_passing = |task: fs::DirEntry| {
-        let name = fs::read(task.path().join("comm")).unwrap_or_default();
-        matches!(&name[..], b"" | b"halvik-host\n" | b"halvik-close\n")
-    };
-    wait_until(|| !fs::read_dir("/proc/self/task").expect("/proc").flatten().any(is_passing));
-    entries("/proc/self/task")
+    let mut names = Vec::new();
+    wait_until(|| {
+        names = thread_names();
+        !names.iter().any(|name| matches!(name.as_str(), "" | "halvik-host" | "halvik-close"))
+    });
+    names.iter().filter(|name| *name != "halvik-trim").count() as u64
 }
 
 /// Looks until something is so. It never gives up: a hang is for a watchdog to report.

@@ -61,6 +61,25 @@ fn grids(s: &mut Topic<'_>) {
 }
 
 fn arguments(s: &mut Topic<'_>) {
+    s.case("a shader stays inside imported memory that ends inside a word", |t| {
+        let (kernel, bytes) = (t.kernel("increment")?, pages(&[0xff; 16])?);
+        needs(t.device.info().imports_host_memory, "the device doesn't import host memory")?;
+        // Native code is trusted to keep to its bindings, so it only gets the whole word.
+        let is_native = kernel.info().bindings[0].access == BindingAccess::Unknown;
+        let buffer = t.device.allocator().import(ANY_USE, bytes.slice(0, 7)?)?;
+        t.dispatch(&kernel, [if is_native { 1 } else { 2 }, 1, 1], &[], &[&buffer])?;
+        host_holds(&bytes.slice(0, 4)?, &[0; 4])?;
+        host_holds(&bytes.slice(7, 9)?, &[0xff; 9])
+    });
+    s.case("a mapping shows what a kernel wrote, and the kernel what the mapping did", |t| {
+        let buffer = t.words(&[0; 2])?;
+        let (mut mapping, mut found) =
+            (buffer.map(MappingMode::Scoped, MemoryAccess::ALL)?, [0; 8]);
+        mapping.write(4, &[5])?;
+        t.dispatch(&t.kernel("increment")?, [2, 1, 1], &[], &[&buffer])?;
+        mapping.read(0, &mut found)?;
+        same_items(&found, &[1, 0, 0, 0, 6, 0, 0, 0])
+    });
     s.case("a kernel gets its constants and bindings", |t| {
         let (input, output) = (t.words(&[1, 2, 3])?, t.words(&[9; 4])?);
         t.dispatch(&t.kernel("affine")?, [3, 1, 1], &[10, 5], &[&input, &output])?;

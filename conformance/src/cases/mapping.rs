@@ -1,4 +1,4 @@
-//! Scoped and persistent mappings, with flush and invalidate.
+//! Scoped and persistent mappings, with flush and invalidate and without.
 
 use MappingMode::{Persistent, Scoped};
 
@@ -16,6 +16,7 @@ fn shows(mapping: &Mapping, expected: &[u8]) -> Outcome {
 pub(super) fn cases(s: &mut Topic<'_>) {
     scoped(s);
     persistent(s);
+    coherence(s);
     refusals(s);
 }
 
@@ -147,13 +148,89 @@ fn persistent(s: &mut Topic<'_>) {
         mapping.unmap()?;
         holds(&buffer, &[2; 4])
     });
-    s.case("a coherent mapping needs no flush or invalidate", |t| {
-        needs(t.has(Features::HOST_MEMORY), "the host can't reach the device's memory")?;
+}
+
+/// A mapping and the device see each other's writes with no flush or invalidate.
+fn coherence(s: &mut Topic<'_>) {
+    s.case("a mapping needs no flush or invalidate", |t| {
+        for mode in [Scoped, Persistent] {
+            let buffer = t.zeros(4)?;
+            let mut mapping = buffer.map(mode, READ_WRITE)?;
+            mapping.write(0, &[1, 2])?;
+            t.run(|q, wait, done| q.copy(wait, done, buffer.range(0, 2), buffer.range(2, 2)))?;
+            shows(&mapping, &[1, 2, 1, 2])?;
+        }
+        Ok(())
+    });
+    s.case("an address shows work that was queued before the mapping, once it ends", |t| {
+        let (buffer, gate, done) = (t.zeros(8)?, point(), point());
+        t.queue.fill(&gate, &done, buffer.range(2, 4), &[6])?;
+        let mapping = buffer.subspan(4, 4)?.map(Scoped, MemoryAccess::READ)?;
+        let address = mapping.as_ptr();
+        gate.signal()?;
+        reached(&done)?;
+        // SAFETY: the mapping has these four bytes, and nothing is writing them.
+        same_items(unsafe { std::slice::from_raw_parts(address, 4) }, &[6, 6, 0, 0])
+    });
+    s.case("unmapping doesn't undo later work, even if that wrote the old bytes", |t| {
+        for byte in [0, 2] {
+            let buffer = t.zeros(4)?;
+            let mut mapping = buffer.map(Scoped, READ_WRITE)?;
+            // SAFETY: the mapping has these four bytes, and nothing else uses them.
+            unsafe { mapping.as_mut_ptr()?.write_bytes(1, 4) };
+            t.run(|q, wait, done| q.fill(wait, done, buffer.range(1, 2), &[byte]))?;
+            mapping.unmap()?;
+            holds(&buffer, &[1, byte, byte, 1])?;
+        }
+        Ok(())
+    });
+    s.case("work sees what was written while it was held", |t| {
+        let (buffer, target, gate, done) = (t.zeros(4)?, t.zeros(4)?, point(), point());
+        let mut mapping = buffer.map(Persistent, READ_WRITE)?;
+        t.queue.copy(&gate, &done, &buffer, &target)?;
+        mapping.write(1, &[3, 4])?;
+        gate.signal()?;
+        reached(&done)?;
+        holds(&target, &[0, 3, 4, 0])
+    });
+    s.case("a mapping and the buffer's own reads and writes agree", |t| {
         let buffer = t.zeros(4)?;
         let mut mapping = buffer.map(Persistent, READ_WRITE)?;
-        mapping.write(0, &[1, 2])?;
-        t.run(|q, wait, done| q.copy(wait, done, buffer.range(0, 2), buffer.range(2, 2)))?;
-        shows(&mapping, &[1, 2, 1, 2])
+        mapping.write(0, &[1, 1])?;
+        holds(&buffer, &[1, 1, 0, 0])?;
+        mapping.write(1, &[2, 2])?;
+        buffer.write(2, &[0, 3])?;
+        shows(&mapping, &[1, 2, 0, 3])?;
+        drop(mapping);
+        holds(&buffer, &[1, 2, 0, 3])
+    });
+    s.case("mappings that overlap see each other's writes", |t| {
+        let buffer = t.zeros(6)?;
+        let mut low = buffer.subspan(0, 4)?.map(Scoped, READ_WRITE)?;
+        let inner = buffer.subspan(1, 2)?.map(Scoped, MemoryAccess::READ)?;
+        let high = buffer.subspan(2, 4)?.map(Scoped, READ_WRITE)?;
+        low.write(0, &[1, 2, 3, 4])?;
+        shows(&inner, &[2, 3])?;
+        low.unmap()?;
+        shows(&high, &[3, 4, 0, 0])
+    });
+    s.case("a long chain of work and scattered writes all reach a large mapping", |t| {
+        const SIZE: usize = 200_001;
+        let (buffer, mut model, mut chain) = (t.zeros(SIZE)?, vec![0; SIZE], t.chain());
+        let mut mapping = buffer.map(Persistent, READ_WRITE)?;
+        for at in (0..SIZE).step_by(997) {
+            mapping.write(at as u64, &[9])?;
+            model[at] = 9;
+        }
+        for step in 0..100 {
+            let (at, byte) = (step * 1999, step as u8);
+            chain.then(|q, w, s| q.fill(w, s, buffer.range(at as u64, 1500), &[byte]))?;
+            model[at..at + 1500].fill(byte);
+        }
+        chain.run()?;
+        shows(&mapping, &model)?;
+        drop(mapping);
+        holds(&buffer, &model)
     });
 }
 

@@ -1,12 +1,12 @@
 //! The open jobs of a pool, and the waking of as many workers as they can use.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64, AtomicUsize};
+use std::sync::{Arc, PoisonError, RwLock};
 
 use crossbeam_utils::CachePadded;
+use halvik_driver_api::fork::Mutex;
 use halvik_driver_api::{Host, Result, Submission, error};
-use parking_lot::{Mutex, RwLock};
 
 use super::job::{Job, Stage};
 use super::runner;
@@ -88,7 +88,7 @@ impl Board {
         self.demand.fetch_add(stage.deal.width as isize, SeqCst);
         job.open(stage);
         {
-            let mut jobs = self.jobs.write();
+            let mut jobs = self.jobs.write().unwrap_or_else(PoisonError::into_inner);
             job.position.store(jobs.len(), Relaxed);
             jobs.push(job);
         }
@@ -122,7 +122,7 @@ impl Board {
         cursor: &mut usize,
         suits: impl Fn(&Stage) -> bool,
     ) -> Option<Arc<Job>> {
-        let jobs = self.jobs.read();
+        let jobs = self.jobs.read().unwrap_or_else(PoisonError::into_inner);
         let mut order = (1..=jobs.len()).map(|step| (*cursor + step) % jobs.len());
         *cursor = order.find(|&index| jobs[index].offer().is_some_and(&suits))?;
         Some(jobs[*cursor].clone())
@@ -141,7 +141,7 @@ impl Board {
     /// Completes a job whose last stage was `ended`.
     pub(super) fn finish(&self, job: &Job, ended: &Stage) {
         let listed = {
-            let mut jobs = self.jobs.write();
+            let mut jobs = self.jobs.write().unwrap_or_else(PoisonError::into_inner);
             let position = job.position.load(Relaxed);
             let listed = jobs.swap_remove(position);
             if let Some(moved) = jobs.get(position) {

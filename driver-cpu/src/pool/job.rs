@@ -10,8 +10,8 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use crossbeam_utils::CachePadded;
+use halvik_driver_api::fork::Mutex;
 use halvik_driver_api::{Error, Result, Submission};
-use parking_lot::Mutex;
 
 use super::costs;
 use super::lanes::{Deal, Lanes, MAX_TILES};
@@ -152,7 +152,7 @@ impl Job {
         *self.current.get_mut() = 0;
         *self.drained.get_mut() = 0;
         self.failure.take();
-        *self.submission.get_mut() = Some(submission);
+        *self.submission.lock() = Some(submission);
     }
 
     /// The stage that may still have tiles to take.

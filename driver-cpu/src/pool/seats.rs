@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU8, AtomicU64};
 use std::thread::{self, JoinHandle};
 
-use parking_lot::Mutex;
+use halvik_driver_api::fork::{self, Mutex};
 
 use crate::plan::now;
 
@@ -139,7 +139,7 @@ impl Seats {
             None if self.is_closed() => {}
             None => {
                 let builder = thread::Builder::new().name(format!("halvik-cpu-{seat}"));
-                *worker = Some(builder.stack_size(STACK_SIZE).spawn(body())?);
+                *worker = Some(builder.stack_size(STACK_SIZE).spawn(fork::thread_body(body()))?);
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! The host's processor: its name, and its features under the names that LLVM gives them.
 
-use std::sync::LazyLock;
+use halvik_driver_api::fork::Lazy;
 
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "arm_64.rs")]
@@ -9,7 +9,7 @@ mod host;
 
 /// Each feature that can change compiled compute code and that we can detect, and whether it can
 /// be used here.
-static FEATURES: LazyLock<Vec<(&str, bool)>> = LazyLock::new(host::features);
+static FEATURES: Lazy<Vec<(&str, bool)>> = Lazy::new(host::features);
 
 /// Whether code may use a feature, or `None` if we don't know it.
 pub(crate) fn has_feature(name: &str) -> Option<bool> {
@@ -29,7 +29,7 @@ pub(crate) fn kernel_data() -> [u64; 8] {
 
 /// The maker's name for the processor, or else its architecture.
 pub(crate) fn brand() -> &'static str {
-    static BRAND: LazyLock<String> = LazyLock::new(|| {
+    static BRAND: Lazy<String> = Lazy::new(|| {
         let brand = host::brand().unwrap_or_default();
         match brand.split_whitespace().collect::<Vec<_>>().join(" ") {
             brand if brand.is_empty() => format!("{} processor", std::env::consts::ARCH),

@@ -43,7 +43,7 @@ impl Direction {
 pub(crate) struct Batch {
     list: Arc<CommandList>,
     memory: Memory,
-    /// This device's memory for each allocation that is another device's.
+    /// This device's memory for each allocation that it can't use directly.
     pub(super) stand_ins: Vec<(Arc<Allocation>, Arc<Block>)>,
 }
 
@@ -103,22 +103,28 @@ impl Batch {
         self.list.touches_host_memory()
     }
 
-    /// The ranges that are in another device's buffers and have no stand-in, with their roles.
-    pub(crate) fn foreign_ranges<'a>(
-        &'a self,
-        core: &'a Core,
-    ) -> impl Iterator<Item = (&'a Arc<Allocation>, Range<u64>, Role)> {
+    /// About how many bytes queueing it keeps from being freed, beyond what earlier work does.
+    pub(crate) fn bytes_held(&self) -> u64 {
+        let table = match &self.memory {
+            Memory::Table(table) => table.as_slice(),
+            Memory::Block(..) => &[],
+        };
+        let all = table.iter().flatten().map(|it| &it.allocation).chain(&self.list.allocations);
+        all.map(|it| it.newly_queued_bytes()).fold(self.list.size(), u64::saturating_add)
+    }
+
+    /// Each range with its role, unless the batch has been given its stand-ins.
+    pub(super) fn ranges(&self) -> impl Iterator<Item = (&Arc<Allocation>, Range<u64>, Role)> {
         let table = match &self.memory {
             Memory::Table(table) if self.stand_ins.is_empty() => Some(table),
             _ => None,
         };
-        let operands = table.into_iter().flat_map(move |table| {
+        table.into_iter().flat_map(move |table| {
             self.list.operands.iter().map(move |operand| {
                 let (allocation, offset) = locate(&self.list, table, operand);
                 (allocation, offset..offset + length_of(table, operand), operand.role)
             })
-        });
-        operands.filter(move |(allocation, ..)| !ptr::eq(&*allocation.core, core))
+        })
     }
 
     /// Finds each range's memory, which fails for a buffer that has none now.
@@ -155,7 +161,7 @@ impl Batch {
             }
         };
         let timestamps = vec![[0; 2]; if with_timestamps { list.commands.len() } else { 0 }];
-        Ok(Bound { list, ranges, timestamps, _blocks: blocks })
+        Ok(Bound { list, ranges, timestamps, mirror_users: Vec::new(), _blocks: blocks })
     }
 }
 
@@ -221,6 +227,8 @@ fn range(block: &Block, offset: u64, length: u64) -> HalvikRange {
 pub(crate) struct Bound {
     pub(crate) list: Arc<CommandList>,
     pub(crate) timestamps: Vec<[u64; 2]>,
+    /// Tells the mirrors of its buffers that work is running on those.
+    pub(crate) mirror_users: Vec<Arc<()>>,
     ranges: Vec<HalvikRange>,
     _blocks: SmallVec<[Option<Arc<Block>>; 4]>,
 }
@@ -229,6 +237,15 @@ pub(crate) struct Bound {
 unsafe impl Send for Bound {}
 
 impl Bound {
+    /// For each range of a recorded command: the address of the driver's buffer, the bytes of that,
+    /// and whether they may be written.
+    pub(crate) fn uses(&self) -> impl Iterator<Item = (usize, Range<u64>, bool)> {
+        std::iter::zip(&self.list.operands, &self.ranges).map(|(operand, range)| {
+            let bytes = range.offset..range.offset + range.length;
+            (range.buffer.addr(), bytes, operand.role.may_write())
+        })
+    }
+
     /// The submission, which is valid while `self` lives.
     pub(crate) fn submission(&mut self, ticket: u64) -> HalvikSubmission {
         HalvikSubmission {

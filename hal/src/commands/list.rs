@@ -74,6 +74,13 @@ impl CommandList {
         !self.host_bytes.is_empty()
     }
 
+    /// About how much host memory the commands and their data take.
+    pub(super) fn size(&self) -> u64 {
+        let host_bytes: usize = self.host_bytes.iter().map(HostBytes::len).sum();
+        let own = size_of_val(&*self.commands) + size_of_val(&*self.operands) + 4 * self.data.len();
+        (own + host_bytes) as u64
+    }
+
     /// The name of the kernel that a command runs, if it is a dispatch.
     pub(crate) fn kernel_name(&self, command: usize) -> Option<&str> {
         let command = &self.commands[command];
@@ -133,7 +140,7 @@ impl Recorder {
         })
     }
 
-    /// A transfer that uses `host` in place, when it runs.
+    /// A transfer that uses `host` in place, when it runs. The source of an upload is frozen.
     pub(crate) fn transfer(
         &mut self,
         direction: Direction,

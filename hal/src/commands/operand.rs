@@ -4,7 +4,7 @@ use halvik_driver_api::{BindingAccess, BindingInfo};
 use halvik_status::{Result, ensure};
 
 use crate::device::Core;
-use crate::memory::subrange;
+use crate::memory::{Allocation, subrange};
 use crate::{Buffer, BufferUsage, MemoryAccess, WHOLE_BUFFER};
 
 #[derive(Clone, Copy, Debug)]
@@ -71,6 +71,22 @@ pub(crate) enum Role {
 }
 
 impl Role {
+    pub(crate) fn may_write(self) -> bool {
+        match self {
+            Self::Source | Self::WorkgroupCounts => false,
+            Self::Binding(binding) => binding.access != BindingAccess::Read,
+            Self::Target | Self::Fill(_) => true,
+        }
+    }
+
+    /// Whether it is a binding of a shader, which reaches bytes through the words that hold them,
+    /// and `length` bytes at `offset` of `allocation` end in a word that is partly not ours.
+    pub(super) fn overruns(self, allocation: &Allocation, offset: u64, length: u64) -> bool {
+        matches!(self, Self::Binding(binding) if binding.access != BindingAccess::Unknown)
+            && offset + length.next_multiple_of(4) > allocation.size
+            && allocation.ends_inside_a_word()
+    }
+
     /// Checks that a range of `buffer` can play this role on `core`, and returns its length.
     pub(crate) fn check(
         self,
@@ -114,6 +130,10 @@ impl Role {
                 _ => buffer.driver_offset(),
             };
             self.check_start(start + offset)?;
+            // So does an import that a kernel would overrun.
+            if self.overruns(&buffer.allocation, buffer.offset + offset, length) {
+                self.check_start(buffer.offset + offset)?;
+            }
         }
         self.check_length(length)?;
         Ok(length)

@@ -1,21 +1,22 @@
 //! Runs commands that use other devices' buffers, as programs for several devices do.
 //!
 //! A driver only ever sees its own memory. So a host thread gives each foreign allocation a
-//! stand-in on the device, runs the commands, and carries their changes back.
+//! stand-in on the device, runs the commands, and carries their changes back. So it does for
+//! imported memory that ends inside a word which a shader would read or write whole.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use halvik_driver_api::{BindingAccess, Features};
-use halvik_status::Result;
-use parking_lot::Mutex;
+use halvik_driver_api::Features;
+use halvik_driver_api::fork::{Lazy, Mutex, PerProcess};
+use halvik_status::{Result, error};
 
 use super::{Batch, Direction, Role};
 use crate::device::Core;
-use crate::memory::{Allocation, Block};
+use crate::memory::{Allocation, Block, runs};
 use crate::queue::{QueueId, Work, enqueue};
-use crate::{Fence, HostBytes, QueueAffinity, Semaphore};
+use crate::{Fence, HostBytes, QueueAffinity, Semaphore, Timeout};
 
 /// Past this many runs of changed bytes, a transfer for each would be too slow.
 const MOST_EXACT_RUNS: usize = 1024;
@@ -25,6 +26,7 @@ const NARROWEST_TENSOR: usize = 16;
 /// The devices whose buffers a device accepts.
 #[derive(Default)]
 pub(crate) struct Peers {
+    /// Whether any batch may need a stand-in.
     any: AtomicBool,
     queues: Mutex<Vec<QueueId>>,
 }
@@ -35,6 +37,10 @@ impl Peers {
         if !queues.contains(&peer.ledger().queue) {
             queues.push(peer.ledger().queue);
         }
+        self.expect_stand_ins();
+    }
+
+    pub(crate) fn expect_stand_ins(&self) {
         self.any.store(true, Ordering::Release);
     }
 
@@ -44,7 +50,8 @@ impl Peers {
 
     /// The work of running `batch` on `core`, whose peers these are.
     pub(crate) fn work_for(&self, core: &Arc<Core>, batch: Batch) -> Work {
-        if !self.any.load(Ordering::Acquire) || batch.foreign_ranges(core).next().is_none() {
+        if !self.any.load(Ordering::Acquire) || !batch.ranges().any(|it| needs_stand_in(core, &it))
+        {
             return Work::Commands(batch);
         }
         let core = core.clone();
@@ -52,7 +59,13 @@ impl Peers {
     }
 }
 
-/// How a batch uses one foreign allocation.
+fn needs_stand_in(core: &Core, used: &(&Arc<Allocation>, Range<u64>, Role)) -> bool {
+    let (allocation, span, role) = used;
+    !std::ptr::eq(&*allocation.core, core)
+        || role.overruns(allocation, span.start, span.end - span.start)
+}
+
+/// How a batch uses one allocation that needs a stand-in.
 struct Use {
     allocation: Arc<Allocation>,
     /// From the first byte that it touches to the last.
@@ -65,7 +78,7 @@ struct Duplicate {
     original: Arc<Block>,
     stand_in: Arc<Block>,
     offset: u64,
-    before: HostBytes,
+    before: Vec<u8>,
 }
 
 fn run(core: &Arc<Core>, mut batch: Batch) -> Result<()> {
@@ -78,7 +91,7 @@ fn run(core: &Arc<Core>, mut batch: Batch) -> Result<()> {
                 core.check_size(allocation.size)?;
                 let stand_in = Block::allocate(core, allocation.size, false)?;
                 let before = contents(&original, span.start, (span.end - span.start) as usize)?;
-                before.with_slice(|bytes| stand_in.write(span.start, bytes))?;
+                stand_in.write(span.start, &before)?;
                 let copy =
                     Duplicate { original, stand_in: stand_in.clone(), offset: span.start, before };
                 copies.extend(may_write.then_some(copy));
@@ -89,24 +102,22 @@ fn run(core: &Arc<Core>, mut batch: Batch) -> Result<()> {
     }
     let (done, work) = (Semaphore::new(0).at(1), Work::Commands(batch));
     enqueue(core, "commands on stand-ins", QueueAffinity::ANY, &Fence::new(), &done, work)?;
-    done.wait_for_driver()?;
+    done.wait(Timeout::Never)?;
     copies.iter().try_for_each(Duplicate::carry_back)
 }
 
 fn uses(core: &Core, batch: &Batch) -> Vec<Use> {
     let mut uses = Vec::<Use>::new();
-    for (allocation, span, role) in batch.foreign_ranges(core) {
-        let may_write = match role {
-            Role::Source | Role::WorkgroupCounts => false,
-            Role::Binding(binding) => binding.access != BindingAccess::Read,
-            Role::Target | Role::Fill(_) => true,
-        };
-        match uses.iter_mut().find(|known| Arc::ptr_eq(&known.allocation, allocation)) {
-            Some(known) => {
-                known.span = known.span.start.min(span.start)..known.span.end.max(span.end);
-                known.may_write |= may_write;
-            }
-            None => uses.push(Use { allocation: allocation.clone(), span, may_write }),
+    for (allocation, span, _) in batch.ranges().filter(|it| needs_stand_in(core, it)) {
+        if !uses.iter().any(|known| Arc::ptr_eq(&known.allocation, allocation)) {
+            uses.push(Use { allocation: allocation.clone(), span, may_write: false });
+        }
+    }
+    // A stand-in takes the place of its allocation in every command.
+    for (allocation, span, role) in batch.ranges() {
+        if let Some(known) = uses.iter_mut().find(|it| Arc::ptr_eq(&it.allocation, allocation)) {
+            known.span = known.span.start.min(span.start)..known.span.end.max(span.end);
+            known.may_write |= role.may_write();
         }
     }
     uses
@@ -115,14 +126,16 @@ fn uses(core: &Core, batch: &Batch) -> Vec<Use> {
 /// The same memory as `original`, where `core` works on host memory and that is some.
 fn share(core: &Arc<Core>, original: &Arc<Block>) -> Option<Arc<Block>> {
     let bytes = original.host_bytes().filter(|_| core.has(Features::HOST_MEMORY))?;
-    let suits = !bytes.is_empty() && bytes.address().addr().is_multiple_of(64);
+    let suits = !bytes.is_empty()
+        && !original.ends_inside_a_word()
+        && bytes.address().addr().is_multiple_of(64);
     suits.then(|| Block::import(core, bytes).ok()).flatten()
 }
 
-fn contents(block: &Arc<Block>, offset: u64, length: usize) -> Result<HostBytes> {
-    let bytes = HostBytes::zeroed(length)?;
-    bytes.with_slice_mut(|bytes| block.read(offset, bytes))?;
-    Ok(bytes)
+fn contents(block: &Arc<Block>, offset: u64, length: usize) -> Result<Vec<u8>> {
+    let mut bytes = bytemuck::try_zeroed_vec(length)
+        .map_err(|()| error!(ResourceExhausted, "can't allocate {length} bytes of host memory"))?;
+    block.read(offset, &mut bytes).map(|()| bytes)
 }
 
 impl Duplicate {
@@ -130,51 +143,31 @@ impl Duplicate {
     /// it, and another device may be writing the rest meanwhile.
     fn carry_back(&self) -> Result<()> {
         let after = contents(&self.stand_in, self.offset, self.before.len())?;
-        self.before.with_slice(|before| after.with_slice(|after| self.merge(before, after)))
-    }
-
-    fn merge(&self, before: &[u8], after: &[u8]) -> Result<()> {
-        let changed = |at: &usize| before[*at] != after[*at];
-        let Some(first) = (0..before.len()).find(changed) else { return Ok(()) };
-        let end = (first..before.len()).rfind(changed).unwrap_or(first) + 1;
-        let start = self.offset + first as u64;
-        let apply = |target: &mut [u8]| {
-            (first..end).filter(changed).for_each(|at| target[at - first] = after[at]);
-            Ok(())
-        };
+        let changed = |at: &usize| self.before[*at] != after[*at];
+        let Some(first) = (0..after.len()).find(changed) else { return Ok(()) };
+        let end = (first..after.len()).rfind(changed).unwrap_or(first) + 1;
+        let runs = |gap| runs((first..end).filter(changed), gap);
+        let place = |at: usize| self.offset + at as u64;
         if let Some(bytes) = self.original.host_bytes() {
-            return bytes.slice(start, (end - first) as u64)?.with_slice_mut(apply);
+            return runs(1).try_for_each(|run| bytes.write(place(run.start), &after[run]));
         }
         // Writing the bytes between changes could undo the owner's own work, so each run of changes
         // is a transfer. Where narrow gaps are bridged, merges take turns so that two can't clash.
-        static MERGING: Mutex<()> = Mutex::new(());
-        let _turn = MERGING.lock();
-        let merged = contents(&self.original, start, end - first)?;
-        merged.with_slice_mut(apply)?;
-        let runs = |gap| runs((first..end).filter(changed), gap);
-        let is_few = runs(1).nth(MOST_EXACT_RUNS).is_none();
-        let mut all = Fence::new();
-        for run in runs(if is_few { 1 } else { NARROWEST_TENSOR }) {
-            let bytes = merged.slice((run.start - first) as u64, run.len() as u64)?;
-            let (block, offset) = (self.original.clone(), self.offset + run.start as u64);
-            let work = Work::Commands(Batch::of_block(Direction::Upload, block, offset, bytes));
-            let (core, done) = (&self.original.core, Semaphore::new(0).at(1));
-            enqueue(core, "host transfer", QueueAffinity::ANY, &Fence::new(), &done, work)?;
-            all.extend(&done);
-        }
-        all.wait_for_driver()
+        static MERGING: Lazy<PerProcess<()>> = Lazy::new(PerProcess::default);
+        self.original.among_mirrors(Direction::Upload, place(first)..place(end), || {
+            let _turn = MERGING.lock();
+            let merged = HostBytes::zeroed(end - first)?;
+            self.original
+                .transfer(Direction::Download, place(first), &merged)?
+                .wait_for_driver()?;
+            runs(1).try_for_each(|run| merged.write((run.start - first) as u64, &after[run]))?;
+            let is_few = runs(1).nth(MOST_EXACT_RUNS).is_none();
+            let mut all = Fence::new();
+            for run in runs(if is_few { 1 } else { NARROWEST_TENSOR }) {
+                let bytes = merged.slice((run.start - first) as u64, run.len() as u64)?;
+                all.extend(&self.original.transfer(Direction::Upload, place(run.start), &bytes)?);
+            }
+            all.wait_for_driver()
+        })
     }
-}
-
-/// Groups rising positions into ranges, which at least `gap` other positions lie between.
-fn runs(positions: impl Iterator<Item = usize>, gap: usize) -> impl Iterator<Item = Range<usize>> {
-    let mut positions = positions.peekable();
-    std::iter::from_fn(move || {
-        let start = positions.next()?;
-        let mut end = start + 1;
-        while let Some(next) = positions.next_if(|&next| next - end < gap) {
-            end = next + 1;
-        }
-        Some(start..end)
-    })
 }

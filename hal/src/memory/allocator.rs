@@ -71,6 +71,7 @@ impl Default for BufferParams {
 }
 
 /// Makes a device's buffers. Freed memory is pooled, so a new buffer's contents are unspecified.
+/// What stays unused for two or three seconds goes back to the system.
 ///
 /// A buffer gets at least the usage that was asked for, on every device. Where the host can't reach
 /// the device's memory it isn't [`HOST_COHERENT`](MemoryType::HOST_COHERENT), and mapping it copies.
@@ -153,6 +154,7 @@ impl Allocator {
     /// Frees the memory that is kept for reuse, here and in the driver.
     pub fn trim(&self) {
         self.0.pool.trim(&self.0.raw);
+        self.0.pool.note_freed(&self.0, 0);
     }
 
     fn buffer(&self, params: BufferParams, size: u64, storage: Storage, reaches: bool) -> Buffer {

@@ -47,7 +47,11 @@ impl Block {
         core.ledger().check_alive()?;
         // SAFETY: the block holds `bytes` until after it has freed the buffer.
         let raw = unsafe { core.raw.import(bytes.memory()) }?;
-        Ok(Self::new(core, raw, bytes.len() as u64, Origin::Import(bytes)))
+        let block = Self::new(core, raw, bytes.len() as u64, Origin::Import(bytes));
+        if block.ends_inside_a_word() {
+            core.peers.expect_stand_ins();
+        }
+        Ok(block)
     }
 
     /// A block over an object's memory, and its size.
@@ -67,6 +71,12 @@ impl Block {
     fn new(core: &Arc<Core>, raw: RawBuffer, size: u64, origin: Origin) -> Arc<Self> {
         let exported = AtomicBool::new(false);
         Arc::new(Self { core: core.clone(), raw: ManuallyDrop::new(raw), size, origin, exported })
+    }
+
+    /// Whether it is imported memory that ends inside a word, the rest of which is not ours.
+    pub(crate) fn ends_inside_a_word(&self) -> bool {
+        let end = |bytes: &HostBytes| bytes.address().addr() + bytes.len();
+        matches!(&self.origin, Origin::Import(bytes) if !end(bytes).is_multiple_of(4))
     }
 
     /// The driver's buffer, and where this block begins in it.
@@ -102,9 +112,9 @@ impl Drop for Block {
         let raw = unsafe { ManuallyDrop::take(&mut self.raw) };
         match self.origin {
             Origin::Pool(lease) if *self.exported.get_mut() => {
-                self.core.pool.write_off(&self.core.raw, lease, raw);
+                self.core.pool.write_off(&self.core, lease, raw);
             }
-            Origin::Pool(lease) => self.core.pool.give_back(&self.core.raw, lease, raw),
+            Origin::Pool(lease) => self.core.pool.give_back(&self.core, lease, raw),
             // SAFETY: it is this device's, and work that uses it holds the block.
             Origin::Import(_) | Origin::Object => unsafe { self.core.raw.free_buffer(&raw) },
         }

@@ -3,10 +3,10 @@
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
+use halvik_driver_api::fork::Mutex;
 use halvik_status::{Result, bail, ensure};
-use parking_lot::Mutex;
 
 use super::{Block, BufferParams, BufferUsage, HostBytes, MemoryAccess, MemoryType};
 use crate::device::Core;
@@ -39,10 +39,14 @@ impl Storage {
     }
 }
 
+#[derive(Default)]
 pub(super) enum Transient {
     Unbound,
     Bound(Arc<Block>),
     Released,
+    /// Another thread was changing it when the process forked.
+    #[default]
+    Torn,
 }
 
 /// What a buffer and its subspans share.
@@ -52,11 +56,26 @@ pub(crate) struct Allocation {
     pub(crate) size: u64,
     storage: Storage,
     owners: AtomicU32,
+    was_queued: AtomicBool,
 }
 
 impl Allocation {
     pub(super) fn new(core: Arc<Core>, params: BufferParams, size: u64, storage: Storage) -> Self {
-        Self { core, params, size, storage, owners: AtomicU32::new(1) }
+        Self { core, params, size, storage, owners: AtomicU32::new(1), was_queued: false.into() }
+    }
+
+    /// Its size the first time, and then 0: more work on the same buffer holds no more memory.
+    pub(crate) fn newly_queued_bytes(&self) -> u64 {
+        if self.was_queued.load(Ordering::Relaxed) {
+            return 0;
+        }
+        self.was_queued.store(true, Ordering::Relaxed);
+        self.size
+    }
+
+    /// See [`Block::ends_inside_a_word`].
+    pub(crate) fn ends_inside_a_word(&self) -> bool {
+        matches!(&self.storage, Storage::Fixed(block) if block.ends_inside_a_word())
     }
 
     /// Its memory, if it has any now.
@@ -73,6 +92,9 @@ impl Allocation {
             ),
             Transient::Released => {
                 bail!(FailedPrecondition, "a buffer was used after its dealloca released it")
+            }
+            Transient::Torn => {
+                bail!(FailedPrecondition, "a buffer was in use when the process forked")
             }
         }
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use halvik_driver_api::HostMemory;
+use halvik_driver_api::{HostMemory, shared};
 use halvik_status::{Result, ensure, error};
 
 use super::subrange;
@@ -13,10 +13,14 @@ use crate::queue::worklist;
 /// A run of host memory that devices and files can share. Clones refer to the same bytes, and the
 /// last of them, which may be held by queued work, drops the owner. Work does that before it
 /// signals, on whichever thread ends it; a panic in that drop goes no further.
+///
+/// Threads may read and write it at once. Bytes that they race on are then unspecified.
 #[derive(Clone)]
 pub struct HostBytes {
     memory: HostMemory,
     owner: Option<Arc<dyn Send + Sync>>,
+    /// Whether nothing at all writes the bytes, so that a driver may have a reference to them.
+    is_frozen: bool,
 }
 
 impl Drop for HostBytes {
@@ -32,7 +36,8 @@ impl HostBytes {
         let owner = Arc::new(owner);
         let bytes = NonNull::from((*owner).as_ref());
         // SAFETY: the owner is never moved or borrowed again until it is dropped.
-        unsafe { Self::from_memory(HostMemory::new(bytes.cast(), bytes.len(), false), owner) }
+        let memory = unsafe { HostMemory::new(bytes.cast(), bytes.len(), false) };
+        Self { memory, owner: Some(owner), is_frozen: true }
     }
 
     /// The bytes of `owner`, which can be written.
@@ -55,9 +60,10 @@ impl HostBytes {
     /// Memory that `owner` keeps alive.
     ///
     /// # Safety
-    /// `memory` stays valid until `owner` is dropped.
+    /// `memory` stays valid until `owner` is dropped. If it is writable, nothing holds a reference
+    /// to it while it is written.
     pub unsafe fn from_memory(memory: HostMemory, owner: Arc<dyn Send + Sync>) -> Self {
-        Self { memory, owner: Some(owner) }
+        Self { memory, owner: Some(owner), is_frozen: false }
     }
 
     /// The number of bytes.
@@ -80,13 +86,18 @@ impl HostBytes {
         self.memory.address().as_ptr()
     }
 
+    pub(crate) fn is_frozen(&self) -> bool {
+        self.is_frozen
+    }
+
     pub(crate) fn memory(&self) -> HostMemory {
         self.memory
     }
 
     /// Part of the same memory. A `length` of [`WHOLE_BUFFER`](crate::WHOLE_BUFFER) is the rest.
     pub fn slice(&self, offset: u64, length: u64) -> Result<Self> {
-        Ok(Self { memory: self.part(offset, length)?, owner: self.owner.clone() })
+        let memory = self.part(offset, length)?;
+        Ok(Self { memory, owner: self.owner.clone(), is_frozen: self.is_frozen })
     }
 
     /// The same memory, which can't be written through the result.
@@ -101,7 +112,7 @@ impl HostBytes {
     pub fn read(&self, offset: u64, target: &mut [u8]) -> Result<()> {
         let source = self.part(offset, target.len() as u64)?.address();
         // SAFETY: `part` checked the bounds.
-        unsafe { source.as_ptr().copy_to(target.as_mut_ptr(), target.len()) };
+        unsafe { shared::copy(source.as_ptr(), target.as_mut_ptr(), target.len()) };
         Ok(())
     }
 
@@ -110,24 +121,17 @@ impl HostBytes {
         self.check_writable()?;
         let target = self.part(offset, source.len() as u64)?.address();
         // SAFETY: `part` checked the bounds, and the memory is writable.
-        unsafe { target.as_ptr().copy_from(source.as_ptr(), source.len()) };
+        unsafe { shared::copy(source.as_ptr(), target.as_ptr(), source.len()) };
         Ok(())
     }
 
-    /// Lends the bytes to `reader`, for memory that nothing else writes meanwhile.
-    pub(crate) fn with_slice<T>(&self, reader: impl FnOnce(&[u8]) -> T) -> T {
-        // SAFETY: the memory is initialised and alive; ordering is the queue's contract.
-        reader(unsafe { std::slice::from_raw_parts(self.address(), self.len()) })
-    }
-
-    /// Lends the bytes to `writer`, for memory that nothing else touches meanwhile.
-    pub(crate) fn with_slice_mut(
-        &self,
-        writer: impl FnOnce(&mut [u8]) -> Result<()>,
-    ) -> Result<()> {
+    /// Fills all of it with the bytes at `offset` of `source`.
+    pub(crate) fn copy_from(&self, source: &Self, offset: u64) -> Result<()> {
         self.check_writable()?;
-        // SAFETY: the memory is initialised, alive and writable; ordering is the queue's contract.
-        writer(unsafe { std::slice::from_raw_parts_mut(self.address(), self.len()) })
+        let source = source.part(offset, self.len() as u64)?.address();
+        // SAFETY: `part` checked the bounds, and the memory is writable.
+        unsafe { shared::copy(source.as_ptr(), self.address(), self.len()) };
+        Ok(())
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {

@@ -4,10 +4,10 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use halvik_status::{Result, ensure, error};
+use halvik_status::{Result, ensure};
 
-use super::{Block, Buffer, BufferUsage, HostBytes, MemoryAccess, subrange};
-use crate::commands::Direction;
+use super::mirror::Window;
+use super::{Buffer, BufferUsage, HostBytes, MemoryAccess, subrange};
 
 /// How long a mapping is meant to last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,7 +15,7 @@ use crate::commands::Direction;
 pub enum MappingMode {
     /// For a while, during which the device leaves the bytes alone.
     Scoped,
-    /// While the device uses the buffer too. Flush after writing, and invalidate before reading.
+    /// While the device uses the buffer too.
     Persistent,
 }
 
@@ -32,37 +32,46 @@ impl Buffer {
         ensure!(!needed.is_empty(), InvalidArgument, "a mapping needs READ or WRITE, not {access}");
         self.check_access(needed, "the mapping")?;
 
-        let (bytes, copy_of) = match self.export()? {
-            Some(bytes) => (bytes, None),
-            None => {
-                let length = self.length.try_into().map_err(|_| {
-                    error!(ResourceExhausted, "can't map {} bytes on this host", self.length)
-                })?;
-                (HostBytes::zeroed(length)?, Some((self.block()?, self.offset)))
+        let (bytes, window) = self.reach(access.contains(MemoryAccess::WRITE))?;
+        Ok(Mapping { bytes, access, window })
+    }
+
+    /// The bytes of a persistent mapping with all the access that the buffer has, whatever its
+    /// usage. The mapping lasts as long as they do.
+    #[doc(hidden)]
+    pub fn map_bytes(&self) -> Result<HostBytes> {
+        self.check_access(MemoryAccess::READ, "the mapping")?;
+        match self.reach(self.access().contains(MemoryAccess::WRITE))? {
+            (bytes, None) => Ok(bytes),
+            // SAFETY: the window keeps its bytes alive, and makes no reference to them.
+            (bytes, Some(it)) => {
+                Ok(unsafe { HostBytes::from_memory(bytes.memory(), Arc::new(it)) })
             }
-        };
-        let mapping = Mapping { bytes, mode, access, copy_of, dirty: Vec::new(), lent: false };
-        if !access.contains(MemoryAccess::DISCARD) {
-            mapping.transfer(Direction::Download, 0..self.length)?;
         }
-        Ok(mapping)
+    }
+
+    fn reach(&self, writable: bool) -> Result<(HostBytes, Option<Window>)> {
+        if let Some(bytes) = self.export()? {
+            return Ok((bytes, None));
+        }
+        let window =
+            Window::open(&self.block()?, self.offset..self.offset + self.length, writable)?;
+        Ok((window.bytes()?, Some(window)))
     }
 }
 
 /// A buffer's bytes in host memory. It keeps that memory alive, even past a dealloca.
 ///
-/// Unmapping flushes what was written and not yet flushed. Dropping it does too, but can't report
-/// a failure.
+/// On every device, work sees what was written here before it started, and what work wrote is here
+/// by the time that it signals. Where the host can't reach the device's memory this is a copy, and
+/// each operation on the buffer pays for keeping the two alike, so keep it no longer than needed.
+///
+/// Unmapping flushes it. Dropping it does too, but can't report a failure.
 pub struct Mapping {
     bytes: HostBytes,
-    mode: MappingMode,
     access: MemoryAccess,
-    /// The block and offset that `bytes` stand for, unless they are the buffer's own.
-    copy_of: Option<(Arc<Block>, u64)>,
-    /// What must still be flushed. Flushing more would undo the device's own writes.
-    dirty: Vec<Range<u64>>,
-    /// Whether it is scoped and its address is out, so that any byte may change until its end.
-    lent: bool,
+    /// What `bytes` are part of, unless they are the buffer's own.
+    window: Option<Window>,
 }
 
 impl Mapping {
@@ -81,12 +90,9 @@ impl Mapping {
         self.bytes.address()
     }
 
-    /// The first byte, for writing. All of the mapping counts as written: until its end if it is
-    /// scoped, and until the next flush if it is persistent.
+    /// The first byte, for writing.
     pub fn as_mut_ptr(&mut self) -> Result<*mut u8> {
         self.check(MemoryAccess::WRITE, "writing")?;
-        self.mark_dirty(0..self.len());
-        self.lent = self.mode == MappingMode::Scoped;
         Ok(self.bytes.address())
     }
 
@@ -99,27 +105,27 @@ impl Mapping {
     /// Copies `source` to `offset`.
     pub fn write(&mut self, offset: u64, source: &[u8]) -> Result<()> {
         self.check(MemoryAccess::WRITE, "writing")?;
-        let range = self.range(offset, source.len() as u64)?;
-        self.bytes.write(offset, source)?;
-        self.mark_dirty(range);
-        Ok(())
+        self.bytes.write(self.range(offset, source.len() as u64)?.start, source)
     }
 
-    /// Makes the host's writes to a range visible to work that is submitted afterwards.
+    /// Sends the host's writes to a range to the device now. Only another API that
+    /// [shares the buffer](crate::Allocator::import_object) needs that.
     pub fn flush(&mut self, offset: u64, length: u64) -> Result<()> {
         self.check(MemoryAccess::WRITE, "flushing")?;
-        self.synchronise(Direction::Upload, self.range(offset, length)?)
+        let range = self.range(offset, length)?;
+        self.window.iter().try_for_each(|window| window.flush(range.clone()))
     }
 
-    /// Makes finished work's writes to a range visible to the host.
+    /// Fetches what such an API has written to a range.
     pub fn invalidate(&mut self, offset: u64, length: u64) -> Result<()> {
         self.check(MemoryAccess::READ, "invalidating")?;
-        self.synchronise(Direction::Download, self.range(offset, length)?)
+        let range = self.range(offset, length)?;
+        self.window.iter().try_for_each(|window| window.refresh(range.clone()))
     }
 
     /// Ends the mapping.
-    pub fn unmap(mut self) -> Result<()> {
-        self.flush_dirty()
+    pub fn unmap(self) -> Result<()> {
+        self.window.map_or(Ok(()), Window::close)
     }
 
     fn check(&self, needed: MemoryAccess, purpose: &str) -> Result<()> {
@@ -134,45 +140,6 @@ impl Mapping {
 
     fn range(&self, offset: u64, length: u64) -> Result<Range<u64>> {
         subrange(offset, length, self.len(), "a mapping").map(|length| offset..offset + length)
-    }
-
-    fn mark_dirty(&mut self, range: Range<u64>) {
-        match self.dirty.last_mut() {
-            Some(last) if range.start <= last.end && last.start <= range.end => {
-                *last = last.start.min(range.start)..last.end.max(range.end);
-            }
-            _ if self.copy_of.is_some() => self.dirty.push(range),
-            _ => {}
-        }
-    }
-
-    fn synchronise(&mut self, direction: Direction, done: Range<u64>) -> Result<()> {
-        self.transfer(direction, done.clone())?;
-        let around =
-            |it: &Range<u64>| [it.start..it.end.min(done.start), it.start.max(done.end)..it.end];
-        self.dirty = self.dirty.iter().flat_map(around).filter(|it| !it.is_empty()).collect();
-        Ok(())
-    }
-
-    fn flush_dirty(&mut self) -> Result<()> {
-        let dirty = std::mem::take(&mut self.dirty);
-        if std::mem::take(&mut self.lent) {
-            return self.transfer(Direction::Upload, 0..self.len());
-        }
-        dirty.into_iter().try_for_each(|range| self.transfer(Direction::Upload, range))
-    }
-
-    fn transfer(&self, direction: Direction, range: Range<u64>) -> Result<()> {
-        let Some((block, offset)) = &self.copy_of else { return Ok(()) };
-        let bytes = self.bytes.slice(range.start, range.end - range.start)?;
-        block.transfer(direction, offset + range.start, &bytes)
-    }
-}
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        // Only a failing device refuses a flush, and its next work reports that.
-        let _ = self.flush_dirty();
     }
 }
 

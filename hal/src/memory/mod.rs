@@ -7,8 +7,10 @@ mod element;
 mod flags;
 mod host_bytes;
 mod mapping;
+mod mirror;
 mod pool;
 mod staging;
+mod trimmer;
 mod view;
 
 pub use allocator::{Allocator, BufferParams};
@@ -19,6 +21,7 @@ pub use element::{ElementKind, ElementType};
 pub use flags::{BufferCompatibility, BufferUsage, MemoryAccess, MemoryType};
 pub use host_bytes::HostBytes;
 pub use mapping::{Mapping, MappingMode};
+pub(crate) use mirror::{Mirrored, Mirrors, runs};
 pub(crate) use pool::Pool;
 pub use pool::{MemoryCounters, Statistics};
 pub use view::BufferView;

@@ -2,13 +2,16 @@
 //!
 //! Whole buffers are pooled, by size class, rather than carved out of larger ones. A program then
 //! gets the same buffers on every call, so their pages stay mapped and a GPU driver's bind groups
-//! stay valid.
+//! stay valid. The [trimmer](super::trimmer) frees those that stay unused.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, MutexGuard};
 
+use halvik_driver_api::fork::{self, Mutex};
 use halvik_status::{Code, Result};
-use parking_lot::Mutex;
 
+use super::trimmer::{self, Trimmer};
+use crate::device::Core;
 use crate::table::{RawBuffer, RawDevice};
 
 /// The most that is ever kept: enough for the transients of a large model, and little enough that
@@ -17,6 +20,8 @@ const MOST_CACHED: u64 = 1 << 30;
 /// When the pool has to grow, it keeps no more than the peak in use, or this if that is more. So
 /// ever-changing shapes can't pile buffers up.
 const ALWAYS_CACHED: u64 = 32 << 20;
+/// Less than this is not worth a thread to give it back, nor a search of the heap.
+const WORTH_TRIMMING: u64 = 8 << 20;
 
 /// Byte counts for one kind of memory, as they were asked for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,7 +50,7 @@ pub struct Statistics {
     pub host: MemoryCounters,
     /// All other buffers.
     pub device: MemoryCounters,
-    /// Bytes that are free, but kept for reuse until a trim.
+    /// Bytes that are free, but kept for reuse.
     pub cached: u64,
 }
 
@@ -68,7 +73,10 @@ impl Lease {
 }
 
 #[derive(Default)]
-pub(crate) struct Pool(Mutex<State>);
+pub(crate) struct Pool {
+    state: Mutex<State>,
+    trimmer: Trimmer,
+}
 
 #[derive(Default)]
 struct State {
@@ -76,6 +84,12 @@ struct State {
     free: BTreeMap<u64, VecDeque<(u64, RawBuffer)>>,
     clock: u64,
     statistics: Statistics,
+    /// Bytes that were freed, and that the driver or `malloc` may still be holding.
+    freed: u64,
+    /// The [`fork::generation`] in which a trimmer is running.
+    trimmed_in: Option<u32>,
+    /// Whether the device's last handle is gone, after which nothing is kept.
+    is_closed: bool,
 }
 
 impl State {
@@ -105,14 +119,32 @@ impl State {
             let Some((class, list)) = lists.min_by_key(|(_, list)| list[0].0) else { break };
             evicted.extend(list.pop_front().map(|(_, buffer)| buffer));
             self.statistics.cached -= class;
+            self.freed = self.freed.saturating_add(*class);
         }
         evicted
+    }
+
+    /// Takes out the buffers that came back at `time` or before.
+    fn evict_until(&mut self, time: u64) -> Vec<RawBuffer> {
+        let mut evicted = Vec::new();
+        self.free.retain(|class, list| {
+            let count = list.partition_point(|(returned, _)| *returned <= time);
+            evicted.extend(list.drain(..count).map(|(_, buffer)| buffer));
+            self.statistics.cached -= class * count as u64;
+            self.freed = self.freed.saturating_add(class * count as u64);
+            !list.is_empty()
+        });
+        evicted
+    }
+
+    fn is_worth_trimming(&self) -> bool {
+        self.statistics.cached.max(self.freed) >= WORTH_TRIMMING && !self.is_closed
     }
 }
 
 impl Pool {
     pub(crate) fn take(&self, device: &RawDevice, lease: Lease) -> Result<RawBuffer> {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         if let Some((_, buffer)) = state.free.get_mut(&lease.class).and_then(VecDeque::pop_back) {
             state.statistics.cached -= lease.class;
             state.count_allocation(lease);
@@ -130,41 +162,97 @@ impl Pool {
             self.trim(device);
             device.allocate(lease.class)
         })?;
-        self.0.lock().count_allocation(lease);
+        self.state.lock().count_allocation(lease);
         Ok(buffer)
     }
 
-    /// `buffer` came from [`take`](Self::take) with this lease, and no work uses it.
-    pub(crate) fn give_back(&self, device: &RawDevice, lease: Lease, buffer: RawBuffer) {
-        let mut state = self.0.lock();
+    /// `buffer` came from [`take`](Self::take) with this lease, and no work uses it. Here and below,
+    /// `core` is the one whose pool this is.
+    pub(crate) fn give_back(&self, core: &Arc<Core>, lease: Lease, buffer: RawBuffer) {
+        let mut state = self.state.lock();
+        if lease.class > MOST_CACHED || state.is_closed {
+            drop(state);
+            return self.write_off(core, lease, buffer);
+        }
         state.count_release(lease);
-        let evicted = if lease.class > MOST_CACHED {
-            vec![buffer]
-        } else {
-            state.clock += 1;
-            let now = state.clock;
-            state.free.entry(lease.class).or_default().push_back((now, buffer));
-            state.statistics.cached += lease.class;
-            state.evict(MOST_CACHED)
-        };
-        drop(state);
-        free(device, evicted);
+        state.clock += 1;
+        let now = state.clock;
+        state.free.entry(lease.class).or_default().push_back((now, buffer));
+        state.statistics.cached += lease.class;
+        let evicted = state.evict(MOST_CACHED);
+        self.watch(core, state);
+        free(&core.raw, evicted);
     }
 
     /// As [`give_back`](Self::give_back), for a buffer that must not be reused.
-    pub(crate) fn write_off(&self, device: &RawDevice, lease: Lease, buffer: RawBuffer) {
-        self.0.lock().count_release(lease);
-        free(device, vec![buffer]);
+    pub(crate) fn write_off(&self, core: &Arc<Core>, lease: Lease, buffer: RawBuffer) {
+        self.state.lock().count_release(lease);
+        free(&core.raw, vec![buffer]);
+        self.note_freed(core, lease.class);
+    }
+
+    /// Has the system get back, in time, what `malloc` keeps of `bytes` and of earlier frees.
+    pub(crate) fn note_freed(&self, core: &Arc<Core>, bytes: u64) {
+        let mut state = self.state.lock();
+        state.freed = state.freed.saturating_add(bytes);
+        self.watch(core, state);
+    }
+
+    /// Starts a trimmer, if there is work for one and none is running.
+    fn watch(&self, core: &Arc<Core>, mut state: MutexGuard<'_, State>) {
+        let this_process = Some(fork::generation());
+        if !state.is_worth_trimming() || state.trimmed_in == this_process {
+            return;
+        }
+        state.trimmed_in = this_process;
+        let time = state.clock;
+        drop(state);
+        if self.trimmer.start(core, time).is_err() {
+            // With nothing to give it back later, it goes back now.
+            self.sweep(&core.raw, u64::MAX);
+            self.state.lock().trimmed_in = None;
+        }
+    }
+
+    /// Gives back what has been unused since `time`. Returns the present time, unless the trimmer
+    /// has no more to do and must end.
+    pub(super) fn sweep(&self, device: &RawDevice, time: u64) -> Option<u64> {
+        let mut state = self.state.lock();
+        let (evicted, now) = (state.evict_until(time), state.clock);
+        let has_freed = state.freed >= WORTH_TRIMMING;
+        if has_freed {
+            state.freed = 0;
+        }
+        drop(state);
+        free(device, evicted);
+        if has_freed {
+            device.trim();
+            trimmer::trim_heap();
+        }
+        let mut state = self.state.lock();
+        state.trimmed_in = state.trimmed_in.filter(|_| state.is_worth_trimming());
+        state.trimmed_in.map(|_| now)
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.state.lock().is_closed
+    }
+
+    /// Ends the trimmer and frees all, for a device whose buffers may outlive its handles.
+    pub(crate) fn close(&self, device: &RawDevice) {
+        self.state.lock().is_closed = true;
+        self.trimmer.join();
+        self.sweep(device, u64::MAX);
     }
 
     pub(crate) fn trim(&self, device: &RawDevice) {
-        let evicted = self.0.lock().evict(0);
+        let evicted = self.state.lock().evict(0);
         free(device, evicted);
         device.trim();
     }
 
     pub(crate) fn statistics(&self) -> Statistics {
-        self.0.lock().statistics
+        self.state.lock().statistics
     }
 }
 

@@ -16,15 +16,13 @@ const PIECE: u64 = 8 << 20;
 impl Block {
     pub(crate) fn read(self: &Arc<Self>, offset: u64, target: &mut [u8]) -> Result<()> {
         self.read_with(offset, target.len() as u64, |at, piece| {
-            target[at as usize..][..piece.len()].copy_from_slice(piece);
-            Ok(())
+            piece.read(0, &mut target[at as usize..][..piece.len()])
         })
     }
 
     pub(crate) fn write(self: &Arc<Self>, offset: u64, source: &[u8]) -> Result<()> {
         self.write_with(offset, source.len() as u64, |at, piece| {
-            piece.copy_from_slice(&source[at as usize..][..piece.len()]);
-            Ok(())
+            piece.write(0, &source[at as usize..][..piece.len()])
         })
     }
 
@@ -33,14 +31,16 @@ impl Block {
         self: &Arc<Self>,
         offset: u64,
         length: u64,
-        mut consume: impl FnMut(u64, &[u8]) -> Result<()>,
+        mut consume: impl FnMut(u64, &HostBytes) -> Result<()>,
     ) -> Result<()> {
         if let Some(bytes) = self.host_bytes() {
-            return bytes.slice(offset, length)?.with_slice(|all| consume(0, all));
+            return consume(0, &bytes.slice(offset, length)?);
         }
-        in_pieces(length, |at, piece| {
-            self.transfer(Direction::Download, offset + at, piece)?;
-            piece.with_slice(|piece| consume(at, piece))
+        self.among_mirrors(Direction::Download, offset..offset + length, || {
+            in_pieces(length, |at, piece| {
+                self.transfer(Direction::Download, offset + at, piece)?.wait_for_driver()?;
+                consume(at, piece)
+            })
         })
     }
 
@@ -49,33 +49,39 @@ impl Block {
         self: &Arc<Self>,
         offset: u64,
         length: u64,
-        mut produce: impl FnMut(u64, &mut [u8]) -> Result<()>,
+        mut produce: impl FnMut(u64, &HostBytes) -> Result<()>,
     ) -> Result<()> {
         if let Some(bytes) = self.host_bytes() {
-            return bytes.slice(offset, length)?.with_slice_mut(|all| produce(0, all));
+            return produce(0, &bytes.slice(offset, length)?);
         }
-        in_pieces(length, |at, piece| {
-            piece.with_slice_mut(|piece| produce(at, piece))?;
-            self.transfer(Direction::Upload, offset + at, piece)
+        self.among_mirrors(Direction::Upload, offset..offset + length, || {
+            in_pieces(length, |at, piece| {
+                produce(at, piece)?;
+                self.transfer(Direction::Upload, offset + at, piece)?.wait_for_driver()
+            })
         })
     }
 
-    /// Copies between `host` and the block, and waits. The work holds `host`, because a lost device
-    /// ends the wait before the driver has let go of the memory.
+    /// Starts a copy between `host` and the block, of which mappings learn nothing. Nothing writes
+    /// the source of an upload until the fence is reached. The work holds `host`, because a lost
+    /// device fails the fence before the driver has let go of the memory.
     pub(crate) fn transfer(
         self: &Arc<Self>,
         direction: Direction,
         offset: u64,
         host: &HostBytes,
-    ) -> Result<()> {
+    ) -> Result<Fence> {
         let done = Semaphore::new(0).at(1);
         let work = Work::Commands(Batch::of_block(direction, self.clone(), offset, host.clone()));
         enqueue(&self.core, "host transfer", QueueAffinity::ANY, &Fence::new(), &done, work)?;
-        done.wait_for_driver()
+        Ok(done)
     }
 }
 
-fn in_pieces(length: u64, mut each: impl FnMut(u64, &HostBytes) -> Result<()>) -> Result<()> {
+pub(super) fn in_pieces(
+    length: u64,
+    mut each: impl FnMut(u64, &HostBytes) -> Result<()>,
+) -> Result<()> {
     let staging = HostBytes::zeroed(length.min(PIECE) as usize)?;
     for at in (0..length).step_by(PIECE as usize) {
         each(at, &staging.slice(0, PIECE.min(length - at))?)?;

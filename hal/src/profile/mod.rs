@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use halvik_driver_api::fork::Mutex;
 use halvik_replace::Replacement;
 use halvik_status::{Error, Result, ensure, error};
-use parking_lot::Mutex;
 use trace::{Event, Track};
 pub use trace::{KernelTime, Profile};
 

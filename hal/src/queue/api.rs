@@ -2,7 +2,7 @@
 
 use halvik_status::{Result, ensure};
 
-use super::{File, Work, enqueue};
+use super::{File, Work, backlog, enqueue};
 use crate::commands::{Batch, Direction, Recorder};
 use crate::{Buffer, BufferParams, BufferRef, CommandBuffer, Device, Fence, Kernel, Workgroups};
 
@@ -34,6 +34,10 @@ impl QueueAffinity {
 /// Each operation runs after `wait` is reached, and then signals `signal`; either may be empty. If
 /// it or one of its waits fails, `signal` fails with that cause. An `Err` means that the operation
 /// was refused, and nothing was queued or signalled.
+///
+/// An operation returns at once, unless the device is about a thousand operations behind, or fewer
+/// that hold much memory: it then waits until half of them are done. Those that wait for a signal
+/// of the host don't count, so any number can be queued before it.
 #[derive(Clone, Debug)]
 pub struct Queue {
     device: Device,
@@ -202,6 +206,11 @@ impl Queue {
     }
 
     fn enqueue(&self, name: &'static str, wait: &Fence, signal: &Fence, work: Work) -> Result<()> {
-        enqueue(self.device.core(), name, self.affinity, wait, signal, work)
+        let core = self.device.core();
+        enqueue(core, name, self.affinity, wait, signal, work)?;
+        if core.ledger().is_full() {
+            backlog::wait_for_room(core);
+        }
+        Ok(())
     }
 }

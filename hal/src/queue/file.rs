@@ -1,12 +1,12 @@
 //! Files that the queue reads into buffers and writes from them.
 
+use std::fs;
 use std::path::Path;
 use std::sync::Arc;
-use std::{fs, io};
 
 use halvik_status::{Error, Result, ensure};
 
-use super::Work;
+use super::{Work, disk};
 use crate::commands::{Batch, Direction, Recorder};
 use crate::device::Core;
 use crate::memory::subrange;
@@ -76,68 +76,45 @@ impl File {
             PermissionDenied,
             "the file allows access {access}, but this needs {needed}"
         );
-        let file = match &self.backing {
-            Backing::Disk(file) => file.clone(),
-            Backing::Memory(bytes) => {
-                subrange(offset, length, bytes.len() as u64, "a file")?;
+        if let Backing::Memory(bytes) = &self.backing {
+            subrange(offset, length, bytes.len() as u64, "a file")?;
+            // A driver gets the source of an upload as a reference, so nothing may be writing it.
+            if bytes.is_frozen() || matches!(direction, Direction::Download) {
                 let mut recorder = Recorder::new(core.clone(), 0);
                 recorder.transfer(direction, bytes.slice(offset, length)?, buffer.into())?;
                 return Ok(Work::Commands(Batch::new(core, recorder.finish()?, &[])?));
             }
-        };
+        }
         direction.role().check(core, buffer, 0, length)?;
         subrange(offset, length, i64::MAX as u64, "the largest file")?;
-        let buffer = buffer.clone();
+        let (this, buffer) = (self.clone(), buffer.clone());
         // The length is checked when the work runs, since earlier work may lengthen the file.
         Ok(Work::Host(Box::new(move || match direction {
             Direction::Upload => {
-                subrange(offset, length, file.metadata()?.len(), "a file")?;
-                buffer.block()?.write_with(buffer.offset, length, |at, piece| {
-                    read_at(&file, piece, offset + at).map_err(|it| failed("reading", it))
-                })
+                subrange(offset, length, this.size()?, "a file")?;
+                let read = |at, piece: &_| this.read_at(piece, offset + at);
+                buffer.block()?.write_with(buffer.offset, length, read)
             }
-            Direction::Download => buffer.block()?.read_with(buffer.offset, length, |at, piece| {
-                write_at(&file, piece, offset + at).map_err(|it| failed("writing", it))
-            }),
+            Direction::Download => {
+                let write = |at, piece: &_| this.write_at(piece, offset + at);
+                buffer.block()?.read_with(buffer.offset, length, write)
+            }
         })))
     }
-}
 
-fn failed(action: &str, cause: io::Error) -> Error {
-    Error::from(cause).context(format_args!("{action} a file"))
-}
-
-#[cfg(unix)]
-fn read_at(file: &fs::File, target: &mut [u8], offset: u64) -> io::Result<()> {
-    std::os::unix::fs::FileExt::read_exact_at(file, target, offset)
-}
-
-#[cfg(unix)]
-fn write_at(file: &fs::File, source: &[u8], offset: u64) -> io::Result<()> {
-    std::os::unix::fs::FileExt::write_all_at(file, source, offset)
-}
-
-#[cfg(windows)]
-fn read_at(file: &fs::File, target: &mut [u8], offset: u64) -> io::Result<()> {
-    use std::os::windows::fs::FileExt;
-    repeat(target.len(), |done| file.seek_read(&mut target[done..], offset + done as u64))
-}
-
-#[cfg(windows)]
-fn write_at(file: &fs::File, source: &[u8], offset: u64) -> io::Result<()> {
-    use std::os::windows::fs::FileExt;
-    repeat(source.len(), |done| file.seek_write(&source[done..], offset + done as u64))
-}
-
-/// Calls `step` with the count so far until `length` bytes have moved.
-#[cfg(windows)]
-fn repeat(length: usize, mut step: impl FnMut(usize) -> io::Result<usize>) -> io::Result<()> {
-    let mut done = 0;
-    while done < length {
-        match step(done)? {
-            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-            moved => done += moved,
+    fn read_at(&self, target: &HostBytes, offset: u64) -> Result<()> {
+        match &self.backing {
+            Backing::Memory(bytes) => target.copy_from(bytes, offset),
+            Backing::Disk(file) => disk::read_at(file, target, offset),
         }
     }
-    Ok(())
+
+    fn write_at(&self, source: &HostBytes, offset: u64) -> Result<()> {
+        match &self.backing {
+            Backing::Memory(bytes) => {
+                bytes.slice(offset, source.len() as u64)?.copy_from(source, 0)
+            }
+            Backing::Disk(file) => disk::write_at(file, source, offset),
+        }
+    }
 }

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use halvik_driver_api::fork;
+use halvik_driver_api::fork::{self, PerProcess};
 use halvik_status::{Result, error};
-use parking_lot::{Mutex, MutexGuard};
 
 use super::worklist;
+use crate::Fence;
 use crate::device::Core;
 use crate::sync::Watch;
 
@@ -19,6 +19,8 @@ use crate::sync::Watch;
 const MOST_BUSY: usize = 64;
 /// The same for all calls, waiting or not: well below the threads that a process can have.
 const MOST_THREADS: usize = 1024;
+/// The threads beyond those for a driver's completions, which every call may be waiting for.
+const RESERVED: usize = 8;
 /// Long enough to span the gaps in a stream of reads.
 const IDLE_LIFE: Duration = Duration::from_millis(200);
 
@@ -33,39 +35,46 @@ thread_local! {
 #[derive(Default)]
 pub struct HostThreads(Arc<Shared>);
 
+/// A forked child has none of the threads, and their jobs are its parent's.
 #[derive(Default)]
-struct Shared(Mutex<State>);
+struct Shared(PerProcess<State>);
 
 #[derive(Default)]
 struct State {
     jobs: VecDeque<Job>,
     threads: usize,
-    /// They park by themselves: a thread asleep on a `parking_lot` condition variable stays in that
-    /// crate's global table, which is then corrupt in a forked child.
     idle: Vec<Thread>,
-    /// What calls are waiting for, and whether that is work of their own device.
-    waits: Vec<(Arc<Watch>, bool)>,
+    waits: Vec<Awaited>,
     closed: bool,
-    /// The [`fork::generation`] that the threads belong to.
-    generation: u32,
+}
+
+/// What a call is waiting for.
+struct Awaited {
+    watch: Arc<Watch>,
+    is_own_work: bool,
+    /// Whether it comes with no signal of the host.
+    is_assured: bool,
 }
 
 impl HostThreads {
     /// Has `job`, which must not panic, run on one of the threads.
     pub fn run(&self, job: Job) -> Result<()> {
+        self.add(job, MOST_BUSY, VecDeque::push_back)
+    }
+
+    /// The same, ahead of the jobs that are waiting for a thread.
+    pub(super) fn run_first(&self, job: Job) -> Result<()> {
+        self.add(job, MOST_BUSY + RESERVED, VecDeque::push_front)
+    }
+
+    fn add(&self, job: Job, most_busy: usize, push: fn(&mut VecDeque<Job>, Job)) -> Result<()> {
         let mut state = self.0.0.lock();
-        let generation = fork::generation();
-        if state.generation != generation {
-            // A forked child has none of the threads, and their calls are its parent's.
-            let fresh = State { generation, ..State::default() };
-            std::mem::forget(std::mem::replace(&mut *state, fresh));
-        }
-        match self.0.add_thread(&mut state) {
+        match self.0.add_thread(&mut state, most_busy) {
             Err(cause) if state.threads == 0 => {
                 Err(error!(ResourceExhausted, "can't start a host thread: {cause}"))
             }
             _ => {
-                state.jobs.push_back(job);
+                push(&mut state.jobs, job);
                 Ok(())
             }
         }
@@ -73,18 +82,33 @@ impl HostThreads {
 
     /// How many calls are waiting for work of their own device.
     pub(crate) fn awaiting_own_work(&self) -> usize {
-        self.0.0.lock().waits.iter().filter(|(watch, own)| *own && !watch.is_over()).count()
+        self.count_waits(|it| it.is_own_work)
+    }
+
+    /// How many calls can't go on without a signal of the host. One that asks counts too.
+    pub(super) fn awaiting_the_host(&self) -> usize {
+        let asks = serving().is_some_and(|shared| Arc::ptr_eq(&shared, &self.0));
+        self.count_waits(|it| !it.is_assured) + usize::from(asks)
+    }
+
+    fn count_waits(&self, counts: impl Fn(&Awaited) -> bool) -> usize {
+        self.0.0.lock().waits.iter().filter(|it| counts(it) && !it.watch.is_over()).count()
     }
 }
 
+fn serving() -> Option<Arc<Shared>> {
+    SERVING.try_with(|serving| serving.get().cloned()).ok()?
+}
+
 impl Shared {
-    /// Has one more thread look for a job, unless there are too many.
-    fn add_thread(self: &Arc<Self>, state: &mut State) -> std::io::Result<()> {
+    /// Has one more thread look for a job, unless `most_busy` are busy.
+    fn add_thread(self: &Arc<Self>, state: &mut State, most_busy: usize) -> std::io::Result<()> {
         if let Some(idle) = state.idle.pop() {
             idle.unpark();
-        } else if state.threads < MOST_THREADS.min(MOST_BUSY + state.waits.len()) {
+        } else if state.threads < most_busy + state.waits.len().min(MOST_THREADS - MOST_BUSY) {
             let shared = self.clone();
-            thread::Builder::new().name("halvik-host".into()).spawn(move || shared.serve())?;
+            let serve = fork::thread_body(move || shared.serve());
+            thread::Builder::new().name("halvik-host".into()).spawn(serve)?;
             state.threads += 1;
         }
         Ok(())
@@ -97,8 +121,9 @@ impl Shared {
         let mut state = self.0.lock();
         loop {
             if let Some(job) = state.jobs.pop_front() {
-                MutexGuard::unlocked(&mut state, job);
-                ends = None;
+                drop(state);
+                job();
+                (state, ends) = (self.0.lock(), None);
                 continue;
             }
             let now = Instant::now();
@@ -108,7 +133,9 @@ impl Shared {
                 return;
             }
             state.idle.push(this.clone());
-            MutexGuard::unlocked(&mut state, || thread::park_timeout(left));
+            drop(state);
+            thread::park_timeout(left);
+            state = self.0.lock();
             state.idle.retain(|idle| idle.id() != this.id());
         }
     }
@@ -128,14 +155,22 @@ pub(crate) struct HostWait(Arc<Shared>, Arc<Watch>);
 
 impl HostWait {
     /// `None` unless this is a host thread. `signallers` are the devices that will end the wait.
-    pub(crate) fn begin(watch: &Arc<Watch>, signallers: &[Arc<Core>]) -> Option<Self> {
-        let shared = SERVING.try_with(|serving| serving.get().cloned()).ok()??;
-        let own = signallers.iter().any(|core| Arc::ptr_eq(&core.host_threads.0, &shared));
+    pub(crate) fn begin(
+        watch: &Arc<Watch>,
+        fence: &Fence,
+        signallers: &[Arc<Core>],
+    ) -> Option<Self> {
+        let shared = serving()?;
+        let is_own_work = signallers.iter().any(|core| Arc::ptr_eq(&core.host_threads.0, &shared));
         let mut state = shared.0.lock();
-        state.waits.push((watch.clone(), own));
+        state.waits.push(Awaited {
+            watch: watch.clone(),
+            is_own_work,
+            is_assured: fence.is_assured(),
+        });
         if !state.jobs.is_empty() {
             // Without a new thread, the job still gets the next one that is free.
-            let _ = shared.add_thread(&mut state);
+            let _ = shared.add_thread(&mut state, MOST_BUSY);
         }
         drop(state);
         Some(Self(shared, watch.clone()))
@@ -144,6 +179,6 @@ impl HostWait {
 
 impl Drop for HostWait {
     fn drop(&mut self) {
-        self.0.0.lock().waits.retain(|(watch, _)| !Arc::ptr_eq(watch, &self.1));
+        self.0.0.lock().waits.retain(|it| !Arc::ptr_eq(&it.watch, &self.1));
     }
 }

@@ -6,72 +6,36 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Instant;
 
-use halvik_driver_api::{Features, fork};
-use halvik_status::{Error, Result, ensure, error};
-use parking_lot::Mutex;
+use halvik_driver_api::Features;
+use halvik_driver_api::fork::Mutex;
+use halvik_status::{Error, Result, ensure};
 use smallvec::SmallVec;
 
 use super::worklist::{self, Step};
-use super::{Ledger, QueueAffinity};
+use super::{Ledger, QueueAffinity, Work, backlog};
 use crate::commands::{Batch, Bound};
 use crate::device::Core;
-use crate::memory::Allocation;
+use crate::memory::Mirrored;
 use crate::profile::Span;
 use crate::sync::{Waiter, WaiterKey, check_rises};
 use crate::{Fence, Semaphore};
 
-/// Running work holds a buffer's memory past an early dealloca, so the allocas behind it need new
-/// memory. For larger buffers, a round trip costs less than a queue full of them.
-const LARGEST_EARLY_DEALLOCA: u64 = 256 << 10;
+/// About what the records of one queued operation take of the heap.
+const RECORD_BYTES: u64 = 1 << 10;
 
-pub(crate) enum Work {
-    Barrier,
-    Alloca {
-        allocation: Arc<Allocation>,
-        host_local: bool,
-    },
-    Dealloca(Arc<Allocation>),
-    Commands(Batch),
-    /// Something that may block, for a host thread.
-    Host(Box<dyn FnOnce() -> Result<()> + Send>),
-}
-
-impl Work {
-    /// Whether the order of the device's queue is all that it needs. The host's own reads and
-    /// writes are outside that order.
-    fn can_start_early(&self) -> bool {
-        match self {
-            Self::Barrier | Self::Alloca { .. } => true,
-            Self::Dealloca(allocation) => allocation.size <= LARGEST_EARLY_DEALLOCA,
-            Self::Commands(batch) => !batch.touches_host_memory(),
-            Self::Host(_) => false,
-        }
-    }
-
-    /// Does it, unless it needs the driver's queue or a host thread.
-    fn run_if_instant(&self) -> Option<Result<()>> {
-        match self {
-            Self::Barrier => {}
-            Self::Alloca { allocation, host_local } => return Some(allocation.bind(*host_local)),
-            Self::Dealloca(allocation) => allocation.release(),
-            Self::Commands(batch) if batch.is_empty() => {}
-            Self::Commands(_) | Self::Host(_) => return None,
-        }
-        Some(Ok(()))
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Phase {
+    #[default]
     Blocked,
     Running,
     /// Ended without running.
     Cancelled,
 }
 
+#[derive(Default)]
 struct State {
     phase: Phase,
     /// Waits that are neither met nor promised, plus one until all have been subscribed.
@@ -85,8 +49,6 @@ struct State {
     subscriptions: SmallVec<[(Semaphore, WaiterKey); 1]>,
     /// When it started, if the device was being profiled.
     started: Option<Instant>,
-    /// The [`fork::generation`] in which it began to run.
-    generation: u32,
 }
 
 impl State {
@@ -95,7 +57,7 @@ impl State {
         self.to_start -= 1;
         let is_released = self.to_start == 0 && self.phase == Phase::Blocked;
         if is_released {
-            (self.phase, self.generation) = (Phase::Running, fork::generation());
+            self.phase = Phase::Running;
             ledger.running.fetch_add(1, Ordering::AcqRel);
         }
         is_released
@@ -107,7 +69,12 @@ pub(crate) struct Operation {
     name: &'static str,
     affinity: QueueAffinity,
     signal: Fence,
-    ticket: u64,
+    pub(super) ticket: u64,
+    /// Its part of the [`backlog`], once it is assured.
+    pub(super) weight: usize,
+    /// Unless it was assured from the start: the waits that aren't, plus one until all have been
+    /// subscribed.
+    to_assure: AtomicUsize,
     with_driver: AtomicBool,
     core: Arc<Core>,
     /// Last, so that it is dropped after `core`.
@@ -124,6 +91,7 @@ pub(crate) fn enqueue(
     work: Work,
 ) -> Result<()> {
     check_signals(wait, signal).map_err(|error| error.context(name))?;
+    let weight = backlog::weight(work.bytes_held());
     let work = match work {
         Work::Commands(batch) => core.peers.work_for(core, batch),
         other => other,
@@ -142,28 +110,22 @@ pub(crate) fn enqueue(
     }
     let early = (core.has(Features::IN_ORDER) && work.can_start_early()).then_some(ledger.queue);
     let waits = if is_ready { 0 } else { wait.len() };
-    let mut state = State {
-        phase: Phase::Blocked,
-        to_start: waits + 1,
-        to_finish: waits + 1,
-        failure: None,
-        work: Some(work),
-        bound: None,
-        subscriptions: SmallVec::new(),
-        started: None,
-        generation: 0,
-    };
+    let mut state =
+        State { to_start: waits + 1, to_finish: waits + 1, work: Some(work), ..State::default() };
     if is_ready {
         state.unblock(ledger);
     }
-    signal.iter().for_each(|(semaphore, _)| semaphore.set_signaller(core));
+    let assured = is_ready || wait.is_assured();
+    signal.iter().for_each(|(semaphore, value)| semaphore.expect(core, value, assured));
     let (signal, core, with_driver) = (signal.clone(), core.clone(), AtomicBool::new(false));
-    let operation = ledger.enter(|ticket, _presence| Operation {
+    let operation = ledger.enter(assured, |ticket, _presence| Operation {
         state: Mutex::new(state),
         name,
         affinity,
         signal,
         ticket,
+        weight,
+        to_assure: AtomicUsize::new(waits + 1),
         with_driver,
         core,
         _presence,
@@ -177,7 +139,8 @@ pub(crate) fn enqueue(
             return operation.cancel(&lost);
         }
         for (semaphore, value) in wait.iter() {
-            let waiter = Waiter::Operation { operation: operation.clone(), early, promised: false };
+            let waiter =
+                Waiter::Operation { operation: operation.clone(), early, promised: false, assured };
             let Some(key) = semaphore.subscribe(value, waiter) else { continue };
             let mut state = operation.state.lock();
             if state.phase == Phase::Cancelled {
@@ -185,6 +148,9 @@ pub(crate) fn enqueue(
                 return semaphore.unsubscribe(key);
             }
             state.subscriptions.push((semaphore.clone(), key));
+        }
+        if !assured {
+            operation.wait_assured();
         }
         operation.unblock();
     });
@@ -225,6 +191,19 @@ impl Operation {
         }
     }
 
+    /// One wait is sure to be met with no signal of the host.
+    pub(crate) fn wait_assured(self: &Arc<Self>) {
+        if self.to_assure.fetch_sub(1, Ordering::AcqRel) == 1 {
+            worklist::push(Step::Assure(self.clone()));
+        }
+    }
+
+    /// All of its waits are, and so its signals are too.
+    pub(super) fn assure(&self) {
+        self.core.ledger().assure(self);
+        self.signal.iter().for_each(|(semaphore, value)| semaphore.assure(value));
+    }
+
     /// One wait is met or has failed. If it was `promised`, it has been unblocked for it already.
     pub(crate) fn wait_ended(self: &Arc<Self>, promised: bool, outcome: Result<(), &Error>) {
         if let Err(cause) = outcome {
@@ -241,13 +220,25 @@ impl Operation {
     /// The driver has ended the work. What follows can reach the user's code, which may wait for
     /// the device, so it leaves a thread that the driver can't spare.
     pub(super) fn completed(self: Arc<Self>, outcome: Result<()>, in_submit: bool) {
+        if outcome.is_ok()
+            && self.core.mirrors.any()
+            && let Some(mirrored) = self.mirrored().filter(Mirrored::is_written)
+        {
+            // A mapping shows the new bytes by the time that anyone learns of the work's end.
+            return self.end_on_host(move || mirrored.refresh());
+        }
         if !in_submit && !self.core.has(Features::REENTRANT_WAIT) {
             let (this, outcome) = (self.clone(), outcome.clone());
-            if self.core.host_threads.run(Box::new(move || this.ran(outcome))).is_ok() {
+            if self.core.host_threads.run_first(Box::new(move || this.ran(outcome))).is_ok() {
                 return;
             }
         }
         self.ran(outcome);
+    }
+
+    /// The mappings that hold a copy of what the driver is using.
+    fn mirrored(&self) -> Option<Mirrored> {
+        self.core.mirrors.of(self.state.lock().bound.as_ref()?)
     }
 
     /// The work itself has ended.
@@ -286,23 +277,9 @@ impl Operation {
         }
     }
 
-    /// If a thread of this process's parent was running it, tells those who wait that it won't end.
-    pub(super) fn disown_if_inherited(&self) {
-        let state = self.state.lock();
-        if state.phase == Phase::Running && state.generation != fork::generation() {
-            drop(state);
-            self.signal.fail(error!(
-                Unavailable,
-                "this {} was running when the process forked, and ends only in the parent; wait \
-                 for work before a fork",
-                self.name
-            ));
-        }
-    }
-
-    /// Whether `ticket` is this operation's, and the driver still had it.
-    pub(super) fn claim_completion(&self, ticket: u64) -> bool {
-        self.ticket == ticket && self.with_driver.swap(false, Ordering::SeqCst)
+    /// Whether the driver still had it.
+    pub(super) fn claim_completion(&self) -> bool {
+        self.with_driver.swap(false, Ordering::SeqCst)
     }
 
     pub(super) fn start(self: Arc<Self>) {
@@ -317,13 +294,10 @@ impl Operation {
                 Err(cause)
             }
             (_, Work::Commands(batch)) if !batch.is_empty() => match self.submit(batch) {
-                Ok(()) => return self.promise_signals(),
+                Ok(()) => return,
                 Err(error) => Err(error.context(self.name)),
             },
-            (_, Work::Host(call)) => match self.run_on_host(call) {
-                Ok(()) => return,
-                Err(error) => Err(error),
-            },
+            (_, Work::Host(call)) => return self.end_on_host(call),
             (_, work) => work.run_if_instant().expect("the other kinds of work are instant"),
         };
         if outcome.is_ok() {
@@ -332,16 +306,36 @@ impl Operation {
         self.ran(outcome);
     }
 
-    /// After `Ok`, the driver ends the work.
-    fn submit(&self, batch: Batch) -> Result<()> {
+    /// After `Ok`, the driver or a host thread ends the work.
+    fn submit(self: &Arc<Self>, batch: Batch) -> Result<()> {
         let core = &self.core;
         let mut bound =
             batch.bind(core.has(Features::TIMESTAMPS) && core.profiler.times_dispatches())?;
+        let Some(mirrored) = core.mirrors.any().then(|| core.mirrors.of(&bound)).flatten() else {
+            self.hand_over(bound);
+            return Ok(());
+        };
+        // What was written to a mapping goes first, or it would later undo this work.
+        let this = self.clone();
+        core.host_threads.run(Box::new(move || {
+            let flushed = mirrored.flush().map(|users| bound.mirror_users = users);
+            worklist::run(|| match flushed {
+                Ok(()) => this.hand_over(bound),
+                Err(cause) => {
+                    drop(bound);
+                    this.ran(Err(cause));
+                }
+            });
+        }))
+    }
+
+    fn hand_over(&self, mut bound: Bound) {
+        let core = &self.core;
         let submission = bound.submission(self.ticket);
         self.state.lock().bound = Some(bound);
         self.with_driver.store(true, Ordering::SeqCst);
-        // SAFETY: a batch is validated, and `bound` stays in the state until `finish`, which comes
-        // after the driver's completion.
+        // SAFETY: a batch is validated, and `bound` stays in the state until after the driver's
+        // completion.
         unsafe { core.raw.submit(&submission) };
         // A loss that came just before the driver had this operation didn't fail its signals.
         if let Err(lost) = core.ledger().check_alive()
@@ -349,17 +343,24 @@ impl Operation {
         {
             self.signal.fail(lost);
         }
-        Ok(())
+        self.promise_signals();
     }
 
-    /// After `Ok`, a host thread ends the work.
-    fn run_on_host(self: &Arc<Self>, call: Box<dyn FnOnce() -> Result<()> + Send>) -> Result<()> {
-        let this = self.clone();
-        self.core.host_threads.run(Box::new(move || {
+    /// Has a host thread run `call`, and end the work with its outcome.
+    fn end_on_host(self: Arc<Self>, call: impl FnOnce() -> Result<()> + Send + 'static) {
+        let (this, on_host) = (self.clone(), &self.core.ledger().on_host);
+        on_host.fetch_add(1, Ordering::AcqRel);
+        let queued = self.core.host_threads.run(Box::new(move || {
+            backlog::begin_host_call();
             let outcome = catch_unwind(AssertUnwindSafe(call))
                 .unwrap_or_else(|payload| Err(Error::from_panic("a host call", &*payload)));
+            this.core.ledger().on_host.fetch_sub(1, Ordering::AcqRel);
             this.ran(outcome);
-        }))
+        }));
+        if queued.is_err() {
+            on_host.fetch_sub(1, Ordering::AcqRel);
+            self.ran(queued);
+        }
     }
 
     fn promise_signals(&self) {
@@ -399,7 +400,9 @@ impl Operation {
         // Memory goes back before the signal, so that whoever waited can have it next.
         worklist::contain(|| drop((work, bound)));
         let ledger = self.core.ledger();
-        ledger.remove(self.ticket);
+        if let Some(count) = ledger.remove(&self) {
+            self.core.pool.note_freed(&self.core, count as u64 * RECORD_BYTES);
+        }
         conclude(&self.signal, failure);
         // Only now, when what it released counts as running.
         if phase == Phase::Running {

@@ -10,13 +10,19 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::Waker;
 
+use halvik_driver_api::fork;
+
 use super::Operation;
 
 pub(super) enum Step {
+    Assure(Arc<Operation>),
     Start(Arc<Operation>),
     Finish(Arc<Operation>),
     Wake(Waker),
 }
+
+/// The longest list whose memory a thread keeps.
+const MOST_KEPT: usize = 1 << 14;
 
 type Steps = RefCell<VecDeque<Step>>;
 
@@ -49,7 +55,10 @@ pub(crate) fn run<T>(action: impl FnOnce() -> T) -> T {
     let result = action();
     drain(&steps);
     drop(reset);
-    let _ = SPARE.try_with(|spare| spare.set(steps.into_inner()));
+    let steps = steps.into_inner();
+    if steps.capacity() <= MOST_KEPT {
+        let _ = SPARE.try_with(|spare| spare.set(steps));
+    }
     result
 }
 
@@ -63,6 +72,7 @@ fn drain(steps: &Steps) {
     loop {
         let Some(step) = steps.borrow_mut().pop_front() else { break };
         contain(|| match step {
+            Step::Assure(operation) => operation.assure(),
             Step::Start(operation) => operation.start(),
             Step::Finish(operation) => operation.finish(),
             Step::Wake(waker) => waker.wake(),
@@ -102,7 +112,7 @@ pub(super) fn push(step: Step) {
         match step {
             // A start can run for long, and must not delay the news that other work is done.
             Step::Finish(_) | Step::Wake(_) => steps.push_front(step),
-            Step::Start(_) => steps.push_back(step),
+            Step::Assure(_) | Step::Start(_) => steps.push_back(step),
         }
     });
 }
@@ -113,7 +123,7 @@ pub(crate) fn contain(action: impl FnOnce()) {
     let _ = catch_unwind(AssertUnwindSafe(action));
 }
 
-pub(super) fn mark_host_thread() {
+pub(crate) fn mark_host_thread() {
     IS_AWAITED.set(true);
 }
 
@@ -123,6 +133,7 @@ pub(crate) fn outside(action: impl FnOnce() + Send + 'static) {
     if !is_running() && !IS_AWAITED.get() {
         action();
     } else {
-        let _ = std::thread::Builder::new().name("halvik-close".into()).spawn(action);
+        let builder = std::thread::Builder::new().name("halvik-close".into());
+        let _ = builder.spawn(fork::thread_body(action));
     }
 }

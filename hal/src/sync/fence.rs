@@ -76,6 +76,11 @@ impl Fence {
             && self.iter().filter_map(|it| it.0.signaller()).any(|core| core.ledger().is_busy())
     }
 
+    /// Whether it will be reached with no signal of the host, or has been.
+    pub(crate) fn is_assured(&self) -> bool {
+        self.iter().all(|(semaphore, value)| semaphore.is_assured(value))
+    }
+
     /// Signals every semaphore. If one can't be, the rest still are, and the first error returns.
     pub fn signal(&self) -> Result<()> {
         let outcomes = self.iter().map(|(semaphore, value)| semaphore.signal(value));

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
+use std::ops::Bound;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, MutexGuard, OnceLock, Weak};
 
-use halvik_status::{Error, Result, ensure};
-use parking_lot::{Mutex, MutexGuard};
+use halvik_driver_api::fork::{self, PerProcess};
+use halvik_status::{Error, Result, ensure, error};
 use smallvec::SmallVec;
 
 use super::wait::Watch;
@@ -19,16 +20,28 @@ pub(crate) type WaiterKey = (u64, u64);
 
 /// Something that is told, once, when a semaphore reaches a value or fails.
 pub(crate) enum Waiter {
-    /// A queue operation. With `early`, it may start once that queue has promised the value.
-    Operation { operation: Arc<Operation>, early: Option<QueueId>, promised: bool },
+    /// A queue operation. With `early`, it may start once that queue has promised the value. It
+    /// is `assured` once it has been told that the value will come.
+    Operation { operation: Arc<Operation>, early: Option<QueueId>, promised: bool, assured: bool },
     /// A thread or a future.
     Watch(Arc<Watch>),
 }
 
 impl Waiter {
+    /// The operation to tell that its value will come, unless it knows.
+    fn assure(&mut self) -> Option<Arc<Operation>> {
+        let Self::Operation { operation, assured, .. } = self else { return None };
+        (!std::mem::replace(assured, true)).then(|| operation.clone())
+    }
+
     fn notify(self, outcome: Result<(), &Error>) {
         match self {
-            Self::Operation { operation, promised, .. } => operation.wait_ended(promised, outcome),
+            Self::Operation { operation, promised, assured, .. } => {
+                if !assured && outcome.is_ok() {
+                    operation.wait_assured();
+                }
+                operation.wait_ended(promised, outcome);
+            }
             Self::Watch(watch) => watch.notify(outcome.is_err()),
         }
     }
@@ -36,10 +49,16 @@ impl Waiter {
 
 struct Shared {
     id: u64,
-    /// These two change only under the lock, and are read without it.
+    /// These change only under the lock, and are read without it.
     value: AtomicU64,
     failure: OnceLock<Error>,
-    state: Mutex<State>,
+    /// The greatest value that queued work is to signal, and the greatest that it will with no
+    /// signal of the host.
+    expected: AtomicU64,
+    assured: AtomicU64,
+    /// The [`fork::generation`] whose work that is.
+    generation: AtomicU32,
+    state: PerProcess<State>,
 }
 
 #[derive(Default)]
@@ -55,6 +74,12 @@ struct State {
 }
 
 impl State {
+    fn set_signaller(&mut self, core: &Arc<Core>) {
+        if self.signaller.as_ptr() != Arc::as_ptr(core) {
+            self.signaller = Arc::downgrade(core);
+        }
+    }
+
     fn remove(&mut self, key: WaiterKey) -> Option<Waiter> {
         let waiter = self.waiters.remove(&key)?;
         if let Waiter::Operation { early: Some(queue), promised: false, .. } = waiter {
@@ -79,12 +104,18 @@ impl Semaphore {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             value: AtomicU64::new(value),
             failure: OnceLock::new(),
-            state: Mutex::default(),
+            expected: AtomicU64::new(0),
+            assured: AtomicU64::new(0),
+            generation: AtomicU32::new(fork::watch()),
+            state: PerProcess::default(),
         }))
     }
 
     /// Its value, or the cause of its failure.
     pub fn query(&self) -> Result<u64> {
+        if self.is_inherited() {
+            drop(self.state());
+        }
         let value = self.0.value.load(Ordering::Acquire);
         self.0.failure.get().map_or(Ok(value), |cause| Err(cause.clone()))
     }
@@ -92,7 +123,7 @@ impl Semaphore {
     /// Raises it to `value`, which must be above its present one.
     pub fn signal(&self, value: u64) -> Result<()> {
         worklist::run(|| {
-            let state = self.0.state.lock();
+            let state = self.state();
             check_rises(self.query()?, value)?;
             self.raise(state, value);
             Ok(())
@@ -102,7 +133,7 @@ impl Semaphore {
     /// Fails it, and everything that waits for it now or later. The first cause stays.
     pub fn fail(&self, cause: Error) {
         worklist::run(|| {
-            let mut state = self.0.state.lock();
+            let mut state = self.state();
             let cause = self.0.failure.get_or_init(|| cause);
             state.early.clear();
             let waiters = std::mem::take(&mut state.waiters);
@@ -125,13 +156,74 @@ impl Semaphore {
         self.0.id
     }
 
+    fn is_inherited(&self) -> bool {
+        self.0.generation.load(Ordering::Acquire) != fork::generation()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        let state = self.0.state.lock();
+        if self.is_inherited() {
+            self.disown();
+        }
+        state
+    }
+
+    /// In a forked child, fails it if its parent's work was to signal it. Nothing waits for it yet.
+    #[cold]
+    fn disown(&self) {
+        if self.0.expected.load(Ordering::Relaxed) > self.0.value.load(Ordering::Relaxed) {
+            self.0.failure.get_or_init(|| {
+                error!(
+                    Unavailable,
+                    "this work was unfinished when the process forked, and ends only in the \
+                     parent; wait for work before a fork"
+                )
+            });
+        }
+        self.0.generation.store(fork::generation(), Ordering::Release);
+    }
+
+    /// Whether it will reach `value` with no signal of the host, or has.
+    pub(super) fn is_assured(&self, value: u64) -> bool {
+        self.0.assured.load(Ordering::Acquire).max(self.0.value.load(Ordering::Acquire)) >= value
+    }
+
+    /// Says that work on `core` is to signal `value`, and whether that [is assured](Self::assure).
+    pub(crate) fn expect(&self, core: &Arc<Core>, value: u64, is_assured: bool) {
+        let mut state = self.state();
+        state.set_signaller(core);
+        let expected = self.0.expected.load(Ordering::Relaxed);
+        self.0.expected.store(expected.max(value), Ordering::Relaxed);
+        if is_assured {
+            self.raise_assured(state, value);
+        }
+    }
+
+    /// Says that work which waits for no signal of the host is to signal `value`.
+    pub(crate) fn assure(&self, value: u64) {
+        self.raise_assured(self.state(), value);
+    }
+
+    fn raise_assured(&self, mut state: MutexGuard<'_, State>, value: u64) {
+        let before = self.0.assured.load(Ordering::Relaxed);
+        if value <= before {
+            return;
+        }
+        self.0.assured.store(value, Ordering::Release);
+        let range = (Bound::Excluded((before, u64::MAX)), Bound::Included((value, u64::MAX)));
+        let newly = state.waiters.range_mut(range).filter_map(|(_, waiter)| waiter.assure());
+        let newly: SmallVec<[_; 2]> = newly.collect();
+        drop(state);
+        newly.iter().for_each(Operation::wait_assured);
+    }
+
     pub(crate) fn has_reached(&self, value: u64) -> Result<bool> {
         self.query().map(|now| now >= value)
     }
 
     /// A queue's signal. Unordered work may finish in any order, so a lower value is no error.
     pub(crate) fn advance(&self, value: u64) {
-        let state = self.0.state.lock();
+        let state = self.state();
         if self.query().is_ok_and(|now| now < value) {
             self.raise(state, value);
         }
@@ -150,7 +242,7 @@ impl Semaphore {
 
     /// Says that work which signals `value` is in `queue`, ahead of whatever is put there next.
     pub(crate) fn promise(&self, queue: QueueId, value: u64) {
-        let mut state = self.0.state.lock();
+        let mut state = self.state();
         if !state.promise.is_some_and(|(by, promised)| by == queue && promised >= value) {
             state.promise = Some((queue, value));
         }
@@ -170,14 +262,13 @@ impl Semaphore {
 
     /// Whether `value` is reached, or `queue` has the work that will reach it.
     pub(crate) fn is_promised(&self, queue: QueueId, value: u64) -> bool {
-        let promised =
-            || self.0.state.lock().promise.is_some_and(|it| it.0 == queue && it.1 >= value);
+        let promised = || self.state().promise.is_some_and(|it| it.0 == queue && it.1 >= value);
         self.has_reached(value).is_ok_and(|reached| reached || promised())
     }
 
     /// Has `waiter` told when `value` is reached. Returns its key, unless it was told at once.
     pub(crate) fn subscribe(&self, value: u64, mut waiter: Waiter) -> Option<WaiterKey> {
-        let mut state = self.0.state.lock();
+        let mut state = self.state();
         let reached = self.has_reached(value);
         if !matches!(reached, Ok(false)) {
             drop(state);
@@ -187,33 +278,32 @@ impl Semaphore {
         state.next_waiter += 1;
         let key = (value, state.next_waiter);
         let mut released = None;
-        if let Waiter::Operation { operation, early: Some(queue), promised } = &mut waiter {
+        if let Waiter::Operation { operation, early: Some(queue), promised, .. } = &mut waiter {
             *promised = state.promise.is_some_and(|(by, it)| by == *queue && it >= value);
             match promised {
                 true => released = Some(operation.clone()),
                 false => drop(state.early.insert((*queue, key))),
             }
         }
+        let assured = self.is_assured(value).then(|| waiter.assure()).flatten();
         state.waiters.insert(key, waiter);
         drop(state);
+        assured.iter().for_each(Operation::wait_assured);
         released.iter().for_each(Operation::unblock);
         Some(key)
     }
 
     pub(crate) fn unsubscribe(&self, key: WaiterKey) {
         // The waiter is dropped after the lock is released.
-        let _waiter = self.0.state.lock().remove(key);
+        let _waiter = self.state().remove(key);
     }
 
     pub(crate) fn set_signaller(&self, core: &Arc<Core>) {
-        let mut state = self.0.state.lock();
-        if state.signaller.as_ptr() != Arc::as_ptr(core) {
-            state.signaller = Arc::downgrade(core);
-        }
+        self.state().set_signaller(core);
     }
 
     pub(super) fn signaller(&self) -> Option<Arc<Core>> {
-        self.0.state.lock().signaller.upgrade()
+        self.state().signaller.upgrade()
     }
 }
 

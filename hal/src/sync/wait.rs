@@ -7,8 +7,8 @@ use std::task::{Context, Poll, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use halvik_driver_api::fork::{self, Mutex};
 use halvik_status::{Result, error};
-use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::{Fence, Semaphore, Waiter, WaiterKey};
@@ -65,7 +65,7 @@ impl Goal {
 
 enum Sleeper {
     Thread(Thread),
-    Task(Mutex<Waker>),
+    Task(Mutex<Option<Waker>>),
 }
 
 /// Wakes its sleeper when enough semaphores have been reached, or one has failed.
@@ -84,7 +84,7 @@ impl Watch {
                 Sleeper::Thread(thread) => thread.unpark(),
                 Sleeper::Task(waker) => {
                     let waker = waker.lock().clone();
-                    worklist::wake(waker);
+                    waker.into_iter().for_each(worklist::wake);
                 }
             }
         }
@@ -99,6 +99,8 @@ impl Watch {
 struct Subscription {
     watch: Arc<Watch>,
     keys: SmallVec<[(Semaphore, WaiterKey); 1]>,
+    /// The [`fork::generation`] in which it holds: a child's semaphores forget their waiters.
+    generation: u32,
 }
 
 impl Subscription {
@@ -112,16 +114,18 @@ impl Subscription {
             let key = semaphore.subscribe(value, Waiter::Watch(watch.clone()))?;
             Some((semaphore.clone(), key))
         };
-        Self { keys: fence.iter().filter_map(subscribe).collect(), watch }
+        Self {
+            keys: fence.iter().filter_map(subscribe).collect(),
+            watch,
+            generation: fork::generation(),
+        }
     }
 
-    /// The devices that are expected to end the wait. In a forked child, their work that never will
-    /// is failed.
+    /// The devices that are expected to end the wait.
     fn signallers(&self) -> SmallVec<[Arc<Core>; 1]> {
         let mut cores = SmallVec::<[Arc<Core>; 1]>::new();
         for core in self.keys.iter().filter_map(|(semaphore, _)| semaphore.signaller()) {
             if !cores.iter().any(|known| Arc::ptr_eq(known, &core)) {
-                core.ledger().disown_inherited();
                 cores.push(core);
             }
         }
@@ -131,7 +135,9 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.keys.iter().for_each(|(semaphore, key)| semaphore.unsubscribe(*key));
+        if self.generation == fork::generation() {
+            self.keys.iter().for_each(|(semaphore, key)| semaphore.unsubscribe(*key));
+        }
     }
 }
 
@@ -176,7 +182,8 @@ fn sleep(fence: &Fence, goal: Goal, deadline: Option<Instant>, is_nested: bool) 
         std::hint::spin_loop();
     }
     let may_need_host_calls = goal != Goal::Driver && goes_on();
-    let _wait = may_need_host_calls.then(|| HostWait::begin(watch, &subscription.signallers()));
+    let _wait =
+        may_need_host_calls.then(|| HostWait::begin(watch, fence, &subscription.signallers()));
     while goes_on() {
         if is_nested {
             thread::park_timeout(remaining().map_or(LEND_EVERY, |left| left.min(LEND_EVERY)));
@@ -205,15 +212,16 @@ impl Future for FenceFuture {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
         let Self { fence, subscription } = self.get_mut();
+        subscription.take_if(|it| it.generation != fork::generation());
         match subscription.as_ref().map(|it| &it.watch.sleeper) {
             Some(Sleeper::Task(waker)) => {
                 // The old one's drop is the user's code, so it comes after the lock is released.
                 let new = context.waker().clone();
-                let _old = std::mem::replace(&mut *waker.lock(), new);
+                let _old = waker.lock().replace(new);
             }
             _ if fence.is_reached()? => {}
             _ => {
-                let sleeper = Sleeper::Task(Mutex::new(context.waker().clone()));
+                let sleeper = Sleeper::Task(Mutex::new(Some(context.waker().clone())));
                 let new = subscription.insert(Subscription::new(fence, Goal::All, sleeper));
                 new.signallers().iter().for_each(|core| core.raw.flush());
             }

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::ffi::c_void;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::thread::{self, Thread};
 
 use halvik_driver_api::abi::{HalvikDeviceListing, HalvikDriver, HalvikHost};
+use halvik_driver_api::fork::{Lazy, Mutex};
 use halvik_driver_api::raw::{read_sized, slice};
 use halvik_driver_api::{DeviceKind, DeviceListing, Plugin};
 use halvik_status::{Result, ensure};
-use parking_lot::Mutex;
 
 use super::callbacks::{HOST, take_result};
 use super::{RawDevice, split_list};
@@ -35,10 +35,10 @@ unsafe impl Sync for Checked {}
 
 /// Keeps a pointer to what a driver never frees, so that a leak checker doesn't count that as lost.
 fn keep_in_sight<T>(pointer: *const T) {
-    static KEPT: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
+    static KEPT: Lazy<Mutex<BTreeSet<usize>>> = Lazy::new(Mutex::default);
     // The standard library never frees the main thread's handle, and points only into its middle.
-    static FIRST_THREAD: OnceLock<Thread> = OnceLock::new();
-    FIRST_THREAD.get_or_init(thread::current);
+    static FIRST_THREAD: Lazy<Thread> = Lazy::new(thread::current);
+    let _: &Thread = &FIRST_THREAD;
     KEPT.lock().insert(pointer.addr());
 }
 

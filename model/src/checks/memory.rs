@@ -1,5 +1,7 @@
 //! The pool behind `allocate` and `alloca`.
 
+use halvik_hal::{BufferUsage, MappingMode, MemoryAccess, MemoryType};
+
 use super::*;
 
 fn in_use(device: &Device) -> u64 {
@@ -36,6 +38,31 @@ pub(super) const CHECKS: &[Check] = &[
         race([&|| gate.signal().unwrap(), &fill, &reuse]);
         wait(&bound).unwrap();
         assert_eq!(in_use(&device), 0);
+    }),
+    ("memory: the trimmer races with reuse, and ends with its device", || {
+        let device = open("local-sync", &[]);
+        let cycle = || drop(device.allocator().allocate(BufferParams::default(), 8 << 20).unwrap());
+        race([&cycle, &|| (0..2).for_each(|_| cycle())]);
+        while pick(4) > 0 {
+            thread::yield_now();
+        }
+        let allocator = device.allocator().clone();
+        drop(device);
+        assert_eq!(allocator.statistics().cached, 0);
+    }),
+    ("memory: a mapping shows the work that it races with, and undoes none", || {
+        let (device, done) = (any_device(), point());
+        let params = BufferParams::new(MemoryType::DEVICE_LOCAL, BufferUsage::all());
+        let buffer = device.allocator().allocate_with(params, &[0; 3]).unwrap();
+        let map = || {
+            let mut mapping = buffer.map(MappingMode::Persistent, MemoryAccess::ALL).unwrap();
+            let mut found = [0; 3];
+            mapping.write(0, &[1]).and_then(|()| mapping.write(2, &[3])).unwrap();
+            wait(&done).and_then(|()| mapping.read(0, &mut found)).unwrap();
+            assert_eq!(found, [1, 2, 3]);
+        };
+        race([&map, &|| device.queue().fill(&now(), &done, buffer.range(1, 1), &[2]).unwrap()]);
+        assert_eq!(buffer.to_vec().unwrap(), [1, 2, 3]);
     }),
     ("memory: work has given its buffers back by the time that it signals", || {
         let (device, [gate, done]) = (any_device(), [point(), point()]);

@@ -3,6 +3,19 @@
 use super::*;
 
 pub(super) const CHECKS: &[Check] = &[
+    ("queue: a full backlog lets its thread go on, whenever its gate is opened", || {
+        let (device, steps) = (open("local-task", &[]), Semaphore::new(0));
+        // Each holds so much that five fill the backlog.
+        let produce = || {
+            for step in 1..=7 {
+                let buffer = device.allocator().allocate(BufferParams::default(), 16 << 20).unwrap();
+                let (from, to) = (steps.at(step), steps.at(step + 1));
+                device.queue().fill(&from, &to, buffer.range(0, 256 << 10), &[1]).unwrap();
+            }
+        };
+        race([&produce, &|| steps.signal(1).unwrap()]);
+        wait(&steps.at(8)).unwrap();
+    }),
     ("queue: a chain that several threads submit runs in the order of its semaphore", || {
         let (device, steps) = (any_device(), Semaphore::new(0));
         let (queue, all) = (device.queue(), bytes(&device, &[1, 0, 0, 0]));

@@ -12,6 +12,6 @@ pub use allocator::{HalAllocator, params};
 pub use buffer::{HalBuffer, HalBufferView, hex_code};
 pub use commands::{Commands, HalCommandBuffer};
 pub use device::HalDevice;
-pub use mapping::{MappedMemory, write_back_mappings};
+pub use mapping::MappedMemory;
 pub use notifier::{Notifier, Watch};
 pub use sync::{HalFence, HalSemaphore, settle};

@@ -2,11 +2,10 @@
 
 use std::collections::VecDeque;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::task::{Context, Wake, Waker};
 
 use halvik::hal::FenceFuture;
-use parking_lot::{Condvar, Mutex};
 use pyo3::prelude::*;
 
 use super::HalFence;
@@ -21,7 +20,7 @@ struct Token(u64, Arc<Ended>);
 
 impl Wake for Token {
     fn wake(self: Arc<Self>) {
-        self.1.tokens.lock().push_back(self.0);
+        self.1.tokens.lock().unwrap_or_else(PoisonError::into_inner).push_back(self.0);
         self.1.news.notify_one();
     }
 }
@@ -58,11 +57,13 @@ impl Notifier {
     /// Blocks until there is a token.
     fn next(&self, py: Python<'_>) -> u64 {
         py.detach(|| {
-            let mut tokens = self.0.tokens.lock();
+            let mut tokens = self.0.tokens.lock().unwrap_or_else(PoisonError::into_inner);
             loop {
                 match tokens.pop_front() {
                     Some(token) => return token,
-                    None => self.0.news.wait(&mut tokens),
+                    None => {
+                        tokens = self.0.news.wait(tokens).unwrap_or_else(PoisonError::into_inner)
+                    }
                 }
             }
         })

@@ -3,8 +3,9 @@
 use std::ffi::c_int;
 use std::ptr::NonNull;
 use std::slice;
+use std::sync::Arc;
 
-use halvik::hal::HostBytes;
+use halvik::hal::{HostBytes, HostMemory};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyMemoryView;
@@ -93,7 +94,12 @@ unsafe impl Sync for Lent {}
 impl Lent {
     /// They can be written if the object's can.
     pub fn into_host_bytes(self) -> HostBytes {
-        if self.is_writable { HostBytes::writable(self) } else { HostBytes::read_only(self) }
+        let Self { bytes, is_writable, _owner } = self;
+        // SAFETY: the owner keeps the bytes alive, and their exporter says who may write them.
+        unsafe {
+            let memory = HostMemory::new(bytes.cast(), bytes.len(), is_writable);
+            HostBytes::from_memory(memory, Arc::new(_owner))
+        }
     }
 }
 

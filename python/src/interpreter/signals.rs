@@ -9,11 +9,10 @@ use std::time::{Duration, Instant};
 
 use halvik::Code;
 use halvik::front::Poll;
-use halvik::hal::{Fence, Timeout};
+use halvik::hal::{Fence, Timeout, interruptible};
 use pyo3::prelude::*;
 
 use crate::error::{self, Result};
-use crate::hal::write_back_mappings;
 
 /// Asking takes the GIL, which a busy thread gives up only after 5 ms.
 const PERIOD: Duration = Duration::from_millis(50);
@@ -68,12 +67,13 @@ fn poll() -> halvik::Result<()> {
     Ok(())
 }
 
-/// Runs `work` without the GIL, after what was written to mapped memory has reached its device.
+/// Runs `work` without the GIL. Ctrl-C ends its wait for room in a device's queue.
 pub fn blocking<T: Send>(
     py: Python<'_>,
     work: impl FnOnce() -> halvik::Result<T> + Send,
 ) -> Result<T> {
-    let outcome = py.detach(|| write_back_mappings().and_then(|()| work()));
+    let goes_on = || poller().is_none_or(|poll| poll().is_ok());
+    let outcome = py.detach(|| interruptible(&goes_on, work));
     match ASKED.replace(Asked::Never) {
         // A signal is never lost, even where the work made nothing of the error.
         Asked::Interrupted => Err(error::interrupted().into()),

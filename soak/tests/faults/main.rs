@@ -1,9 +1,11 @@
 //! Faults that must never take the process down, on `local-sync`, `local-task` and `vulkan`.
 #![cfg(target_os = "linux")]
 
+mod backlog;
 mod calls;
 mod child;
 mod injected;
+mod memory;
 mod processes;
 mod saving;
 mod weights;

@@ -1,15 +1,17 @@
 //! Forks and exits, with a device open.
 
-use std::process;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
+use std::{process, thread};
 
 use fastrand::Rng;
+use halvik::Result;
 use halvik::hal::DeviceKind::SoftwareGpu;
-use halvik::hal::{Fence, Semaphore, Timeout};
+use halvik::hal::{Buffer, Fence, Queue, Semaphore, Timeout};
 use halvik_soak::work::{USES, point};
 use halvik_soak::{DEVICES, Station};
 
-use crate::child::{FILES, in_a_fork, on_each_device};
+use crate::child::{FILES, in_a_fork, on_devices, on_each_device};
 use crate::{open, works};
 
 /// Queues work that takes a while, and work that is blocked for good. The fence is the former's.
@@ -30,7 +32,7 @@ fn in_a_forked_child_a_new_device_works_and_an_old_one_works_or_says_why_not() {
         let mut inherited = Some(Station::new(&open(uri), &FILES).unwrap());
         works(inherited.as_ref().unwrap());
         // Its threads come to rest, but those for host calls are still there.
-        std::thread::sleep(Duration::from_millis(100));
+        thread::sleep(Duration::from_millis(100));
         let status = in_a_fork(|| {
             let station = inherited.take().unwrap();
             for (name, workload) in USES {
@@ -62,12 +64,87 @@ fn a_forked_child_does_not_wait_for_work_that_its_parent_was_running() {
         queue.host_call(&Fence::new(), &called, call).unwrap();
         queue.barrier(&called, &done).unwrap();
         started.wait(Timeout::Never).unwrap();
-        std::thread::sleep(Duration::from_millis(100));
+        thread::sleep(Duration::from_millis(100));
         let status = in_a_fork(|| {
             assert!(done.wait(Timeout::Never).unwrap_err().message().contains("fork"));
         });
         assert!(status.success(), "{status}");
         release.signal().and_then(|()| done.wait(Timeout::Never)).unwrap();
+    });
+}
+
+/// Takes every lock of a device and of `steps`, and starts threads.
+fn churn(queue: &Queue, steps: &Semaphore, step: u64, buffer: &Buffer) -> Result<()> {
+    let [allocated, filled, called] = [point(), point(), point()];
+    let transient = queue.alloca(&steps.at(step), &allocated, <_>::default(), buffer.len())?;
+    queue.fill(&allocated, &filled, &transient, &[step as u8])?;
+    queue.host_call(&filled, &called, || Ok(()))?;
+    queue.copy(&called, &steps.at(step + 1), &transient, buffer)?;
+    steps.wait(step + 1, Timeout::Never)?;
+    let mut byte = [0];
+    buffer.read(buffer.len() - 1, &mut byte)?;
+    assert_eq!(byte, [step as u8]);
+    Ok(())
+}
+
+#[test]
+fn no_child_hangs_whatever_its_parents_threads_were_doing() {
+    on_devices(&DEVICES[..2], |uri| {
+        let (shared, stop) = (open(uri).queue(), AtomicBool::new(false));
+        let timelines = [(); 3].map(|()| Semaphore::new(0));
+        let buffer = |queue: &Queue| queue.device().allocator().allocate(<_>::default(), 256 << 10);
+        let once = |queue: &Queue| churn(queue, &Semaphore::new(0), 0, &buffer(queue)?);
+        let child = || {
+            once(&open(uri).queue()).unwrap();
+            once(&shared).unwrap();
+            for steps in &timelines {
+                let used = |step| churn(&shared, steps, step, &buffer(&shared)?);
+                if let Err(error) = steps.query().and_then(used) {
+                    assert!(error.message().contains("fork"), "{error}");
+                }
+            }
+        };
+        thread::scope(|scope| {
+            // A fork doesn't wait for the test's own threads to have started, so this does.
+            let started = Semaphore::new(0);
+            for (index, steps) in (1..).zip(&timelines) {
+                let (shared, stop, signal) = (&shared, &stop, started.clone());
+                scope.spawn(move || {
+                    signal.signal(index).unwrap();
+                    for step in (0..).take_while(|_| !stop.load(Relaxed)) {
+                        churn(shared, steps, step, &buffer(shared).unwrap()).unwrap();
+                        if index == 1 {
+                            once(&open(uri).queue()).unwrap();
+                        }
+                    }
+                });
+                started.wait(index, Timeout::Never).unwrap();
+            }
+            let failed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                (0..150).map(|_| in_a_fork(child)).find(|status| !status.success())
+            }));
+            stop.store(true, Relaxed);
+            assert_eq!(failed.unwrap(), None);
+        });
+    });
+}
+
+#[test]
+fn work_that_is_held_at_a_fork_runs_only_in_the_parent() {
+    on_each_device(|uri| {
+        let (queue, gate, done) = (open(uri).queue(), point(), point());
+        let parent = process::id();
+        let call = move || {
+            assert_eq!(process::id(), parent);
+            Ok(())
+        };
+        queue.host_call(&gate, &done, call).unwrap();
+        let status = in_a_fork(|| {
+            gate.signal().unwrap();
+            assert!(done.wait(Timeout::Never).unwrap_err().message().contains("fork"));
+        });
+        assert!(status.success(), "{status}");
+        gate.signal().and_then(|()| done.wait(Timeout::Never)).unwrap();
     });
 }
 
