@@ -1,20 +1,20 @@
-//! exp, log, sin and their kin on `f32`, without a branch or a table, so that they vectorise.
+//! exp, log, sin and their kin on `f32`, without a branch on which lanes part, so they vectorise.
 //!
 //! Each reduces its argument to a short interval and sums a polynomial there.
 
-use std::f64::consts::{FRAC_1_PI, FRAC_PI_2, LN_2, LOG2_E, PI};
+use std::f64::consts::{FRAC_PI_2, LN_2, LOG2_E, PI};
 
 use naga::MathFunction;
 
 use super::arithmetic::with_sign;
+use super::reduction::{Wave, reduce};
 use crate::builder::Builder;
 use crate::ir::{Op, Ty, Value};
 
 /// Adding 1.5 × 2²³ rounds a number to an integer, which is then the low bits of the sum.
 const ROUNDER: f64 = 12_582_912.0;
-/// Parts of ln 2 and of π. The first ones are short, so that their small multiples are exact.
+/// Parts of ln 2. The first is short, so that its small multiples are exact.
 const LN_2_PARTS: [f64; 2] = [0.693_359_375, LN_2 - 0.693_359_375];
-const PI_PARTS: [f64; 3] = [3.140_625, 9.675_025_939_941_406e-4, 1.509_957_990_978_376_4e-7];
 
 // Least-squares fits on Chebyshev points, the constant term first.
 /// (eʳ − 1) / r for |r| ≤ ½ ln 2.
@@ -30,6 +30,8 @@ const LOG: &[f64] = &[
     -1.4257795e-1,
     9.0042025e-2,
 ];
+/// (atanh s − s) / s³ in s², for |s| ≤ 3 − √8, from its series.
+const ATANH: &[f64] = &[1.0 / 3.0, 1.0 / 5.0, 1.0 / 7.0, 1.0 / 9.0, 1.0 / 11.0];
 /// (sin r − r) / r³ in r², for |r| ≤ π/2.
 const SIN: &[f64] = &[-1.6666667e-1, 8.333333e-3, -1.9841085e-4, 2.7536412e-6, -2.4079084e-8];
 /// (atan r − r) / r³ in r², for |r| ≤ 1.
@@ -63,13 +65,20 @@ fn clamp(b: &mut Builder, x: Value, low: f64, high: f64) -> Value {
 }
 
 /// The integer nearest to `x × factor`: as a float, and in the low bits of an integer.
-fn nearest(b: &mut Builder, x: Value, factor: f64) -> (Value, Value) {
+pub fn nearest(b: &mut Builder, x: Value, factor: f64) -> (Value, Value) {
     let sum = b.fma(x, factor, ROUNDER);
     (b.fsub(sum, ROUNDER), b.float_bits(sum))
 }
 
-fn subtract_multiple(b: &mut Builder, x: Value, times: Value, parts: &[f64]) -> Value {
+pub fn subtract_multiple(b: &mut Builder, x: Value, times: Value, parts: &[f64]) -> Value {
     parts.iter().fold(x, |rest, part| b.fma(times, -part, rest))
+}
+
+/// The leading 12 bits of a number. The product of two such is exact.
+pub fn upper_half(b: &mut Builder, x: Value) -> Value {
+    let bits = b.float_bits(x);
+    let bits = b.and(bits, !0xfff);
+    b.float_from(bits)
 }
 
 /// 2ⁿ for the low bits of `n`, which are from −126 to 127.
@@ -116,8 +125,8 @@ fn exp_minus_one(b: &mut Builder, x: Value) -> Value {
     b.fma(small, scale, whole)
 }
 
-/// ln x × `unit`
-fn log(b: &mut Builder, x: Value, unit: f64) -> Value {
+/// The n and r for which a positive x is 2ⁿ (1 + r), with √½ ≤ 1 + r ≤ √2.
+fn split(b: &mut Builder, x: Value) -> (Value, Value) {
     const ROOT_HALF: u64 = std::f32::consts::FRAC_1_SQRT_2.to_bits() as u64;
     let is_tiny = b.flt(x, f64::from(f32::MIN_POSITIVE));
     let raised = b.fmul(x, f64::from(1 << 23));
@@ -130,7 +139,12 @@ fn log(b: &mut Builder, x: Value, unit: f64) -> Value {
     let mantissa = b.and(above, 0x7f_ffff);
     let mantissa = b.add(mantissa, ROOT_HALF);
     let mantissa = b.float_from(mantissa);
-    let r = b.fsub(mantissa, 1.0);
+    (exponent, b.fsub(mantissa, 1.0))
+}
+
+/// ln x × `unit`
+fn log(b: &mut Builder, x: Value, unit: f64) -> Value {
+    let (exponent, r) = split(b, x);
     let (sum, square) = (polynomial(b, r, LOG), b.fmul(r, r));
     let near_zero = b.fma(sum, square, r);
     let result = if unit == 1.0 {
@@ -138,12 +152,61 @@ fn log(b: &mut Builder, x: Value, unit: f64) -> Value {
     } else {
         b.fma(near_zero, unit, exponent)
     };
+    log_anywhere(b, x, result)
+}
+
+/// `result` where x is positive and finite, and otherwise what a logarithm is there.
+fn log_anywhere(b: &mut Builder, x: Value, result: Value) -> Value {
     let is_finite = b.flt(x, f64::INFINITY);
     let result = b.select(is_finite, result, x);
     let (is_zero, is_outside) = (b.feq(x, 0.0), b.fle(x, 0.0));
     let (infinite, undefined) = (b.float(Ty::F32, f64::NEG_INFINITY), b.float(Ty::F32, f64::NAN));
     let outside = b.select(is_zero, infinite, undefined);
     b.select(is_outside, outside, result)
+}
+
+/// log₂ x to about 30 bits, as an [`upper_half`] and the rest.
+fn long_log2(b: &mut Builder, x: Value) -> (Value, Value) {
+    // ln(1 + r) = 2 atanh s, where s = r / (2 + r).
+    const SCALE: f64 = 2.0 * LOG2_E;
+    const SCALE_UPPER: f64 = 2955.0 / 1024.0;
+    let (exponent, r) = split(b, x);
+    let divisor = b.fadd(r, 2.0);
+    let inverse = b.fdiv(1.0, divisor);
+    let rough = b.fmul(r, inverse);
+    let (s_upper, r_upper) = (upper_half(b, rough), upper_half(b, r));
+    let (r_lower, negated, left) = (b.fsub(r, r_upper), b.fneg(s_upper), b.fma(s_upper, -2.0, r));
+    let left = b.fma(negated, r_upper, left);
+    let left = b.fma(negated, r_lower, left);
+    let s_lower = b.fmul(left, inverse);
+    let s = b.fadd(s_upper, s_lower);
+    let square = b.fmul(s, s);
+    let (sum, cube) = (polynomial(b, square, ATANH), b.fmul(square, s));
+    let (small, missed) = (b.fma(sum, cube, s_lower), b.fmul(s_upper, SCALE - SCALE_UPPER));
+    let (large, small) = (b.fmul(s_upper, SCALE_UPPER), b.fma(small, SCALE, missed));
+    let whole = b.fadd(large, small);
+    let whole = b.fadd(whole, exponent);
+    let upper = upper_half(b, whole);
+    let lower = b.fsub(exponent, upper);
+    let lower = b.fadd(lower, large);
+    (log_anywhere(b, x, upper), b.fadd(lower, small))
+}
+
+/// The exponent's whole part takes up to 8 bits, so it is computed in two parts.
+fn power(b: &mut Builder, x: Value, y: Value) -> Value {
+    let ((log_upper, log_lower), y_upper) = (long_log2(b, x), upper_half(b, y));
+    let (rough, exact) = (b.fmul(y, log_upper), b.fmul(y_upper, log_upper));
+    let (y_lower, lower) = (b.fsub(y, y_upper), b.fmul(y, log_lower));
+    let (lower, size) = (b.fma(y_lower, log_upper, lower), b.fabs(rough));
+    let (is_in_range, outside) = (b.flt(size, 160.0), clamp(b, rough, -160.0, 160.0));
+    let (upper, lower) = (b.select(is_in_range, exact, outside), b.select(is_in_range, lower, 0.0));
+    let exponent = b.fadd(upper, lower);
+    let (whole, n) = nearest(b, exponent, 1.0);
+    let fraction = b.fsub(upper, whole);
+    let fraction = b.fadd(fraction, lower);
+    let (r, is_zero, is_one) = (b.fmul(fraction, LN_2), b.feq(y, 0.0), b.feq(x, 1.0));
+    let (power, gives_one) = (scaled_exp(b, r, n), b.or(is_zero, is_one));
+    b.select(gives_one, 1.0, power)
 }
 
 /// ln(1 + x), accurate near zero.
@@ -156,22 +219,8 @@ fn log_one_plus(b: &mut Builder, x: Value) -> Value {
     b.select(is_small, exact, rough)
 }
 
-/// sin x, or cos x: the sine of the distance to the nearest zero, with that zero's sign.
-fn sine(b: &mut Builder, x: Value, is_cosine: bool) -> Value {
-    let (times, n) = if is_cosine {
-        let turns = b.fma(x, FRAC_1_PI, 0.5);
-        let (whole, n) = nearest(b, turns, 1.0);
-        (b.fsub(whole, 0.5), n)
-    } else {
-        nearest(b, x, FRAC_1_PI)
-    };
-    let r = subtract_multiple(b, x, times, &PI_PARTS);
-    // A huge argument isn't reduced well, but its result stays a sine's size.
-    let r = clamp(b, r, -2.0, 2.0);
-    let (r, flip) = (b.float_bits(r), b.shl(n, 31));
-    let r = b.xor(r, flip);
-    let r = b.float_from(r);
-    odd_polynomial(b, r, SIN)
+fn waves<const N: usize>(b: &mut Builder, x: Value, waves: [Wave; N]) -> [Value; N] {
+    reduce(b, x, waves).map(|angle| odd_polynomial(b, angle, SIN))
 }
 
 fn atan2(b: &mut Builder, y: Value, x: Value) -> Value {
@@ -222,16 +271,11 @@ pub fn function(b: &mut Builder, fun: MathFunction, x: Value, second: Value) -> 
         F::Exp2 => exp2(b, x),
         F::Log => log(b, x, 1.0),
         F::Log2 => log(b, x, LOG2_E),
-        F::Pow => {
-            let exponent = log(b, x, LOG2_E);
-            let (exponent, is_zero) = (b.fmul(exponent, second), b.feq(second, 0.0));
-            let is_one = b.feq(x, 1.0);
-            let (power, gives_one) = (exp2(b, exponent), b.or(is_zero, is_one));
-            b.select(gives_one, 1.0, power)
-        }
-        F::Sin | F::Cos => sine(b, x, fun == F::Cos),
+        F::Pow => power(b, x, second),
+        F::Sin => waves(b, x, [Wave::Sine])[0],
+        F::Cos => waves(b, x, [Wave::Cosine])[0],
         F::Tan => {
-            let (sine, cosine) = (sine(b, x, false), sine(b, x, true));
+            let [sine, cosine] = waves(b, x, [Wave::Sine, Wave::Cosine]);
             b.fdiv(sine, cosine)
         }
         F::Atan2 => atan2(b, x, second),

@@ -8,6 +8,7 @@ mod elementary;
 mod expression;
 mod flow;
 mod place;
+mod reduction;
 mod subgroup;
 mod types;
 mod unroll;

@@ -47,15 +47,83 @@ fn exponentials_and_logarithms() {
     close("exp2(x)", with_special(-170.0, 140.0), 2.0, 0.0, |x, _| x.exp2());
     close("log(x)", with_special(0.0, 4.0).chain(spread(0.0, 3e38)), 2.0, 0.0, |x, _| x.ln());
     close("log2(x)", with_special(0.0, 4.0), 2.0, 0.0, |x, _| x.log2());
-    close("pow(x, y)", spread(0.0, 8.0).chain([[0.0, 0.0], [0.0, 2.0]]), 20.0, 0.0, f64::powf);
     close("inverseSqrt(x)", with_special(0.0, 9.0), 2.0, 0.0, |x, _| x.sqrt().recip());
 }
 
+/// Pairs of floats of every size and sign.
+fn whole_range() -> impl Iterator<Item = [f32; 2]> {
+    let ends = [[f32::MAX, f32::MIN], [f32::MIN, f32::MIN_POSITIVE], [f32::MIN_POSITIVE, 1.0]];
+    (0..20_000).map(|n| [scatter(n), scatter(!n)].map(f32::from_bits)).chain(ends)
+}
+
 #[test]
-fn circular_functions() {
-    close("sin(x)", with_special(-1000.0, 1000.0), 2.0, 1e-3, |x, _| x.sin());
-    close("cos(x)", with_special(-1000.0, 1000.0), 2.0, 1e-3, |x, _| x.cos());
-    close("tan(x)", with_special(-1.5, 1.5), 4.0, 0.0, |x, _| x.tan());
+fn sines_of_any_float() {
+    // Near a multiple of π/2, all but the last bits of the reduction cancel.
+    let multiples = (1..40_000).map(|n| (f64::from(n) * PI / 2.0) as f32);
+    let nearest_of_all = [16_367_173.0 * 2f32.powi(72), 2.709_675_4e18, 2.199_938_5e10];
+    let hard = multiples.chain(nearest_of_all).map(|x| [x, 0.0]);
+    let inputs = || with_special(-9.0, 9.0).chain(spread(1e4, 1e7)).chain(whole_range());
+    close("sin(x)", inputs().chain(hard.clone()), 2.0, 0.0, |x, _| x.sin());
+    close("cos(x)", inputs().chain(hard.clone()), 2.0, 0.0, |x, _| x.cos());
+    close("tan(x)", inputs().chain(hard), 3.0, 0.0, |x, _| x.tan());
+}
+
+#[test]
+fn large_sines_in_branches_and_loops() {
+    let pairs: Vec<_> = spread(-1e5, 1e5).map(|pair| pair.map(f32::to_bits)).collect();
+    let body = "var sum = 0f;
+        for (var i = 0u; i < b % 5; i++) {
+            if ((a >> i) & 1) == 0 { continue; }
+            for (var j = 0; j < 2; j++) { sum += sin(ldexp(bitcast<f32>(a), 9 * j + i32(i))); }
+        }
+        return bitcast<u32>(sum);";
+    check("", body, &pairs, |a, b, found| {
+        let powers = (0..b % 5).filter(|i| a >> i & 1 == 1).flat_map(|i| [1 << i, 512 << i]);
+        let terms = powers.map(|power| (f64::from(f32::from_bits(a)) * f64::from(power)).sin());
+        (f64::from(f32::from_bits(found)) - terms.sum::<f64>()).abs() < 1e-5
+    });
+}
+
+#[test]
+fn functions_over_the_whole_range() {
+    let functions: [(_, fn(f64) -> f64); 15] = [
+        ("exp", f64::exp),
+        ("exp2", f64::exp2),
+        ("log", f64::ln),
+        ("log2", f64::log2),
+        ("sqrt", f64::sqrt),
+        ("inverseSqrt", |x| x.sqrt().recip()),
+        ("asin", f64::asin),
+        ("acos", f64::acos),
+        ("atan", f64::atan),
+        ("sinh", f64::sinh),
+        ("cosh", f64::cosh),
+        ("tanh", f64::tanh),
+        ("asinh", f64::asinh),
+        ("acosh", f64::acosh),
+        ("atanh", f64::atanh),
+    ];
+    for (name, expected) in functions {
+        close(&format!("{name}(x)"), whole_range(), 3.0, 0.0, |x, _| expected(x));
+    }
+    close("atan2(x, y)", whole_range(), 3.0, 0.0, f64::atan2);
+}
+
+#[test]
+fn powers_over_the_whole_range() {
+    // Each base has an exponent that puts the result anywhere from zero to infinity.
+    let bases = whole_range().chain(spread(0.5, 2.0)).chain(spread(0.999, 1.001));
+    let inputs = bases.zip(0..).map(|([x, _], n)| {
+        let power_of_two = (scatter(n) % 3000) as f32 / 10.0 - 160.0;
+        [x.abs(), power_of_two / x.abs().log2()]
+    });
+    close("pow(x, y)", inputs, 4.0, 0.0, f64::powf);
+    let not_negative = with_special(0.0, 8.0).map(|[x, y]| [x.abs(), y]);
+    close("pow(x, y)", not_negative, 2.0, 0.0, f64::powf);
+}
+
+#[test]
+fn inverse_circular_functions() {
     close("asin(x)", with_special(-1.1, 1.1), 3.0, 0.0, |x, _| x.asin());
     close("acos(x)", with_special(-1.1, 1.1), 3.0, 0.0, |x, _| x.acos());
     close("atan(x)", with_special(-9.0, 9.0), 3.0, 0.0, |x, _| x.atan());
