@@ -1,11 +1,12 @@
 """`halvik dispatch`: a user's own WGSL, from the shell."""
 
+import struct
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.harness.program import refuses, succeeds
+from tests.harness.program import built_library, refuses, succeeds
 
 SAXPY = Path(__file__).parent / "fixtures" / "saxpy.wgsl"
 INPUTS = ["--input=6xf32=1 2 3 4 5 6", "--input=6xf32=100"]
@@ -59,3 +60,59 @@ def test_a_shader_error_shows_its_place(tmp_path, device):
 )
 def test_a_bad_dispatch_is_refused(flags, saying):
     refuses("dispatch", SAXPY, "--device=vulkan", "--workgroups=1", *flags, saying=saying)
+
+
+MIXED = """
+    struct Settings { count: u32, offset: vec2f, sign: i32 }
+    var<immediate> settings: Settings;
+    @group(0) @binding(0) var<storage, read_write> x: array<f32>;
+    @compute @workgroup_size(1) fn main() {
+        x[0] = f32(settings.count); x[1] = settings.offset.x;
+        x[2] = settings.offset.y; x[3] = f32(settings.sign);
+    }"""
+MIXED_BYTES = " ".join(map(str, struct.pack("<I4x2fi4x", 7, 2, 0.5, -3)))
+
+
+def mixed(folder, constants, binding="4xf32"):
+    (folder / "mixed.wgsl").write_text(MIXED)
+    flags = [f"--constant={constant}" for constant in constants]
+    return ["dispatch", folder / "mixed.wgsl", f"--input={binding}", "--workgroups=1", *flags]
+
+
+@pytest.mark.parametrize(
+    "constants",
+    [
+        ["7", "2", "0.5", "-3"],
+        ["7.0 2,0.5 -3"],
+        ["f32=7", "2xf64=2 0.5", "i8=-3"],
+        ["7", "0", "i32=2", "0.5", "-3", "0"],
+        [f"24xui8={MIXED_BYTES}"],
+    ],
+)
+def test_constants_take_the_declared_types(tmp_path, constants):
+    assert succeeds(*mixed(tmp_path, constants)).endswith("4xf32=7 2 0.5 -3\n")
+
+
+@pytest.mark.parametrize(
+    ("constants", "saying"),
+    [
+        (["7.5 2 2 2"], ["settings.count: u32", "7.5"]),
+        (["-1 2 2 2"], ["settings.count: u32", "-1"]),
+        (["1 2 2 2147483648"], ["settings.sign: i32", "2147483648"]),
+        (["1 1e39 2 2"], ["settings.offset[0]: f32", "1e39"]),
+        (["1", "i32=0x3F000000", "2 2"], ["settings.offset[0]: f32", "bits"]),
+        (["1 2"], ["takes 4 constants, but got 2", "settings.offset[1]: f32"]),
+    ],
+)
+def test_a_constant_that_doesnt_fit_is_refused(tmp_path, constants, saying):
+    refuses(*mixed(tmp_path, constants), saying=saying)
+
+
+@pytest.mark.parametrize(
+    ("device", "plugin"), [("local-task", "halvik_driver_cpu"), ("gl", "halvik_driver_wgpu")]
+)
+def test_arguments_are_checked_through_a_plugin(tmp_path, device, plugin):
+    flags = [f"--plugin={built_library(plugin)}", f"--device={device}"]
+    assert succeeds(*mixed(tmp_path, ["1 2 3 4"]), *flags).endswith("4xf32=1 2 3 4\n")
+    saying = ["binding 0", "x: array<f32>", "4xf64"]
+    refuses(*mixed(tmp_path, ["1 2 3 4"], "4xf64"), *flags, saying=saying)

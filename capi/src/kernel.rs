@@ -119,6 +119,9 @@ pub unsafe extern "C" fn halvik_kernel_info(
 /// Queues a run on tensors, which are its bindings in the order of group and then binding, and
 /// returns at once. `workgroups` is three counts: x, y and z. If the run fails, so does every later
 /// use of the tensors. The arguments are borrowed.
+///
+/// A tensor whose elements are not the scalars of its binding is refused, unless they are narrower
+/// ones for u32, or bytes or 32-bit words for a struct. `constants` are the var<immediate>'s bits.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn halvik_kernel_dispatch(
     kernel: *const halvik_kernel_t,

@@ -3,14 +3,17 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use halvik::hal::{BindingAccess, Timeout};
-use halvik::{Array, Kernel, Result, Tensor, Value, ValueType};
+use halvik::hal::{BindingAccess, ElementKind, Timeout};
+use halvik::{Array, Constant, ElementType, Kernel, Result, Tensor, Value, ValueType};
 use halvik_status::{ensure, error};
 
 use crate::devices::{PluginFlags, announce};
 use crate::outputs::OutputFlags;
 use crate::profile::ProfileFlags;
 use crate::{inputs, text_file};
+
+/// Far more than any `var<immediate>` holds.
+const MAX_CONSTANT_BYTES: usize = 1 << 16;
 
 #[derive(Args)]
 #[command(
@@ -39,7 +42,8 @@ pub struct Flags {
     /// [repeatable, in the order of group and binding]
     #[arg(long, value_name = "TENSOR")]
     input: Vec<String>,
-    /// Part of the var<immediate>: 7 for an integer, 0.5 for a float, or '2xf32=1 2' [repeatable]
+    /// The next numbers of the var<immediate>, such as 7 or '0.5 2', or its bytes: '4xui8=0 0 0 64'
+    /// [repeatable]
     #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
     constant: Vec<String>,
     /// The value of an override [repeatable]
@@ -93,7 +97,7 @@ pub fn run(flags: &Flags) -> Result<()> {
     let results: Vec<_> = results.map(|(value, _)| value.clone()).collect();
     outputs.check_count(results.len(), "one for each binding that the kernel can write")?;
 
-    let constants = constant_words(&flags.constant)?;
+    let constants = constant_words(&kernel, &flags.constant)?;
     flags.profile.around(std::slice::from_ref(&device), flags.outputs.format, || {
         kernel.dispatch(flags.workgroups, &constants, &tensors)?.wait(Timeout::Never)
     })?;
@@ -114,20 +118,32 @@ fn parse_workgroups(text: &str) -> Result<[u32; 3], String> {
     }
 }
 
-/// The constants' bytes, one after another, as 32-bit words.
-fn constant_words(texts: &[String]) -> Result<Vec<u32>> {
-    let mut bytes = Vec::new();
+/// The words of the `var<immediate>`. Bytes are taken as they are, and numbers by their values.
+fn constant_words(kernel: &Kernel, texts: &[String]) -> Result<Vec<u32>> {
+    let (mut numbers, mut bytes, mut is_raw) = (Vec::new(), Vec::new(), !texts.is_empty());
     for (index, text) in texts.iter().enumerate() {
-        let typed = match text.trim() {
-            typed if typed.contains('=') => typed.to_owned(),
-            integer if integer.parse::<i128>().is_ok() => format!("i32={integer}"),
-            float => format!("f32={float}"),
-        };
-        let array = typed.parse::<Array>();
-        bytes.extend(
-            array.map_err(|error| error.context(format_args!("constant {index}")))?.bytes(),
+        if !text.contains('=') {
+            let parts = text.split([' ', ',']).filter(|part| !part.is_empty());
+            numbers.extend(parts.map(|part| Constant { text: part.to_owned(), is_word: false }));
+            is_raw = false;
+            continue;
+        }
+        let array = text.parse::<Array>();
+        let array = array.map_err(|error| error.context(format_args!("constant {index}")))?;
+        let (element, size) = (array.element_type(), array.bytes().len());
+        ensure!(
+            size <= MAX_CONSTANT_BYTES,
+            InvalidArgument,
+            "constant {index} has {size} bytes, far more than a var<immediate> holds"
         );
+        is_raw &= element.kind() == ElementKind::Opaque || ElementType::UI8.accepts(element);
+        bytes.extend(array.bytes());
+        let is_word = ElementType::UI32.accepts(element);
+        numbers.extend(array.element_texts().map(|text| Constant { text, is_word }));
     }
-    bytes.resize(bytes.len().next_multiple_of(4), 0);
+    // One byte is a number, such as `i1=1`.
+    if !is_raw || !bytes.len().is_multiple_of(4) {
+        return kernel.pack(&numbers);
+    }
     Ok(bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect())
 }

@@ -1,6 +1,6 @@
 //! The user's own WGSL, dispatched on arrays.
 
-use halvik::Kernel;
+use halvik::{Constant, Kernel};
 use pyo3::prelude::*;
 
 use crate::array::DeviceArrayBase;
@@ -37,6 +37,12 @@ impl KernelBase {
     #[getter]
     fn workgroup_size(&self) -> (u32, u32, u32) {
         self.0.info().workgroup_size.into()
+    }
+
+    /// The words of the `var<immediate>`, from each number's text and whether it may be bits.
+    fn pack(&self, numbers: Vec<(String, bool)>) -> Result<Vec<u32>> {
+        let numbers = numbers.into_iter().map(|(text, is_word)| Constant { text, is_word });
+        Ok(self.0.pack(&numbers.collect::<Vec<_>>())?)
     }
 
     fn dispatch<'py>(

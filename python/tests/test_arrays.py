@@ -110,7 +110,7 @@ def test_a_kernel_binds_in_order_with_constants_and_overrides(device):
     source = Path("tests/fixtures/saxpy.wgsl").read_text()
     saxpy = rt.Kernel(device, source, overrides={"scale": 3})
     x, y = rt.asdevicearray(device, FOUR), rt.asdevicearray(device, FOUR * 10)
-    for constants in ([0.5], 0.5, np.float32([0.5]), [0x3F000000]):
+    for constants in ([0.5], 0.5, np.float32([0.5]), np.float32(0.5).tobytes()):
         saxpy(x, y, workgroups=(1, 1, 1), constants=constants)
     same(y, FOUR * 22 + 2)
     assert saxpy.workgroup_size == (4, 1, 1)

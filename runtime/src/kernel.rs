@@ -1,10 +1,15 @@
 //! The user's own WGSL, dispatched on tensors.
 
+mod signature;
+
 use std::fmt;
+use std::sync::Arc;
 
 use halvik_hal::{self as hal, Device, ExecutableSource, Fence, KernelInfo};
 use halvik_status::{Result, bail};
 
+pub use self::signature::Constant;
+use self::signature::Signature;
 use crate::Tensor;
 
 /// A WGSL compute entry point, compiled for a device. Cheap to clone, and usable from any thread.
@@ -28,6 +33,7 @@ use crate::Tensor;
 pub struct Kernel {
     device: Device,
     kernel: hal::Kernel,
+    signature: Arc<Option<Signature>>,
 }
 
 impl Kernel {
@@ -46,17 +52,49 @@ impl Kernel {
         self.kernel.info()
     }
 
+    /// The words of its `var<immediate>`, from a number for each scalar in it. Each is converted to
+    /// that scalar's type, or refused if it doesn't fit, and the padding is added.
+    pub fn constants<T: fmt::Display>(
+        &self,
+        numbers: impl IntoIterator<Item = T>,
+    ) -> Result<Vec<u32>> {
+        let constant = |number: T| Constant { text: number.to_string(), is_word: false };
+        self.pack(&numbers.into_iter().map(constant).collect::<Vec<_>>())
+    }
+
+    /// [`constants`](Self::constants), for the front ends.
+    #[doc(hidden)]
+    pub fn pack(&self, numbers: &[Constant]) -> Result<Vec<u32>> {
+        match &*self.signature {
+            Some(signature) => signature.pack(&self.info().name, numbers),
+            None if numbers.is_empty() => Ok(Vec::new()),
+            None => bail!(
+                Unimplemented,
+                "the types of {self:?} aren't known, so give its constants as bytes or words; \
+                 reading them takes the feature `wgsl`, and WGSL that naga accepts"
+            ),
+        }
+    }
+
     /// Queues a run of `workgroups` in x, y and z, and returns at once with the fence of its end.
     ///
-    /// `constants` are the words of its `var<immediate>`. `tensors` are its bindings, in the order
-    /// of group and then binding. It runs after earlier work on them, and later work waits for it;
-    /// if it fails, so does every later use of them.
+    /// `constants` are the words of its `var<immediate>`, as [`constants`](Self::constants) makes
+    /// them. `tensors` are its bindings, in the order of group and then binding. It runs after
+    /// earlier work on them, and later work waits for it; if it fails, so does every later use of
+    /// them.
+    ///
+    /// A tensor's elements must be the scalars of its binding; integers may differ in sign. `u32`
+    /// also takes narrower elements, packed, a struct also takes bytes or 32-bit words, and any
+    /// binding takes opaque elements.
     pub fn dispatch(
         &self,
         workgroups: [u32; 3],
         constants: &[u32],
         tensors: &[&Tensor],
     ) -> Result<Fence> {
+        if let Some(signature) = &*self.signature {
+            signature.check(self.info(), tensors)?;
+        }
         let bindings: Vec<_> = tensors.iter().map(|tensor| tensor.bytes()).collect();
         Tensor::in_order(tensors, |wait, done| {
             self.device.queue().dispatch(wait, done, &self.kernel, workgroups, constants, &bindings)
@@ -116,6 +154,7 @@ impl<'a> KernelBuilder<'a> {
                 bail!(InvalidArgument, "name the entry point to run; the source has {executable:?}")
             }
         };
-        Ok(Kernel { device: device.clone(), kernel })
+        let signature = Arc::new(Signature::read(self.source, kernel.info())?);
+        Ok(Kernel { device: device.clone(), kernel, signature })
     }
 }

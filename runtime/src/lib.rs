@@ -71,6 +71,8 @@ pub use halvik_vm as vm;
 pub use halvik_vm::{Module, ValueType};
 #[doc(hidden)]
 pub use imports::check_imports;
+#[doc(hidden)]
+pub use kernel::Constant;
 pub use kernel::{Kernel, KernelBuilder};
 pub use load::{LoadOptions, load};
 pub use requirements::{Requirements, Target};

@@ -85,3 +85,4 @@ pub use kernel::{Binding, BufferKind, Kernel, Language};
 pub use layout::{ENTRY_POINT, Layout, Options, Prepared, Slot, Windows};
 pub use naga;
 pub use source::{FORMATS, Source, load};
+pub use wgsl::signature::{Contents, Field, Signature, Variable};

@@ -27,7 +27,12 @@ struct Loaded {
 
 impl Loaded {
     fn new(device: &Device, case: &Case, buffers: &[Vec<u32>]) -> Result<Self> {
-        let tensors = buffers.iter().map(|it| Tensor::from_slice(device, &[it.len() as u64], it));
+        let opaque = "*32".parse()?;
+        let bytes =
+            |words: &[u32]| words.iter().flat_map(|it| it.to_ne_bytes()).collect::<Vec<_>>();
+        let tensors = buffers
+            .iter()
+            .map(|it| Tensor::from_bytes(device, &[it.len() as u64], opaque, &bytes(it)));
         Ok(Self {
             kernel: Kernel::builder(case.source).label(case.name).build(device)?,
             tensors: tensors.collect::<Result<_>>()?,

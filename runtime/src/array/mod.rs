@@ -3,7 +3,7 @@
 mod compare;
 mod npy;
 mod npz;
-mod number;
+pub(crate) mod number;
 mod text;
 
 use bytemuck::Pod;

@@ -10,8 +10,8 @@ use super::Array;
 
 /// One element of any type.
 #[derive(Clone, Copy)]
-pub(super) struct Number {
-    pub(super) bits: u128,
+pub(crate) struct Number {
+    pub(crate) bits: u128,
     pub(super) element_type: ElementType,
 }
 
@@ -43,7 +43,7 @@ impl Array {
 }
 
 impl Number {
-    pub(super) fn parse(text: &str, element_type: ElementType) -> Result<Self> {
+    pub(crate) fn parse(text: &str, element_type: ElementType) -> Result<Self> {
         let bits = match element_type.kind() {
             _ if is_bits_only(element_type) => Some(parse_bits(text, element_type)?),
             ElementKind::Float => parse_float(text, element_type),

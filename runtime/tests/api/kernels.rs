@@ -56,6 +56,46 @@ fn a_kernel_and_a_module_pass_tensors_to_each_other() {
     }
 }
 
+const TYPED: &str = "
+    struct Settings { count: u32, offset: vec3f, sign: i32 }
+    var<immediate> settings: Settings;
+    @group(0) @binding(0) var<storage> unused: array<i32>;
+    @group(1) @binding(0) var<storage, read_write> x: array<f32>;
+    @compute @workgroup_size(1) fn other() { _ = unused[0]; }
+    @compute @workgroup_size(3) fn shift(@builtin(local_invocation_index) i: u32) {
+        let offset = settings.offset;
+        x[i] += f32(settings.count) * offset[i] * f32(settings.sign);
+    }";
+
+#[test]
+fn a_tensor_of_another_type_is_refused() {
+    for device in devices() {
+        let shift = Kernel::builder(TYPED).entry_point("shift").build(&device).unwrap();
+        for element in [ElementType::F64, ElementType::I32, ElementType::F16, ElementType::UI8] {
+            let x = Tensor::zeros(&device, &[12], element).unwrap();
+            let error = shift.dispatch([1; 3], &[0; 8], &[&x]).unwrap_err();
+            let expected =
+                format!("binding 0 of `shift` is `x: array<f32>`, but got a 12x{element}");
+            assert!(error.message().contains(&expected), "{error}");
+        }
+    }
+}
+
+#[test]
+fn numbers_become_the_words_of_the_constants() {
+    for device in devices() {
+        let shift = Kernel::builder(TYPED).entry_point("shift").build(&device).unwrap();
+        let words = shift.constants([2.0, 1.0, 0.5, 4.0, -1.0]).unwrap();
+        let opaque = "*8".parse().unwrap();
+        let x = Tensor::zeros(&device, &[12], opaque).unwrap();
+        shift.dispatch([1; 3], &words, &[&x]).unwrap();
+        let expected = [-2.0_f32, -1.0, -8.0].map(f32::to_le_bytes);
+        assert_eq!(x.to_array().unwrap().bytes(), expected.as_flattened(), "{device:?}");
+        let error = shift.constants([-2, 1, 1, 1, 1]).unwrap_err();
+        assert!(error.message().contains("`settings.count: u32`"), "{error}");
+    }
+}
+
 #[test]
 fn a_refused_dispatch_leaves_its_tensors_usable() {
     for device in devices() {

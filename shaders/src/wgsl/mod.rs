@@ -3,6 +3,7 @@
 mod declarations;
 mod overrides;
 mod reflect;
+pub(crate) mod signature;
 mod text;
 mod tokens;
 mod workgroup_base;
