@@ -31,14 +31,16 @@ pub enum Wave {
 
 /// For each wave, an angle of at most about π/2 whose sine is that wave at `x`.
 pub fn reduce<const N: usize>(b: &mut Builder, x: Value, waves: [Wave; N]) -> [Value; N] {
-    let usual = waves.map(|wave| {
-        let (times, n) = nearest_zero(b, x, FRAC_1_PI, wave);
-        let angle = subtract_multiple(b, x, times, &PI_PARTS);
-        negate_if_odd(b, angle, n)
-    });
+    let usual = |b: &mut Builder| {
+        waves.map(|wave| {
+            let (times, n) = nearest_zero(b, x, FRAC_1_PI, wave);
+            let angle = subtract_multiple(b, x, times, &PI_PARTS);
+            negate_if_odd(b, angle, n)
+        })
+    };
     let constant = b.program.constant(x).map(|bits| f64::from(f32::from_bits(bits as u32)));
     if constant.is_some_and(|x| x.abs() <= MODERATE) {
-        return usual;
+        return usual(b);
     }
     // The whole gang takes the branch or skips it, so no lane is masked.
     let size = b.fabs(x);
@@ -48,7 +50,7 @@ pub fn reduce<const N: usize>(b: &mut Builder, x: Value, waves: [Wave; N]) -> [V
 
     let (label, block, branch) = (new_label(b), b.open(), b.open());
     let [high, middle, low] = turns(b, x);
-    let rare = waves.iter().zip(usual).map(|(&wave, usual)| {
+    let rare = waves.iter().zip(usual(b)).map(|(&wave, usual)| {
         let (times, n) = nearest_zero(b, high, 2.0, wave);
         let rest = b.fma(times, -0.5, high);
         let rest = b.fadd(rest, middle);
@@ -62,6 +64,8 @@ pub fn reduce<const N: usize>(b: &mut Builder, x: Value, waves: [Wave; N]) -> [V
     b.push(Stmt::Exit { label, edge: 0 });
     let body = b.close(branch);
     b.push(Stmt::If { condition: any_is_large, body });
+    // Computed on each side, so that it takes no registers across the branch.
+    let usual = usual(b);
     b.push(Stmt::Exit { label, edge: 1 });
     let body = b.close(block);
     b.push(Stmt::Block { label, body });
