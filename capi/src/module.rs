@@ -3,7 +3,6 @@
 use std::ffi::{CString, c_char, c_void};
 
 use halvik::Module;
-use halvik_status::{Result, error};
 
 use crate::device::nth;
 use crate::handles::{Object, get};
@@ -27,23 +26,33 @@ impl From<Module> for halvik_module_t {
     }
 }
 
-/// A copy, or an error where `to_vec` would abort.
-pub(crate) fn copy_of(bytes: &[u8]) -> Result<Vec<u8>> {
-    let (mut copy, size) = (Vec::new(), bytes.len());
-    let reserved = copy.try_reserve_exact(size);
-    reserved
-        .map_err(|_| error!(ResourceExhausted, "can't allocate {size} bytes of host memory"))?;
-    copy.extend_from_slice(bytes);
-    Ok(copy)
-}
-
-/// Maps a file, which must not change while anything uses the module. The caller owns *out.
+/// Reads a file, which may change or go afterwards. The caller owns *out.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn halvik_module_open(
     path: *const c_char,
     out: *mut *mut halvik_module_t,
 ) -> halvik_status_t {
     guard(|| create(out, || Module::open(pointers::path(path)?).map(Into::into)))
+}
+
+/// Maps a file, which starts sooner, but trusts that nothing changes or shortens the file while
+/// anything uses the module. The caller owns *out.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn halvik_module_map(
+    path: *const c_char,
+    out: *mut *mut halvik_module_t,
+) -> halvik_status_t {
+    guard(|| create(out, || Module::map(pointers::path(path)?).map(Into::into)))
+}
+
+/// Gets the same module, to be run with no native code and no unchecked SPIR-V. A context that has
+/// it runs only kernels whose every access is checked, or is refused. The caller owns *out.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn halvik_module_untrusted(
+    module: *const halvik_module_t,
+    out: *mut *mut halvik_module_t,
+) -> halvik_status_t {
+    guard(|| create(out, || Ok(get(module)?.module.clone().untrusted().into())))
 }
 
 /// Reads a module from bytes, which are copied now. The caller owns *out.
@@ -53,7 +62,7 @@ pub unsafe extern "C" fn halvik_module_from_memory(
     size: usize,
     out: *mut *mut halvik_module_t,
 ) -> halvik_status_t {
-    let load = || Module::from_bytes(copy_of(items(data.cast(), size, "data")?)?);
+    let load = || Module::from_slice(items(data.cast(), size, "data")?);
     guard(|| create(out, || load().map(Into::into)))
 }
 

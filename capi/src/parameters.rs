@@ -6,7 +6,6 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use halvik::parameters::{Entry, Index, Mode};
 
 use crate::handles::{Object, get};
-use crate::module::copy_of;
 use crate::pointers::{self, create, items, optional_text, text};
 use crate::status::{guard, halvik_status_t};
 
@@ -32,8 +31,9 @@ pub unsafe extern "C" fn halvik_parameters_create(
 }
 
 /// Adds those of an IRPA, GGUF or safetensors file, or of a safetensors index. A key that the set
-/// has already stays as it is. `mode` is "mmap" (or null), "preload", "file", "file_async" or
-/// "writable". The arguments are borrowed; a mapped file must not change while it is in use.
+/// has already stays as it is. `mode` is "copy" (or null), "mmap", "preload", "file", "file_async"
+/// or "writable". With "copy", a context copies what it needs as it is made, and the file may then
+/// change or go. "mmap" trusts that it doesn't. The arguments are borrowed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn halvik_parameters_load(
     parameters: *mut halvik_parameters_t,
@@ -56,8 +56,7 @@ pub unsafe extern "C" fn halvik_parameters_add(
 ) -> halvik_status_t {
     guard(|| {
         let (parameters, key) = (get(parameters)?, text(key, "key")?);
-        let entry = Entry::from_memory(key, copy_of(items(data.cast(), size, "data")?)?);
-        parameters.index().add(entry)
+        parameters.index().add(Entry::from_slice(key, items(data.cast(), size, "data")?)?)
     })
 }
 

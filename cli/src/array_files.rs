@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
+use std::io::{BufRead, BufReader, Cursor, Read, Seek};
+use std::path::{Path, PathBuf};
 
-use halvik::{Array, Error, Result};
-use halvik_status::{bail, did_you_mean, error};
+use halvik::{Array, Error, NpzReader, Result};
+use halvik_status::{bail, did_you_mean, ensure, error};
+use os_str_bytes::OsStrBytesExt;
 
 enum Source {
     /// Arrays that follow each other.
@@ -14,24 +15,29 @@ enum Source {
     Npz(Archive),
 }
 
+trait Seekable: Read + Seek {}
+
+impl<T: Read + Seek> Seekable for T {}
+
 struct Archive {
-    arrays: Vec<(String, Array)>,
+    arrays: NpzReader<Box<dyn Seekable>>,
     /// The one that is taken next by position.
     next: usize,
 }
 
 #[derive(Default)]
-pub struct ArrayFiles(BTreeMap<String, Source>);
+pub struct ArrayFiles(BTreeMap<PathBuf, Source>);
 
 impl ArrayFiles {
     /// The first or next array of a file, or the one that `FILE.npz:NAME` names.
-    pub fn one(&mut self, text: &str, first: bool) -> Result<Array> {
+    pub fn one(&mut self, text: &Path, first: bool) -> Result<Array> {
         let (path, name) = split(text);
         let is_new = !self.0.contains_key(path);
         match (self.open(path)?, name) {
             (Source::Npz(archive), Some(name)) => archive.named(name),
             (Source::Npz(archive), None) => archive.by_position(first),
             (Source::Npy(_), Some(_)) => {
+                let path = path.display();
                 bail!(InvalidArgument, "{path} is not an .npz archive, so its arrays have no names")
             }
             (Source::Npy(reader), None) => {
@@ -44,11 +50,11 @@ impl ArrayFiles {
     }
 
     /// The arrays of a file that haven't been taken, of which there must be one.
-    pub fn rest(&mut self, path: &str) -> Result<Vec<Array>> {
+    pub fn rest(&mut self, path: &Path) -> Result<Vec<Array>> {
         let mut all = vec![self.one(path, false)?];
         while match self.open(split(path).0)? {
             Source::Npy(reader) => !reader.fill_buf()?.is_empty(),
-            Source::Npz(archive) => split(path).1.is_none() && archive.next < archive.arrays.len(),
+            Source::Npz(archive) => split(path).1.is_none() && archive.next < archive.len(),
         } {
             all.push(self.one(path, false)?);
         }
@@ -59,12 +65,13 @@ impl ArrayFiles {
     pub fn check_used_up(&self) -> Result<()> {
         for (path, source) in &self.0 {
             if let Source::Npz(archive) = source
-                && (1..archive.arrays.len()).contains(&archive.next)
+                && (1..archive.len()).contains(&archive.next)
             {
+                let path = path.display();
                 bail!(
                     InvalidArgument,
                     "{path} has {} arrays, {}; name one, as in @{path}:NAME, or take all with *{path}",
-                    archive.arrays.len(),
+                    archive.len(),
                     archive.names()
                 );
             }
@@ -72,13 +79,19 @@ impl ArrayFiles {
         Ok(())
     }
 
-    fn open(&mut self, path: &str) -> Result<&mut Source> {
+    fn open(&mut self, path: &Path) -> Result<&mut Source> {
         if !self.0.contains_key(path) {
             let mut reader = reader_of(path)?;
             let source = if reader.fill_buf()?.starts_with(b"PK") {
-                let mut bytes = Vec::new();
-                reader.read_to_end(&mut bytes)?;
-                Source::Npz(Archive { arrays: Array::read_npz(&bytes)?, next: 0 })
+                let source: Box<dyn Seekable> = if reader.get_ref().metadata()?.is_file() {
+                    Box::new(reader)
+                } else {
+                    // An archive's table is at its end, and a pipe can't go back from there.
+                    let mut bytes = Vec::new();
+                    reader.read_to_end(&mut bytes)?;
+                    Box::new(Cursor::new(bytes))
+                };
+                Source::Npz(Archive { arrays: NpzReader::new(source)?, next: 0 })
             } else {
                 Source::Npy(reader)
             };
@@ -89,46 +102,51 @@ impl ArrayFiles {
 }
 
 impl Archive {
+    fn len(&self) -> usize {
+        self.arrays.names().len()
+    }
+
     fn named(&self, name: &str) -> Result<Array> {
-        let found = self.arrays.iter().find(|(known, _)| known == name);
-        found.map(|(_, array)| array.clone()).ok_or_else(|| {
-            let hint = did_you_mean(name, self.arrays.iter().map(|(known, _)| known.as_str()));
-            error!(NotFound, "it has no array {name:?}; it has {}{hint}", self.names())
-        })
+        let Some(at) = self.arrays.names().position(|known| known == name) else {
+            let hint = did_you_mean(name, self.arrays.names());
+            bail!(NotFound, "it has no array {name:?}; it has {}{hint}", self.names())
+        };
+        self.arrays.read(at)
     }
 
     fn by_position(&mut self, first: bool) -> Result<Array> {
         let at = if first { 0 } else { self.next };
-        let Some((_, array)) = self.arrays.get(at) else {
-            bail!(OutOfRange, "it has no more arrays; it has {}", self.names())
-        };
+        ensure!(at < self.len(), OutOfRange, "it has no more arrays; it has {}", self.names());
         self.next = at + 1;
-        Ok(array.clone())
+        self.arrays.read(at)
     }
 
     fn names(&self) -> String {
         const SHOWN: usize = 20;
-        let names: Vec<_> = self.arrays.iter().take(SHOWN).map(|(name, _)| name).collect();
-        format!("{names:?}{}", if self.arrays.len() > SHOWN { " and more" } else { "" })
+        let names: Vec<_> = self.arrays.names().take(SHOWN).collect();
+        format!("{names:?}{}", if self.len() > SHOWN { " and more" } else { "" })
     }
 }
 
 /// A path may have `:` in it, so it ends at the first that follows a file, unless the whole is one.
-fn split(text: &str) -> (&str, Option<&str>) {
-    let mut splits = text.match_indices(':').map(|(at, _)| (&text[..at], Some(&text[at + 1..])));
-    let named = splits.find(|(path, _)| Path::new(path).is_file());
-    named.filter(|_| !Path::new(text).exists()).unwrap_or((text, None))
+fn split(text: &Path) -> (&Path, Option<&str>) {
+    let colons = text.as_os_str().as_encoded_bytes().iter().enumerate().filter(|it| *it.1 == b':');
+    let named = colons.map(|(at, _)| text.as_os_str().split_at(at)).find_map(|(path, rest)| {
+        Some((Path::new(path), Some(&rest.to_str()?[1..]))).filter(|it| it.0.is_file())
+    });
+    named.filter(|_| !text.exists()).unwrap_or((text, None))
 }
 
-pub fn reader_of(path: &str) -> Result<BufReader<File>> {
+pub fn reader_of(path: &Path) -> Result<BufReader<File>> {
     let file = File::open(path).map_err(|error| Error::from(error).context("can't open it"))?;
     Ok(BufReader::new(file))
 }
 
-fn read_npy(reader: &mut BufReader<File>, path: &str) -> Result<Array> {
+fn read_npy(reader: &mut BufReader<File>, path: &Path) -> Result<Array> {
     Array::read_npy(reader).map_err(|error| {
         match error.message().contains("data that starts with") {
             true => {
+                let path = path.display();
                 error!(InvalidArgument, "{error}; for raw bytes, give their type: 4xf32=@{path}")
             }
             false => error,

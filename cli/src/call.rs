@@ -1,5 +1,6 @@
 //! The flags that describe a call of a module's function, and setting that call up.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -21,7 +22,7 @@ pub struct CallFlags {
     function: Option<String>,
     /// An argument: 5, '2x2xf32=1 2 3 4', @x.npy, @x.npz:name or 4xf32=@raw.bin [repeatable, in order]
     #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
-    input: Vec<String>,
+    input: Vec<OsString>,
 }
 
 /// A call that is ready to be made.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::{Arg, ArgAction, value_parser};
 use halvik::Result;
 use halvik_status::{bail, ensure, error};
+use os_str_bytes::OsStrBytesExt;
 
 use crate::text_file;
 
@@ -27,7 +28,7 @@ pub fn flag() -> Arg {
 pub fn expand(args: &[OsString]) -> Result<Vec<OsString>> {
     let (mut expansion, mut args) = (Expansion::default(), args.iter());
     while let Some(arg) = args.next() {
-        let joined = arg.to_str().and_then(|it| it.strip_prefix(FLAG)?.strip_prefix('='));
+        let joined = arg.strip_prefix(FLAG).and_then(|it| it.strip_prefix('='));
         if arg == "--" {
             expansion.args.extend([arg].into_iter().chain(args.by_ref()).cloned());
         } else if arg == FLAG {
@@ -35,8 +36,6 @@ pub fn expand(args: &[OsString]) -> Result<Vec<OsString>> {
             expansion.include(path.as_ref())?;
         } else if let Some(path) = joined {
             expansion.include(path.as_ref())?;
-        } else if arg.as_encoded_bytes().starts_with(format!("{FLAG}=").as_bytes()) {
-            bail!(InvalidArgument, "a path that isn't Unicode goes after a space: {FLAG} FILE");
         } else {
             expansion.args.push(arg.clone());
         }

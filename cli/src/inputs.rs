@@ -1,12 +1,14 @@
 //! Reads the values of `--input` and `--expected_output`, in the syntax of `iree-run-module`.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use halvik::{Array, Device, Element, ElementType, Result, Tensor, Value, ValueType};
 use halvik_status::{bail, ensure};
+use os_str_bytes::OsStrBytesExt;
 
 use crate::array_files::{ArrayFiles, reader_of};
 
@@ -28,14 +30,15 @@ pub struct Input {
 }
 
 /// Reads each of `texts`, which are the values of the flag named `what`.
-pub fn read(what: &str, texts: &[String]) -> Result<Vec<Input>> {
+pub fn read(what: &str, texts: &[impl AsRef<OsStr>]) -> Result<Vec<Input>> {
     let (mut files, mut inputs) = (Files::default(), Vec::new());
-    for text in texts {
+    for value in texts.iter().map(AsRef::as_ref) {
+        let text = value.to_string_lossy();
         let shown: String = text.chars().take(60).collect();
         let more = if shown.len() < text.len() { "..." } else { "" };
         let label =
             format!("{what} {} ({}{more})", inputs.len(), shown.replace(char::is_control, " "));
-        let forms = files.parse(text.trim()).map_err(|error| error.context(&label))?;
+        let forms = files.parse(trimmed(value)).map_err(|error| error.context(&label))?;
         inputs.extend(forms.into_iter().map(|form| Input { label: label.clone(), form }));
     }
     files.arrays.check_used_up()?;
@@ -101,7 +104,14 @@ impl Input {
     }
 }
 
-type Readers = BTreeMap<String, BufReader<File>>;
+/// A value may name a file, and so need not be Unicode.
+fn trimmed(value: &OsStr) -> &OsStr {
+    let text = value.to_string_lossy();
+    let (start, end) = (text.len() - text.trim_start().len(), text.len() - text.trim_end().len());
+    value.index(start..(value.len() - end).max(start))
+}
+
+type Readers = BTreeMap<PathBuf, BufReader<File>>;
 
 /// The files that have been opened, since `+file` goes on where the last read of it ended.
 #[derive(Default)]
@@ -111,41 +121,42 @@ struct Files {
 }
 
 impl Files {
-    fn parse(&mut self, text: &str) -> Result<Vec<Form>> {
+    fn parse(&mut self, value: &OsStr) -> Result<Vec<Form>> {
+        let (text, rest) = (&*value.to_string_lossy(), || Path::new(value.index(1..)));
         let is_number = |text: &str| {
             let digits = text.trim_start_matches(['+', '-']);
             text.parse::<f64>().is_ok()
                 || ["true", "false"].iter().any(|it| it.eq_ignore_ascii_case(text))
                 || digits.strip_prefix("0x").is_some_and(|hex| u64::from_str_radix(hex, 16).is_ok())
         };
-        let form = match text.split_at_checked(1) {
+        let form = match text.chars().next() {
             _ if text.is_empty() => {
                 bail!(InvalidArgument, "it is empty; expected a value, such as 4xf32=1")
             }
             _ if matches!(text, "(null)" | "(ignored)") => Form::Nothing,
             _ if is_number(text) => Form::Number(text.to_owned()),
-            Some(("@" | "+", path)) => Form::Array(self.arrays.one(path, text.starts_with('@'))?),
-            Some(("*", path)) => {
-                return Ok(self.arrays.rest(path)?.into_iter().map(Form::Array).collect());
+            Some(mode @ ('@' | '+')) => Form::Array(self.arrays.one(rest(), mode == '@')?),
+            Some('*') => {
+                return Ok(self.arrays.rest(rest())?.into_iter().map(Form::Array).collect());
             }
-            Some(("&", rest)) => Form::Storage(self.typed(rest)?),
-            _ if Path::new(text).is_file() && text.parse::<Array>().is_err() => {
+            Some('&') => Form::Storage(self.typed(rest().as_os_str())?),
+            _ if Path::new(value).is_file() && text.parse::<Array>().is_err() => {
                 bail!(InvalidArgument, "to read a file, put @ before its name: @{text}")
             }
-            _ => Form::Array(self.typed(text)?),
+            _ => Form::Array(self.typed(value)?),
         };
         Ok(vec![form])
     }
 
     /// `2xf32=1 2`, `2xf32=@raw.bin` or `2xf32=+raw.bin`.
-    fn typed(&mut self, text: &str) -> Result<Array> {
+    fn typed(&mut self, text: &OsStr) -> Result<Array> {
         let file = text.split_once('=').and_then(|(kind, rest)| {
-            let rest = rest.trim_start();
+            let rest = trimmed(rest);
             let goes_on = rest.strip_prefix('+').filter(|path| Path::new(path).exists());
-            Some((kind, rest.strip_prefix('@').or(goes_on)?, goes_on.is_none()))
+            Some((kind, Path::new(rest.strip_prefix('@').or(goes_on)?), goes_on.is_none()))
         });
-        let Some((kind, path, rewind)) = file else { return text.parse() };
-        let (shape, element_type) = Array::parse_type(kind)?;
+        let Some((kind, path, rewind)) = file else { return text.to_string_lossy().parse() };
+        let (shape, element_type) = Array::parse_type(&kind.to_string_lossy())?;
         if rewind && let Some(earlier) = self.raw.remove(path) {
             check_used_up(path, earlier)?;
         }
@@ -153,10 +164,11 @@ impl Files {
         let found = match reader.fill_buf()? {
             _ if !rewind => None,
             [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Some("a .npy"),
-            [b'P', b'K', 3, 4, ..] if path.to_lowercase().ends_with(".npz") => Some("an .npz"),
+            [b'P', b'K', 3, 4, ..] if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("npz")) => Some("an .npz"),
             _ => None,
         };
         if let Some(found) = found {
+            let path = path.display();
             bail!(
                 InvalidArgument,
                 "expected raw bytes, found {found} file, which has its own type; give it as @{path}"
@@ -168,7 +180,7 @@ impl Files {
     }
 }
 
-fn open<'a>(readers: &'a mut Readers, path: &str, rewind: bool) -> Result<&'a mut BufReader<File>> {
+fn open<'a>(readers: &'a mut Readers, path: &Path, rewind: bool) -> Result<&'a mut BufReader<File>> {
     if rewind || !readers.contains_key(path) {
         readers.insert(path.to_owned(), reader_of(path)?);
     }
@@ -176,12 +188,13 @@ fn open<'a>(readers: &'a mut Readers, path: &str, rewind: bool) -> Result<&'a mu
 }
 
 /// Bytes left over in a raw file mean that its type or shape was given wrongly.
-fn check_used_up(path: &str, mut reader: BufReader<File>) -> Result<()> {
+fn check_used_up(path: &Path, mut reader: BufReader<File>) -> Result<()> {
     let metadata = reader.get_ref().metadata()?;
     ensure!(
         !metadata.is_file() || reader.fill_buf()?.is_empty(),
         InvalidArgument,
-        "{path} has {} bytes, but the type given for it takes only {}",
+        "{} has {} bytes, but the type given for it takes only {}",
+        path.display(),
         metadata.len(),
         std::io::Seek::stream_position(&mut reader)?
     );

@@ -1,10 +1,12 @@
 //! What becomes of results: printed, written to files, or compared with expected values.
 
+use std::ffi::OsString;
 use std::path::Path;
 
 use clap::{Args, ValueEnum};
 use halvik::{ElementType, Result, Tolerance, Value};
 use halvik_status::{bail, ensure};
+use os_str_bytes::OsStrBytesExt;
 use serde_json::json;
 
 use crate::inputs::{self, Input};
@@ -24,10 +26,10 @@ pub struct OutputFlags {
     /// Where a result goes: @x.npy, @x.npz, @raw.bin, +file to append, - to print, or empty to drop it
     /// [repeatable, in order; default: print all]
     #[arg(long, value_name = "PLACE", allow_hyphen_values = true)]
-    output: Vec<String>,
+    output: Vec<OsString>,
     /// What a result must be, written like an input, or (ignored) [repeatable, in order]
     #[arg(long, alias = "expected-output", value_name = "VALUE", allow_hyphen_values = true)]
-    expected_output: Vec<String>,
+    expected_output: Vec<OsString>,
     /// How to print results; JSON has every element
     #[arg(long, value_enum, default_value = "text")]
     pub format: Format,
@@ -72,12 +74,13 @@ pub struct Outputs<'a> {
 impl OutputFlags {
     pub fn open(&self) -> Result<Outputs<'_>> {
         let (mut places, mut files) = (Vec::new(), Vec::<OutputFile>::new());
-        for (index, text) in self.output.iter().enumerate() {
+        for (index, value) in self.output.iter().enumerate() {
+            let text = value.to_string_lossy();
             places.push(match text.split_at_checked(1) {
                 _ if text.is_empty() => Place::Nowhere,
                 Some(("-", "")) => Place::Terminal,
                 Some((mode @ ("@" | "+"), path)) if !path.is_empty() => {
-                    let file = OutputFile::new(Path::new(path), mode == "+")
+                    let file = OutputFile::new(Path::new(value.index(1..)), mode == "+")
                         .map_err(|error| error.context(format_args!("can't write {path}")))?;
                     match files.iter().position(|it| it.path() == file.path()) {
                         Some(earlier) if mode == "+" || file.is_device() => Place::File(earlier),

@@ -7,6 +7,7 @@ use std::io::{self, Write};
 
 use clap::ValueEnum;
 use halvik::{Error, Result};
+use halvik_status::escape;
 
 /// For people, or for programs.
 #[derive(Clone, Copy, ValueEnum)]
@@ -19,7 +20,7 @@ pub enum Format {
 /// `head` does, is no error.
 pub fn line(text: impl Display) -> Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
-    match writeln!(out, "{}", inert(&text.to_string(), KEPT)).and_then(|()| out.flush()) {
+    match writeln!(out, "{}", escape(&text.to_string(), KEPT)).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::from(error).context("can't write to standard output"))
         }
@@ -30,7 +31,7 @@ pub fn line(text: impl Display) -> Result<()> {
 /// Writes a line to standard error.
 pub fn note(text: impl Display) {
     // With standard error gone, there is nowhere left to say so.
-    let _ = writeln!(io::stderr(), "{}", inert(&text.to_string(), KEPT));
+    let _ = writeln!(io::stderr(), "{}", escape(&text.to_string(), KEPT));
 }
 
 /// Writes the command's result as JSON.
@@ -40,23 +41,10 @@ pub fn json(value: &serde_json::Value) -> Result<()> {
 
 /// A name, which can't pass for a line of its own.
 pub fn one_line(text: &str) -> String {
-    inert(text, &[])
+    escape(text, &[])
 }
 
 const KEPT: &[char] = &['\n', '\t'];
-
-/// Escapes control characters and those that reorder text, as JSON does, so JSON stays valid.
-fn inert(text: &str, kept: &[char]) -> String {
-    let mut result = String::with_capacity(text.len());
-    for c in text.chars() {
-        let reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        match (c.is_control() || reorders) && !kept.contains(&c) {
-            true => result += &format!("\\u{:04x}", u32::from(c)),
-            false => result.push(c),
-        }
-    }
-    result
-}
 
 /// Lines rows up in columns.
 pub fn table<const N: usize>(rows: &[[String; N]]) -> String {

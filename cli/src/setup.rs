@@ -10,10 +10,10 @@ use crate::params::ParameterFlags;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum ModuleMode {
-    /// Map the file, and read its constants as they are used
-    Mmap,
     /// Read the whole file first
     Preload,
+    /// Map the file, which starts sooner, and trust that nothing changes it meanwhile
+    Mmap,
 }
 
 #[derive(Args)]
@@ -26,8 +26,11 @@ pub struct SetupFlags {
     #[command(flatten)]
     parameters: ParameterFlags,
     /// How to load the module
-    #[arg(long = "module_mode", alias = "module-mode", value_enum, default_value = "mmap")]
+    #[arg(long = "module_mode", alias = "module-mode", value_enum, default_value = "preload")]
     module_mode: ModuleMode,
+    /// Run no native code and no unchecked SPIR-V; refuse a module that has nothing else
+    #[arg(long)]
+    untrusted: bool,
 }
 
 /// Loaded modules and open devices.
@@ -51,16 +54,17 @@ impl SetupFlags {
     }
 
     fn load(&self, path: &Path) -> Result<Module> {
-        let bytes = match self.module_mode {
+        let module = match self.module_mode {
             _ if path.as_os_str() == "-" => {
                 let mut bytes = Vec::new();
-                std::io::Read::read_to_end(&mut std::io::stdin(), &mut bytes).map(|_| bytes)
+                let read = std::io::Read::read_to_end(&mut std::io::stdin(), &mut bytes);
+                let module = read.map_err(Error::from).and_then(|_| Module::from_slice(&bytes));
+                module.map_err(|error| error.context("standard input"))
             }
-            ModuleMode::Preload if path.is_file() => std::fs::read(path),
-            _ => return Module::open(path),
-        };
-        let module = bytes.map_err(Error::from).and_then(Module::from_bytes);
-        module.map_err(|error| error.context(path.display()))
+            ModuleMode::Preload => Module::open(path),
+            ModuleMode::Mmap => Module::map(path),
+        }?;
+        Ok(if self.untrusted { module.untrusted() } else { module })
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use halvik_base::Snapshot;
 use halvik_status::{Error, Result, bail, ensure, error};
 
-use crate::{FileHandle, TensorType};
+use crate::{FileHandle, Mode, TensorType};
 
 /// Where an entry's bytes are.
 #[derive(Clone, Debug)]
@@ -42,6 +43,12 @@ impl Entry {
     pub fn from_memory(key: &str, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
         let handle = FileHandle::from_memory(bytes);
         Self::new(key, handle.len(), Ok(Storage::File { handle, offset: 0 }))
+    }
+
+    /// A copy of `bytes`.
+    pub fn from_slice(key: &str, bytes: &[u8]) -> Result<Self> {
+        let handle = FileHandle::from_snapshot("memory", Snapshot::of_memory(key, bytes)?);
+        Self::from_handle(key, &handle, 0, handle.len())
     }
 
     /// A pattern of 1, 2, 4, 8 or 16 bytes, repeated to make `length` bytes.
@@ -175,6 +182,18 @@ impl Entry {
         })?;
         bytes.resize(length, 0);
         self.read(0, &mut bytes).map(|()| bytes)
+    }
+
+    /// The same entry, over a copy of its bytes, if it is held in [`Mode::Copy`].
+    #[doc(hidden)]
+    pub fn snapshot(&self) -> Result<Option<Self>> {
+        let Ok(Storage::File { handle, .. }) = &self.storage else { return Ok(None) };
+        if handle.mode() != Mode::Copy {
+            return Ok(None);
+        }
+        let copy = Snapshot::take(&self.key, self.length, false, &|at, it| self.read(at, it))?;
+        let handle = FileHandle::from_snapshot(handle.name(), copy);
+        Ok(Some(Self { storage: Ok(Storage::File { handle, offset: 0 }), ..self.clone() }))
     }
 
     /// Hands its bytes to `consume` in order, a bounded piece at a time.

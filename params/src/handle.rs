@@ -7,18 +7,24 @@ use std::str::FromStr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, io};
 
+use halvik_base::{Snapshot, positional};
 use halvik_status::{Error, Result, bail, ensure, error};
-use memmap2::{Mmap, MmapMut};
+use memmap2::Mmap;
 
-use crate::positional;
+use crate::descriptor::Descriptor;
 
 /// How a file is opened. It parses from, and prints as, the name given with each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Mode {
-    /// `mmap`: mapped, so that its bytes can be used where they are. Nothing may change or shorten
-    /// the file meanwhile; replacing it, as [`Index::save`](crate::Index::save) does, is safe.
+    /// `copy`: a context copies the entries that it uses as it is made, and nothing that happens to
+    /// the file afterwards reaches it. Reading a file that has been written since it was opened is
+    /// an error.
     #[default]
+    Copy,
+    /// `mmap`: mapped, so that its bytes can be used where they are. This trusts that nothing changes
+    /// or shortens the file meanwhile; replacing it, as [`Index::save`](crate::Index::save) does,
+    /// is safe.
     Map,
     /// `preload`: read whole into memory at once, and then closed.
     Preload,
@@ -30,7 +36,8 @@ pub enum Mode {
     Writable,
 }
 
-const MODES: [(Mode, &str); 5] = [
+const MODES: [(Mode, &str); 6] = [
+    (Mode::Copy, "copy"),
     (Mode::Map, "mmap"),
     (Mode::Preload, "preload"),
     (Mode::File, "file"),
@@ -57,9 +64,12 @@ impl fmt::Display for Mode {
 
 enum Backing {
     /// The descriptor serves copies, which then leave no pages mapped in the process.
-    Mapped(File, Mmap),
-    Descriptor(File, Mode),
+    Mapped(Descriptor, Mmap),
+    Descriptor(Descriptor, Mode),
+    Snapshot(Arc<Snapshot>),
     Memory(Box<dyn AsRef<[u8]> + Send + Sync>),
+    /// Memory that its owner may change, which is therefore only reached by copying.
+    SharedMemory(Box<dyn AsRef<[u8]> + Send + Sync>),
     WritableMemory(Mutex<Box<dyn AsMut<[u8]> + Send>>),
 }
 
@@ -83,19 +93,30 @@ impl FileHandle {
             // Before opening, which for a pipe would wait for a writer.
             check_regular(&fs::metadata(path)?)?;
             let file = File::options().read(true).write(mode == Mode::Writable).open(path)?;
-            Self::wrap(name.clone(), file, mode)
+            Self::wrap(name.clone(), file, Some(path), mode)
         };
         open().map_err(|error| error.context(&name))
     }
 
     /// Takes over an open file. [`Mode::Writable`] needs one that was opened for writing too.
     pub fn from_file(file: File, mode: Mode) -> Result<Self> {
-        Self::wrap("an open file".into(), file, mode)
+        Self::wrap("an open file".into(), file, None, mode)
     }
 
     /// Takes over memory, which is never copied or written.
     pub fn from_memory(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
         Self::new("memory".into(), bytes.as_ref().len() as u64, Backing::Memory(Box::new(bytes)))
+    }
+
+    /// Keeps memory that another language can still change. It is held as in [`Mode::Copy`].
+    #[doc(hidden)]
+    pub fn from_shared_memory(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
+        let length = bytes.as_ref().len() as u64;
+        Self::new("memory".into(), length, Backing::SharedMemory(Box::new(bytes)))
+    }
+
+    pub(crate) fn from_snapshot(name: &str, snapshot: Arc<Snapshot>) -> Self {
+        Self::new(name.into(), snapshot.len() as u64, Backing::Snapshot(snapshot))
     }
 
     /// Takes over memory that can be written. It is only reached by copying.
@@ -108,7 +129,7 @@ impl FileHandle {
         Self(Arc::new(Inner { name, length, backing }))
     }
 
-    fn wrap(name: String, file: File, mode: Mode) -> Result<Self> {
+    fn wrap(name: String, file: File, path: Option<&Path>, mode: Mode) -> Result<Self> {
         let metadata = file.metadata()?;
         check_regular(&metadata)?;
         let length = metadata.len();
@@ -118,24 +139,12 @@ impl FileHandle {
                 let pages = map(&file).map_err(|cause| {
                     Error::from(cause).context("can't map it (the mode `file` doesn't need to)")
                 })?;
-                Backing::Mapped(file, pages)
+                Backing::Mapped(Descriptor::new(file, path, false)?, pages)
             }
-            Mode::Preload => {
-                // Whole pages, so that what is aligned in the file is aligned in memory.
-                let pages = length.try_into().ok().and_then(|it| MmapMut::map_anon(it).ok());
-                let Some(mut pages) = pages else {
-                    bail!(
-                        ResourceExhausted,
-                        "no memory to preload {length} bytes; map them instead"
-                    )
-                };
-                // Small pages still work if the system declines.
-                #[cfg(target_os = "linux")]
-                let _ = pages.advise(memmap2::Advice::HugePage);
-                positional::read(&file, &mut pages, 0)?;
-                Backing::Memory(Box::new(pages))
+            Mode::Preload => return Ok(Self::from_snapshot(&name, Snapshot::of_file(&file)?)),
+            Mode::Copy | Mode::File | Mode::Async | Mode::Writable => {
+                Backing::Descriptor(Descriptor::new(file, path, mode == Mode::Writable)?, mode)
             }
-            Mode::File | Mode::Async | Mode::Writable => Backing::Descriptor(file, mode),
         };
         Ok(Self::new(name, length, backing))
     }
@@ -160,7 +169,8 @@ impl FileHandle {
         match &self.0.backing {
             Backing::Mapped(..) => Mode::Map,
             Backing::Descriptor(_, mode) => *mode,
-            Backing::Memory(_) => Mode::Preload,
+            Backing::Snapshot(_) | Backing::Memory(_) => Mode::Preload,
+            Backing::SharedMemory(_) => Mode::Copy,
             Backing::WritableMemory(_) => Mode::Writable,
         }
     }
@@ -170,7 +180,8 @@ impl FileHandle {
         match &self.0.backing {
             Backing::Mapped(_, pages) => Some(pages),
             Backing::Memory(bytes) => Some((**bytes).as_ref()),
-            Backing::Descriptor(..) | Backing::WritableMemory(_) => None,
+            Backing::Snapshot(snapshot) => Some(snapshot),
+            Backing::Descriptor(..) | Backing::SharedMemory(_) | Backing::WritableMemory(_) => None,
         }
     }
 
@@ -178,8 +189,8 @@ impl FileHandle {
     #[doc(hidden)]
     pub fn file(&self) -> Option<&File> {
         match &self.0.backing {
-            Backing::Mapped(file, _) | Backing::Descriptor(file, _) => Some(file),
-            Backing::Memory(_) | Backing::WritableMemory(_) => None,
+            Backing::Mapped(file, _) | Backing::Descriptor(file, _) => file.kept(),
+            _ => None,
         }
     }
 
@@ -188,15 +199,23 @@ impl FileHandle {
         self.check(offset, target.len() as u64)?;
         let range = span(offset, target.len());
         match &self.0.backing {
-            Backing::Mapped(file, _) | Backing::Descriptor(file, _) => {
-                positional::read(file, target, offset).map_err(|cause| match cause.kind() {
-                    io::ErrorKind::UnexpectedEof => {
-                        error!(DataLoss, "{} has been cut short since it was opened", self.name())
-                    }
-                    _ => Error::from(cause).context(format_args!("can't read {}", self.name())),
-                })?
+            Backing::Mapped(file, pages) if file.kept().is_none() => {
+                target.copy_from_slice(&pages[range]);
             }
-            Backing::Memory(bytes) => target.copy_from_slice(&(**bytes).as_ref()[range]),
+            Backing::Mapped(file, _) | Backing::Descriptor(file, _) => {
+                let read = |file: &File| match positional::read(file, target, offset) {
+                    Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {
+                        bail!(DataLoss, "it has been cut short since it was opened")
+                    }
+                    outcome => Ok(outcome?),
+                };
+                file.with(self.mode() == Mode::Copy, read)
+                    .map_err(|cause| cause.context(format_args!("can't read {}", self.name())))?;
+            }
+            Backing::Snapshot(snapshot) => target.copy_from_slice(&snapshot[range]),
+            Backing::Memory(bytes) | Backing::SharedMemory(bytes) => {
+                target.copy_from_slice(&(**bytes).as_ref()[range]);
+            }
             Backing::WritableMemory(bytes) => {
                 let mut bytes = bytes.lock().unwrap_or_else(PoisonError::into_inner);
                 target.copy_from_slice(&(**bytes).as_mut()[range]);
@@ -209,8 +228,9 @@ impl FileHandle {
     pub fn write(&self, offset: u64, source: &[u8]) -> Result<()> {
         self.check(offset, source.len() as u64)?;
         match &self.0.backing {
-            Backing::Descriptor(file, Mode::Writable) => positional::write(file, source, offset)
-                .map_err(|it| Error::from(it).context(format_args!("can't write {}", self.name()))),
+            Backing::Descriptor(file, Mode::Writable) => file
+                .with(false, |file| Ok(positional::write(file, source, offset)?))
+                .map_err(|it| it.context(format_args!("can't write {}", self.name()))),
             Backing::WritableMemory(bytes) => {
                 let mut bytes = bytes.lock().unwrap_or_else(PoisonError::into_inner);
                 (**bytes).as_mut()[span(offset, source.len())].copy_from_slice(source);

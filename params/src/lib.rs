@@ -13,7 +13,7 @@
 //! # let path = folder.path().join("model.irpa");
 //! index.save(&path)?;
 //!
-//! let index = Index::open(&path, Mode::Map)?;
+//! let index = Index::open(&path, Mode::default())?;
 //! assert_eq!(index.get("bias").unwrap().to_vec()?, [1, 2, 3]);
 //! # Ok::<(), halvik_status::Error>(())
 //! ```
@@ -22,12 +22,12 @@
 
 #![deny(unsafe_code)]
 
+mod descriptor;
 mod entry;
 mod formats;
 mod handle;
 mod index;
 mod limits;
-mod positional;
 mod save;
 mod tensor;
 

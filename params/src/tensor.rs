@@ -1,5 +1,7 @@
 //! An entry's element type and shape, and the form in which IRPA's metadata holds them.
 
+use std::fmt;
+
 use serde_json::{Value, json};
 
 use crate::limits;
@@ -7,7 +9,7 @@ use crate::limits;
 /// What IREE's Python package writes before its JSON, and what IREE Turbine does.
 const PREFIXES: [&str; 2] = ["TENSORv0:", "PYTORCH:"];
 
-/// The element type and shape that a file records for an entry. Programs don't depend on it.
+/// The element type and shape that a file records for an entry. It prints as `float32[4,8]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TensorType {
     dtype: Box<str>,
@@ -47,5 +49,12 @@ impl TensorType {
         // Spelled out, so that the order of the fields doesn't hang on a feature of `serde_json`.
         let (prefix, dtype, shape) = (PREFIXES[0], json!(self.dtype()), json!(self.shape()));
         format!(r#"{prefix}{{"type":"Tensor","dtype":{dtype},"shape":{shape}}}"#).into_bytes()
+    }
+}
+
+impl fmt::Display for TensorType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shape: Vec<_> = self.shape.iter().map(u64::to_string).collect();
+        write!(f, "{}[{}]", self.dtype.escape_debug(), shape.join(","))
     }
 }

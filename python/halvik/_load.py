@@ -19,6 +19,7 @@ from halvik._native import (
     VmModule,
 )
 from halvik.array_interop import asdevicearray
+from halvik.io import parameter_index_add_numpy_ndarray
 from halvik.system_api import BoundModule
 from halvik.system_setup import as_device, get_device
 
@@ -32,21 +33,30 @@ def load(
     module: Path | bytes | bytearray | memoryview | VmModule,
     device: HalDevice | str | Sequence[HalDevice | str] | None = None,
     parameters: "Parameters | None" = None,
+    *,
+    mmap: bool = False,
+    untrusted: bool = False,
 ) -> BoundModule:
     """Sets a compiled module up, and returns it with its functions as attributes.
 
     Args:
-      module: A `.vmfb` file, which is mapped, or its bytes.
+      module: A `.vmfb` file, or its bytes.
       device: A device or its URI, or several. By default, the best that can run the module.
       parameters: Its weights, for whichever scopes it asks for: an IRPA, GGUF or safetensors file,
         a `ParameterIndex`, a dict of arrays by name, or a list of these. A dict of these by scope
-        gives each to that scope only.
+        gives each to that scope only. The model keeps what it is given, whatever happens to the
+        files and arrays afterwards.
+      mmap: Maps the files in place of copying them, which starts sooner. This trusts that nothing
+        changes or shortens them while the model lives.
+      untrusted: Runs no native code and no unchecked SPIR-V, or else refuses the module.
     """
     instance = VmInstance()
     if isinstance(module, str | os.PathLike):
-        module = VmModule.mmap(instance, module)
+        module = (VmModule.mmap if mmap else VmModule.open)(instance, module)
     elif not isinstance(module, VmModule):
         module = VmModule.copy_buffer(instance, module)
+    if untrusted:
+        module = module.untrusted()
 
     if device is None:
         devices = [get_device(uri) for uri in _native.best_device_uris(module)]
@@ -55,7 +65,7 @@ def load(
             as_device(it) for it in ([device] if isinstance(device, str | HalDevice) else device)
         ]
 
-    providers = [] if parameters is None else _providers(parameters, None)
+    providers = [] if parameters is None else _providers(parameters, None, "mmap" if mmap else "copy")
     own = (
         create_hal_module(instance, devices=devices),
         create_io_parameters_module(instance, *providers),
@@ -63,15 +73,16 @@ def load(
     return BoundModule(VmContext(instance, [*own, module]), devices[0], module)
 
 
-def _bytes_of(array: NDArray[Any]) -> Any:
-    """An array's elements as a program reads them: in this machine's byte order, and packed."""
-    element_type = _native.element_type_of(array.dtype)
+def _add_array(index: ParameterIndex, name: str, array: NDArray[Any]) -> None:
+    """Adds its elements as a program reads them: in this machine's byte order, and packed."""
+    element_type = _native.element_type_of(array.dtype.newbyteorder("="))
     if element_type is not None and HalElementType.is_byte_aligned(element_type):
-        return np.ascontiguousarray(array)
-    return asdevicearray("local-sync", array)._buffer_view.map()
+        parameter_index_add_numpy_ndarray(index, name, array)
+    else:
+        index.add_buffer(name, asdevicearray("local-sync", array)._buffer_view.map())
 
 
-def _providers(source: Any, scope: str | None) -> list[ParameterProvider]:
+def _providers(source: Any, scope: str | None, mode: str) -> list[ParameterProvider]:
     if isinstance(source, ParameterProvider):
         return [source]
     if isinstance(source, ParameterIndex):
@@ -82,17 +93,17 @@ def _providers(source: Any, scope: str | None) -> list[ParameterProvider]:
     if isinstance(source, Mapping):
         for name, value in source.items():
             if hasattr(value, "__array__"):
-                index.add_buffer(name, _bytes_of(np.asarray(value)))
+                _add_array(index, name, np.asarray(value))
             elif scope is None:
-                providers += _providers(value, name)
+                providers += _providers(value, name, mode)
             else:
                 raise TypeError(f"the parameter {name!r} is a {type(value).__name__}, not an array")
     elif isinstance(source, str | os.PathLike | list | tuple):
         for item in source if isinstance(source, list | tuple) else [source]:
             if isinstance(item, str | os.PathLike):
-                index.load(item)
+                index.load(item, mode=mode)
             else:
-                providers += _providers(item, scope)
+                providers += _providers(item, scope, mode)
     else:
         raise TypeError(f"parameters come from a file, an index or a dict, not from {source!r}")
     return ([index.create_provider(scope)] if len(index) or not providers else []) + providers

@@ -384,6 +384,11 @@ class VmFunction:
 @final
 class VmModule:
     @staticmethod
+    def open(
+        instance: VmInstance, filepath: _Path, destroy_callback: Callable[[], object] | None = None
+    ) -> VmModule: ...
+    def untrusted(self) -> VmModule: ...
+    @staticmethod
     def mmap(
         instance: VmInstance, filepath: _Path, destroy_callback: Callable[[], object] | None = None
     ) -> VmModule: ...

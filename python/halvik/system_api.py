@@ -199,9 +199,9 @@ def load_vm_flatbuffer_file(
     backend: str | None = None,
     destroy_callback: Callable[[], object] | None = None,
 ) -> BoundModule:
-    """Does the same with a file, which is mapped as `VmModule.mmap` maps it."""
+    """Does the same with a file, which `VmModule.open` reads."""
     config = _config_for(driver, backend)
-    return load_vm_module(VmModule.mmap(config.vm_instance, path, destroy_callback), config)
+    return load_vm_module(VmModule.open(config.vm_instance, path, destroy_callback), config)
 
 
 def normalize_value(value: Any) -> Any:

@@ -166,11 +166,11 @@ impl ContextBuilder {
             if !devices.is_empty() {
                 hal_module::add(context, &devices, &needs, trace, channels)?;
                 check_module::add(context)?;
-                parameters = Some(parameters::add(context, scopes)?);
+                parameters = Some(parameters::add(context, scopes, &modules)?);
             }
             natives.into_iter().for_each(|add| add(context));
             let added = modules.iter().try_for_each(|module| context.add_module(module));
-            parameters.map_or(Ok(()), |parameters| parameters.initialised())?;
+            parameters.map_or(Ok(()), |parameters| parameters.initialised(control))?;
             added.map_err(|error| explain(error, &needs, &devices))?;
             Ok(context.functions().map(|(module, it)| (module.to_owned(), it)).collect())
         })?;

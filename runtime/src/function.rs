@@ -7,8 +7,10 @@ use halvik_status::{Code, Error, Result, ensure, error};
 use halvik_vm::{self as vm, Export, Module, Parameter, ValueType};
 use smallvec::SmallVec;
 
+use crate::borrowed::{Convention, Uses};
 use crate::call::Input;
 use crate::control::Control;
+use crate::hal_module::objects::FenceObject;
 use crate::turns::Turn;
 use crate::value::Tensors;
 use crate::{Call, Context, Value, declaration, hal_module};
@@ -32,6 +34,7 @@ pub struct Function {
     function: vm::Function,
     /// Whether it ends with a fence to wait for and one to signal.
     takes_fences: bool,
+    convention: Convention,
 }
 
 impl Function {
@@ -39,7 +42,8 @@ impl Function {
         const REF: Parameter = Parameter::Value(ValueType::Ref);
         let takes_fences = function.signature().parameters().ends_with(&[REF, REF])
             && function.export().attributes().get("iree.abi.model") == Some("coarse-fences");
-        Self { context, function, takes_fences }
+        let convention = Convention::of(function.export());
+        Self { context, function, takes_fences, convention }
     }
 
     /// The context that it runs in.
@@ -88,6 +92,8 @@ impl Function {
     /// Calls it on values that are on its device already, and returns when its results are ready.
     /// A [`Call`] also takes host data, has a deadline, and can be awaited.
     ///
+    /// A tensor comes back unchanged, unless the function declares it as storage for a result.
+    ///
     /// A function of the asynchronous convention gets its two fences from this call. Pass them as
     /// two more arguments to have it return as soon as its work is queued; its results then wait
     /// for the second fence when they are read.
@@ -118,25 +124,31 @@ impl Function {
         let devices = self.context.devices();
         let (mut lowered, mut tensors) = (SmallVec::<[_; 8]>::new(), Tensors::default());
         for (index, argument) in arguments.iter().enumerate() {
-            let value = argument.lower(devices, &mut tensors, control);
+            let value = argument.lower((index, self.convention.passing(index)), devices, &mut tensors, control);
             lowered.push(value.map_err(|error| error.context(format_args!("argument {index}")))?);
         }
         let mut done = Fence::new();
         if self.takes_fences && !own_fences {
             done = Semaphore::new(0).at(1);
-            let signal = Value::Fence(done.clone()).lower(devices, &mut tensors, control)?;
-            lowered.extend([vm::Value::NULL, signal]);
+            lowered.extend([vm::Value::NULL, FenceObject(done.clone()).into()]);
         }
         if devices.len() > 1 {
             // One device's queue doesn't order another's.
             control.wait(&tensors.unfinished)?;
         }
 
-        let results = self.run(control, &lowered, &mut tensors, raise)?;
+        let (results, uses, mut queued) = self.run(control, &lowered, &mut tensors, raise)?;
         control.wait(&done).inspect_err(|_| tensors.outlast(&done))?;
         control.wait(&tensors.unfinished)?;
+        let borrowed = tensors.borrowed.values();
         if let (true, Some(Value::Fence(signal))) = (own_fences, arguments.last()) {
             tensors.all.iter().for_each(|tensor| tensor.hold_until(signal));
+            self.convention.carry_back(borrowed, &uses, &results, signal)?;
+        } else if borrowed.len() > 0 {
+            // A function that only stores an argument returns while it is still being copied.
+            let carried = self.convention.carry_back(borrowed, &uses, &results, &queued)?;
+            control.outlast(&mut queued).inspect_err(|_| tensors.outlast(&queued))?;
+            control.wait(&carried)?;
         }
         Ok(results)
     }
@@ -145,27 +157,34 @@ impl Function {
         self.function.signature().parameters().len() - if self.takes_fences { 2 } else { 0 }
     }
 
-    /// Runs the program, once it is this call's turn.
+    /// Runs the program, once it is this call's turn. With its results come its uses of borrowed
+    /// arguments and, if it has any, the end of the work that it has left running.
     fn run(
         &self,
         control: &Control,
         arguments: &[vm::Value],
         tensors: &mut Tensors,
         raise: Raise,
-    ) -> Result<Vec<Value>> {
+    ) -> Result<(Vec<Value>, Uses, Fence)> {
         let mut turn = self.context.0.turns.take(control)?;
         let Turn { vm, abandoned, results } = &mut *turn;
         control.outlast(abandoned)?;
-        if let Err(error) = control.apply(vm, |vm| vm.call_into(&self.function, arguments, results))
-        {
+        let outcome = control.apply(vm, |vm| vm.call_into(&self.function, arguments, results));
+        let uses = hal_module::take_uses(vm);
+        if let Err(error) = outcome {
             if matches!(error.code(), Code::Cancelled | Code::DeadlineExceeded) {
-                *abandoned = hal_module::take_abandoned(vm);
+                *abandoned = hal_module::take_unfinished(vm);
                 tensors.outlast(abandoned);
             }
             return Err(self.blame(error, hal_module::take_refused(vm), arguments));
         }
         let devices = self.context.devices();
-        results.drain(..).map(|result| raise(&result, devices, tensors)).collect()
+        let queued = match tensors.borrowed.is_empty() {
+            true => Fence::new(),
+            false => hal_module::take_unfinished(vm),
+        };
+        let results = results.drain(..).map(|result| raise(&result, devices, tensors));
+        Ok((results.collect::<Result<_>>()?, uses, queued))
     }
 
     /// The program's check of a tensor doesn't say which argument that was, so this does.

@@ -28,15 +28,18 @@
 //! # Trust
 //!
 //! A module for the CPU holds native code, and is as trusted as a shared library; so is a plugin.
+//! [`Module::untrusted`] runs a module without its native code, or refuses it.
 //! Bytecode, WGSL and arrays are not trusted: they are verified or bounds-checked.
 
 #![deny(unsafe_code)]
 
 mod array;
 mod background;
+mod borrowed;
 pub mod call;
 pub mod channel;
 mod check_module;
+mod constants;
 mod context;
 mod control;
 pub mod dlpack;
@@ -57,7 +60,7 @@ mod value;
 #[cfg(feature = "wgpu-31")]
 pub mod wgpu_31;
 
-pub use array::{Array, Element, Tolerance};
+pub use array::{Array, Element, NpzReader, Tolerance};
 pub use call::Call;
 pub use context::{Context, ContextBuilder};
 pub use control::Canceller;

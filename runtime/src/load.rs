@@ -9,8 +9,6 @@ use crate::{Context, Device, Module, best_devices, drivers};
 
 /// Opens a `.vmfb` and sets it up on the [best device](crate::best_device) that can run it.
 /// [`LoadOptions`] chooses the device, and gives the module its weights.
-///
-/// The file is mapped, so nothing may change it while the context lives.
 pub fn load(path: impl AsRef<Path>) -> Result<Context> {
     LoadOptions::new().load(path)
 }
@@ -29,6 +27,8 @@ pub fn load(path: impl AsRef<Path>) -> Result<Context> {
 pub struct LoadOptions {
     devices: Vec<Choice>,
     parameters: Vec<(Option<String>, PathBuf)>,
+    mmap: bool,
+    untrusted: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -56,8 +56,8 @@ impl LoadOptions {
         self
     }
 
-    /// Adds an IRPA, GGUF or safetensors file, for whichever scopes the module asks for. It is
-    /// mapped, as the module is. Of files that hold the same name, the first is used.
+    /// Adds an IRPA, GGUF or safetensors file, for whichever scopes the module asks for. Of
+    /// files that hold the same name, the first is used.
     pub fn parameters(mut self, path: impl AsRef<Path>) -> Self {
         self.parameters.push((None, path.as_ref().to_owned()));
         self
@@ -69,16 +69,28 @@ impl LoadOptions {
         self
     }
 
+    /// Maps the module and its weights in place of copying them, which starts sooner. This trusts
+    /// that nothing writes to those files or shortens them while the context lives.
+    pub fn mmap(self) -> Self {
+        Self { mmap: true, ..self }
+    }
+
+    /// Runs the module as [`Module::untrusted`] does: with no native code and no unchecked SPIR-V.
+    pub fn untrusted(self) -> Self {
+        Self { untrusted: true, ..self }
+    }
+
     /// Opens a `.vmfb` and sets it up.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Context> {
-        self.load_module(&Module::open(path)?)
+        self.load_module(&if self.mmap { Module::map(path) } else { Module::open(path) }?)
     }
 
     /// Sets up a module that is open already, or that was read from memory.
     pub fn load_module(&self, module: &Module) -> Result<Context> {
+        let module = &if self.untrusted { module.clone().untrusted() } else { module.clone() };
         let mut builder = Context::builder().module(module);
         for (scope, path) in &self.parameters {
-            let index = Index::open(path, Mode::Map)?;
+            let index = Index::open(path, if self.mmap { Mode::Map } else { Mode::Copy })?;
             match scope {
                 Some(scope) => builder.scopes.add(scope, index),
                 None => builder.scopes.add_to_all(index),

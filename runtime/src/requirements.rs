@@ -3,14 +3,14 @@
 //! A module has no table of this. But the compiler writes each device's target attribute into the
 //! message with which the module fails when it finds no such device, and that is read here. It is
 //! also the only record of the CPU features that the kernels use; running one on a CPU that lacks
-//! them would kill the process.
+//! them would kill the process. Without that message, only the executables' formats can be read.
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
 use halvik_hal::{Device, Driver};
-use halvik_status::{Result, bail};
+use halvik_status::{Error, Result, bail, error};
 use halvik_vm::Module;
 
 use crate::drivers::list;
@@ -57,6 +57,8 @@ impl fmt::Display for Target {
 #[derive(Clone, Debug, Default)]
 pub struct Requirements {
     targets: Vec<Target>,
+    /// Whether only kernels whose accesses are all checked may run.
+    pub(crate) is_untrusted: bool,
 }
 
 impl Requirements {
@@ -64,18 +66,23 @@ impl Requirements {
     pub fn of(module: &Module) -> Self {
         let messages = module.messages().filter(|text| text.starts_with(NO_DEVICE.as_bytes()));
         let messages: Vec<_> = messages.map(String::from_utf8_lossy).collect();
-        let declared: Vec<_> = messages.iter().flat_map(|message| parse(message)).collect();
+        let mut declared: Vec<_> = messages.iter().flat_map(|message| parse(message)).collect();
+        if declared.is_empty() {
+            declared = by_format(module);
+        }
         // When it links a module's executables, the compiler keeps only one of its targets' code.
         let built = built_formats(&messages);
         let has_code = |target: &&Target| {
             built.get(&target.device_name).is_none_or(|formats| formats.contains(&*target.format))
         };
         let usable: Vec<_> = declared.iter().filter(has_code).cloned().collect();
-        Self { targets: if usable.is_empty() { declared } else { usable } }
+        let targets = if usable.is_empty() { declared } else { usable };
+        Self { targets, is_untrusted: !module.is_trusted() }
     }
 
-    pub(crate) fn of_all<'a>(modules: impl IntoIterator<Item = &'a Module>) -> Self {
-        Self { targets: modules.into_iter().flat_map(|it| Self::of(it).targets).collect() }
+    pub(crate) fn of_all(modules: &[Module]) -> Self {
+        let targets = modules.iter().flat_map(|it| Self::of(it).targets).collect();
+        Self { targets, is_untrusted: !modules.iter().all(Module::is_trusted) }
     }
 
     /// Each target of each device that the module uses. Empty if it uses none.
@@ -96,7 +103,7 @@ impl Requirements {
     /// The needs of each of the module's devices on its own; for a module with none, just these.
     pub(crate) fn by_device(&self) -> Vec<Self> {
         let devices = self.targets.chunk_by(|a, b| a.device_name == b.device_name);
-        let devices: Vec<_> = devices.map(|targets| Self { targets: targets.to_vec() }).collect();
+        let devices: Vec<_> = devices.map(|it| Self { targets: it.to_vec(), ..*self }).collect();
         if devices.is_empty() { vec![self.clone()] } else { devices }
     }
 
@@ -121,7 +128,8 @@ impl Requirements {
         let (uri, info) = (device.uri(), device.info());
         // Of two targets in one format, the module itself always takes the first.
         let offered = |format: &String| self.targets.iter().find(|target| target.format == *format);
-        let mut offers = info.formats.iter().filter_map(offered);
+        let is_allowed = |format: &&String| !self.is_untrusted || checks(device, format);
+        let mut offers = info.formats.iter().filter(is_allowed).filter_map(offered);
         let runnable = offers.clone().find(|target| target.missing_features(device).is_empty());
         if runnable.is_some() || self.targets.is_empty() {
             return Ok(runnable);
@@ -135,6 +143,9 @@ impl Requirements {
                 target.cpu.as_deref().unwrap_or("unnamed"),
                 target.missing_features(device).join(", ")
             );
+        }
+        if let Some(target) = info.formats.iter().find_map(offered) {
+            return Err(unchecked(device, &target.format));
         }
         let flags = info.formats.iter().find_map(|format| match format.as_str() {
             "vulkan-spirv-fb" => Some(VULKAN_FLAGS),
@@ -173,6 +184,40 @@ impl fmt::Display for Requirements {
             self.names()
         )
     }
+}
+
+/// Whether every access that `device`'s kernels make in this format is checked.
+pub(crate) fn checks(device: &Device, format: &str) -> bool {
+    device.query("halvik.checked_format", format) == Some(1)
+}
+
+/// The refusal to run an untrusted module's kernels in a format that `device` doesn't check.
+pub(crate) fn unchecked(device: &Device, format: &str) -> Error {
+    error!(
+        PermissionDenied,
+        "the module is untrusted, and {} would run its {format} kernels unchecked; compile it with \
+         {VULKAN_FLAGS}, and run it on local-task",
+        device.uri()
+    )
+}
+
+/// A target for each format of executable that the module names among its constants. It passes
+/// that name when it asks for a device and when it loads an executable.
+fn by_format(module: &Module) -> Vec<Target> {
+    if !module.imports().iter().any(|import| import.name() == "hal.executable.create") {
+        return Vec::new();
+    }
+    let device_of = |format: &str| match format.split('-').collect::<Vec<_>>()[..] {
+        ["embedded" | "system", _, _] | ["vmvx", "bytecode", "fb"] => Some("local".to_owned()),
+        [device, _, "fb", ..] => Some(device.to_owned()),
+        _ => None,
+    };
+    let names = module.rodata().filter(|it| it.len() <= 64 && it.iter().all(u8::is_ascii_graphic));
+    let target = |format: &str| {
+        let (device_name, format) = ("__device_0".to_owned(), format.to_owned());
+        Some(Target { device_name, device: device_of(&format)?, format, cpu: None, cpu_features: vec![] })
+    };
+    names.filter_map(|it| target(str::from_utf8(it).ok()?)).collect()
 }
 
 /// For each of the module's devices, the formats that all of its executables have code in.
@@ -221,13 +266,16 @@ fn parse(message: &str) -> Vec<Target> {
                 continue;
             };
             let features = attribute(executable, "cpu_features").unwrap_or_default();
-            let enabled = features.split(',').filter_map(|it| it.trim().strip_prefix('+'));
+            // As in LLVM, the last entry for a feature counts.
+            let entries = features.split(',').filter_map(|it| it.trim().split_at_checked(1));
+            let signs: BTreeMap<_, _> = entries.map(|(sign, feature)| (feature, sign)).collect();
+            let enabled = signs.into_iter().filter(|it| it.1 == "+").map(|it| it.0.to_owned());
             targets.push(Target {
                 device_name: device_name.clone(),
                 device,
                 format,
                 cpu: attribute(executable, "cpu"),
-                cpu_features: BTreeSet::from_iter(enabled).into_iter().map(str::to_owned).collect(),
+                cpu_features: enabled.collect(),
             });
         }
     }

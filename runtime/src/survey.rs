@@ -34,7 +34,7 @@ pub struct Needed {
     pub scope: String,
     /// Its name.
     pub key: String,
-    /// The least length that it must have, in bytes.
+    /// Its length in bytes; for one that is read in slices, the least that it can have.
     pub size: u64,
 }
 
@@ -43,15 +43,38 @@ pub fn needed_by(module: &Module) -> Result<Vec<Needed>> {
     if !module.imports().iter().any(|import| import.name().starts_with("io_parameters.")) {
         return Ok(Vec::new());
     }
-    let sizes = std::mem::take(&mut Survey::start(module)?.notes.lock().sizes);
-    Ok(sizes.into_iter().map(|((scope, key), size)| Needed { scope, key, size }).collect())
+    let extents = std::mem::take(&mut Survey::start(module)?.notes.lock().extents);
+    let needed = |((scope, key), extent): (_, Extent)| Needed { scope, key, size: extent.end };
+    Ok(extents.into_iter().map(needed).collect())
+}
+
+/// How much of a parameter a program asks for.
+pub(crate) struct Extent {
+    end: u64,
+    /// Whether it asks for any range but the one from 0 to that end.
+    pub(crate) is_sliced: bool,
+}
+
+/// By scope and key.
+pub(crate) type Extents = BTreeMap<(String, String), Extent>;
+
+/// What the module's initialiser and functions ask for, as far as they run.
+pub(crate) fn extents(module: &Module) -> Extents {
+    let notes = Arc::<Mutex<Notes>>::default();
+    if let Ok(mut survey) = Survey::start_with(module, notes.clone()) {
+        let is_ours = |import: &Import| import.name().starts_with("io_parameters.");
+        if module.calls_after_init(is_ours) {
+            crate::entry_points(module).for_each(|export| drop(survey.types(module, export)));
+        }
+    }
+    std::mem::take(&mut notes.lock().extents)
 }
 
 /// A function's name and type, with the shapes of its tensors as far as they can be found.
 pub fn declaration(module: &Module, export: &Export) -> String {
     let declared = export.attributes().get("iree.abi.declaration");
     if let Some((_, text)) = declared.and_then(|text| text.split_once('@')) {
-        return text.replace(char::is_control, " ");
+        return text.replace(halvik_status::is_unprintable, " ");
     }
     // Modules imported from ONNX or PyTorch declare nothing.
     let types = Survey::start(module).ok().and_then(|mut survey| survey.types(module, export));
@@ -62,8 +85,7 @@ type TensorType = (Vec<i64>, ElementType);
 
 #[derive(Default)]
 struct Notes {
-    /// The greatest size that was asked of each scope and key.
-    sizes: BTreeMap<(String, String), u64>,
+    extents: Extents,
     dim: i64,
 }
 
@@ -75,12 +97,16 @@ struct Survey {
 impl Survey {
     /// Runs the module's initialiser.
     fn start(module: &Module) -> Result<Self> {
+        Self::start_with(module, Arc::default())
+    }
+
+    fn start_with(module: &Module, notes: Arc<Mutex<Notes>>) -> Result<Self> {
         let mut providers = BTreeMap::<&str, Vec<(&str, &Import)>>::new();
         for import in module.imports() {
             let (provider, local) = import.name().split_once('.').unwrap_or_default();
             providers.entry(provider).or_default().push((local, import));
         }
-        let (mut context, notes) = (Context::new(), Arc::<Mutex<Notes>>::default());
+        let mut context = Context::new();
         for (provider, imports) in providers {
             let mut stand_in = NativeModule::<Arc<Mutex<Notes>>>::builder(provider, u32::MAX);
             for (local, import) in imports {
@@ -166,8 +192,11 @@ fn answer(name: &str, results: &[ValueType], notes: &mut Notes, call: &mut Call<
                 call.push(List::from(vec![Value::from(Nothing::<0>); spans.len()]));
             }
             for span in spans {
-                let size = notes.sizes.entry((scope.clone(), span.key)).or_default();
-                *size = span.offset.saturating_add(span.length).max(*size);
+                let end = span.offset.saturating_add(span.length);
+                let extent = notes.extents.entry((scope.clone(), span.key));
+                let extent = extent.or_insert(Extent { end, is_sliced: false });
+                extent.is_sliced |= span.offset != 0 || end != extent.end;
+                extent.end = end.max(extent.end);
             }
         }
         _ => results.iter().for_each(|&kind| call.push(agreeable(name, kind, notes.dim))),

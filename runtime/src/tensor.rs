@@ -33,6 +33,8 @@ pub struct Tensor {
     view: BufferView,
     /// Reached when all work that has been queued on it is done.
     pub(crate) pending: Arc<Mutex<Fence>>,
+    /// Whether it is a copy that was made for one call, which may therefore write it.
+    pub(crate) is_temporary: bool,
 }
 
 impl Tensor {
@@ -87,7 +89,7 @@ impl Tensor {
     pub fn from_view(device: &Device, view: BufferView) -> Result<Self> {
         let owned = device.allocator().owns(view.buffer());
         ensure!(owned, InvalidArgument, "{:?} is not on {}", view.buffer(), device.uri());
-        Ok(Self { device: device.clone(), view, pending: Arc::default() })
+        Ok(Self { device: device.clone(), view, pending: Arc::default(), is_temporary: false })
     }
 
     /// The device that holds it.
@@ -227,12 +229,19 @@ impl Tensor {
 
     pub(crate) fn on_one_of(devices: &[Device], view: BufferView) -> Option<Self> {
         let device = devices.iter().find(|device| device.allocator().owns(view.buffer()))?;
-        Some(Self { device: device.clone(), view, pending: Arc::default() })
+        Some(Self { device: device.clone(), view, pending: Arc::default(), is_temporary: false })
+    }
+
+    /// Says that it was made for one call, and that nobody will look at it afterwards.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn into_temporary(self) -> Self {
+        Self { is_temporary: true, ..self }
     }
 
     /// Another view of the same allocation, which shares the order of its work.
     pub(crate) fn alias(&self, view: BufferView) -> Self {
-        Self { view, ..self.clone() }
+        Self { view, is_temporary: false, ..self.clone() }
     }
 
     /// Has later work on it wait for `fence` too. What has been reached is let go of, or a tensor
@@ -249,7 +258,7 @@ impl Tensor {
         let buffer = self.view.buffer();
         let needed = if buffer.offset() == 0 { ALIGNMENT as u64 } else { SAFE_ALIGNMENT };
         let suits = buffer.alignment() >= needed || buffer.is_empty();
-        let tensor = if suits { self.clone() } else { self.duplicate()? };
+        let tensor = if suits { self.clone() } else { self.duplicate()?.into_temporary() };
         unfinished.extend(&tensor.wait_for_order(control)?);
         Ok(tensor)
     }

@@ -8,6 +8,7 @@ use halvik_vm as vm;
 use smallvec::SmallVec;
 
 use crate::Tensor;
+use crate::borrowed::{Borrowed, Passing};
 use crate::control::Control;
 use crate::hal_module::objects::{BufferObject, FenceObject, ViewObject};
 
@@ -24,6 +25,8 @@ pub(crate) struct Tensors {
     pub(crate) all: SmallVec<[Tensor; 6]>,
     /// The end of earlier work on the arguments that is queued ahead of the call's, and may fail.
     pub(crate) unfinished: Fence,
+    /// The arguments that the function must not change, by the allocation that it has of each.
+    pub(crate) borrowed: BTreeMap<usize, Borrowed>,
     /// For each allocation among the first `indexed` tensors, where its first one is.
     by_allocation: BTreeMap<usize, usize>,
     indexed: usize,
@@ -93,13 +96,15 @@ impl Value {
     /// Makes a result for a native function, in a context with these devices.
     pub fn to_vm(&self, devices: &[Device]) -> Result<vm::Value> {
         let (mut tensors, control) = (Tensors::default(), Control::default());
-        let value = self.lower(devices, &mut tensors, &control)?;
+        let value = self.lower((0, Passing::Reference), devices, &mut tensors, &control)?;
         control.wait(&tensors.unfinished).map(|()| value)
     }
 
-    /// Makes the VM's value, in order after earlier work on its tensors, and notes those.
+    /// Makes the VM's value, in order after earlier work on its tensors, and notes those. It is
+    /// all or part of `argument`.
     pub(crate) fn lower(
         &self,
+        argument: (usize, Passing),
         devices: &[Device],
         tensors: &mut Tensors,
         control: &Control,
@@ -117,7 +122,11 @@ impl Value {
                     tensor.device().uri()
                 );
                 let tensor = tensor.for_binding(control, &mut tensors.unfinished)?;
-                let view = tensor.view().clone();
+                let mut view = tensor.view().clone();
+                if let Some(borrowed) = Borrowed::new(argument.0, argument.1, &tensor)? {
+                    view = borrowed.view()?;
+                    tensors.borrowed.insert(view.buffer().allocation_id(), borrowed);
+                }
                 tensors.all.push(tensor);
                 ViewObject(view).into()
             }
@@ -127,7 +136,7 @@ impl Value {
                 let list = vm::List::new();
                 items
                     .iter()
-                    .try_for_each(|item| list.push(item.lower(devices, tensors, control)?))?;
+                    .try_for_each(|item| list.push(item.lower(argument, devices, tensors, control)?))?;
                 list.into()
             }
             Self::Object(object) => object.clone().into(),
@@ -151,9 +160,12 @@ impl Value {
             vm::Value::Ref(object) => object,
         };
         Ok(if let Some(ViewObject(view)) = object.downcast() {
-            let tensor = match tensors.sharing(view.buffer()) {
-                Some(alias) => alias.alias(view.clone()),
-                None => Tensor::on_one_of(devices, view.clone()).ok_or_else(|| {
+            let borrowed = tensors.borrowed.get(&view.buffer().allocation_id());
+            let unchanged = borrowed.and_then(|it| it.unchanged(view));
+            let tensor = match (unchanged, tensors.sharing(view.buffer())) {
+                (Some(argument), _) => argument?,
+                (None, Some(alias)) => alias.alias(view.clone()),
+                (None, None) => Tensor::on_one_of(devices, view.clone()).ok_or_else(|| {
                     error!(InvalidArgument, "a result is on none of the context's devices")
                 })?,
             };

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod code;
+mod escape;
 mod suggestion;
 
 use std::any::Any;
@@ -13,6 +14,8 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 pub use code::Code;
+#[doc(hidden)]
+pub use escape::{escape, is_unprintable};
 #[doc(hidden)]
 pub use suggestion::did_you_mean;
 
@@ -31,9 +34,11 @@ struct Details {
 
 impl Error {
     /// Makes an error. [`error!`] does the same with a format string.
+    ///
+    /// A message quotes names from files, so whatever a terminal would obey is escaped here.
     #[cold]
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self(Arc::new(Details { code, message: message.into() }))
+        Self(Arc::new(Details { code, message: escape(&message.into(), &['\n', '\t']) }))
     }
 
     /// Turns the payload of a caught panic into an [`Internal`](Code::Internal) error that says

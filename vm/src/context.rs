@@ -160,12 +160,13 @@ impl Context {
 
     /// The state of the last native module whose state is an `S`.
     pub fn state_mut<S: 'static>(&mut self) -> Option<&mut S> {
-        self.machine
-            .modules
-            .natives
-            .iter_mut()
-            .rev()
-            .find_map(|native| native.state().downcast_mut())
+        self.states_mut().next()
+    }
+
+    /// The states of all the native modules whose state is an `S`, the last first.
+    pub fn states_mut<S: 'static>(&mut self) -> impl Iterator<Item = &mut S> {
+        let natives = self.machine.modules.natives.iter_mut().rev();
+        natives.filter_map(|native| native.state().downcast_mut())
     }
 
     /// A handle that stops this context's calls.

@@ -1,10 +1,10 @@
 //! Makes text from a file safe to print.
 
-/// Decodes `bytes`, and writes control characters as escapes so that they can't drive a terminal.
+/// Decodes `bytes`, and escapes what could drive a terminal.
 pub(crate) fn printable(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     for character in String::from_utf8_lossy(bytes).chars() {
-        if character.is_control() {
+        if halvik_status::is_unprintable(character) {
             text.extend(character.escape_default());
         } else {
             text.push(character);

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf, is_separator};
 use clap::Args;
 use halvik::parameters::Mode;
 use halvik::{ContextBuilder, Result};
+use os_str_bytes::OsStrBytesExt;
 
 #[derive(Args)]
 pub struct ParameterFlags {
     /// Weights: an IRPA, GGUF or safetensors file, or a safetensors *.index.json [repeatable]
     #[arg(long, value_name = "[SCOPE=]FILE")]
     parameters: Vec<PathBuf>,
-    /// How to open them: mmap, preload, file, file_async, or writable for a program that stores
+    /// How to open them: copy, mmap, preload, file, file_async, or writable for a program that stores
     #[arg(long = "parameter_mode", alias = "parameter-mode", value_name = "MODE", default_value_t)]
     parameter_mode: Mode,
 }
@@ -31,7 +32,7 @@ impl ParameterFlags {
 
 /// A path may have `=` in it, so the text before the first is a scope only if the whole is no file.
 fn split(value: &Path) -> (&str, &Path) {
-    match value.to_str().and_then(|it| it.split_once('=')) {
+    match value.as_os_str().split_once('=').and_then(|(scope, path)| Some((scope.to_str()?, path))) {
         Some((scope, path))
             if !value.is_file() && (!scope.contains(is_separator) || Path::new(path).exists()) =>
         {

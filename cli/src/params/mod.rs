@@ -53,7 +53,7 @@ struct Files {
 
 impl Files {
     fn open(&self) -> Result<Index> {
-        open(&self.files, Mode::File)
+        open(&self.files, Mode::Copy)
     }
 }
 

@@ -61,6 +61,14 @@ impl Image {
         }
     }
 
+    /// The code from `address` to the end of its segment; nothing if it isn't in one.
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn code_from(&self, address: usize) -> &[u8] {
+        let offset = address.wrapping_sub(self.pages.as_ptr().addr());
+        let place = self.code.iter().find(|place| place.contains(&offset));
+        place.and_then(|place| self.tail(address)?.get(..place.end - offset)).unwrap_or_default()
+    }
+
     /// The image from `address` to its end.
     fn tail(&self, address: usize) -> Option<&[u8]> {
         // SAFETY: every page is readable, and this is only used while loading, when none of the

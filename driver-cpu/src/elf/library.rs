@@ -70,7 +70,14 @@ impl Library {
             source.constants.len()
         );
         let kernels = read_kernels(&image, &tables)?;
-        let infos = kernels.iter().map(describe).collect();
+        let access: Vec<_> = std::cfg_select! {
+            target_arch = "x86_64" => super::access::of_kernels(&image, &kernels),
+            _ => {{
+                let unknown = |count: u8| vec![BindingAccess::Unknown; count.into()];
+                kernels.iter().map(|kernel| unknown(kernel.attributes.binding_count)).collect()
+            }}
+        };
+        let infos = kernels.iter().zip(access).map(|(it, access)| describe(it, access)).collect();
         let max_concurrency = u8::try_from(threads).unwrap_or(u8::MAX);
         let _storage = (image, constants, imports);
         Ok((Self { kernels, environment, max_concurrency, _storage }, infos))
@@ -146,9 +153,9 @@ fn start(image: &Image, entries: &Entries, environment: &abi::Environment) -> Re
     Ok(unsafe { transmute::<*const u8, QueryFn>(query)(abi::VERSION, environment) })
 }
 
-fn describe(Kernel { name, attributes, .. }: &Kernel) -> KernelInfo {
-    let binding = BindingInfo::new(buffer::ALIGNMENT as u32, BindingAccess::Unknown);
-    let bindings = vec![binding; attributes.binding_count.into()];
+fn describe(Kernel { name, attributes, .. }: &Kernel, access: Vec<BindingAccess>) -> KernelInfo {
+    let binding = |access| BindingInfo::new(buffer::ALIGNMENT as u32, access);
+    let bindings = access.into_iter().map(binding).collect();
     let mut info = KernelInfo::new(name, attributes.constant_count.into(), bindings);
     let size = [attributes.size_x, attributes.size_y, attributes.size_z.into()];
     info.workgroup_size = size.map(|count| count.max(1));

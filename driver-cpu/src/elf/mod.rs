@@ -4,6 +4,8 @@
 //! be checked, and is trusted.
 
 mod abi;
+#[cfg(target_arch = "x86_64")]
+mod access;
 mod dynamic;
 mod file;
 mod image;

@@ -6,8 +6,11 @@ use super::Contents;
 use super::cursor::Cursor;
 use crate::{Entry, FileHandle, TensorType, limits};
 
-/// Each tensor type's number, name, elements in a block, and bytes in a block.
-const TYPES: &[(u32, &str, u64, u64)] = &[
+type Type = (u32, &'static str, u64, u64);
+
+/// Each tensor type's number, name, elements in a block, and bytes in a block. Writers disagree on a
+/// type that has two rows; the first is ggml's.
+const TYPES: &[Type] = &[
     (0, "float32", 1, 4),
     (1, "float16", 1, 2),
     (2, "Q4_0", 32, 18),
@@ -15,7 +18,8 @@ const TYPES: &[(u32, &str, u64, u64)] = &[
     (6, "Q5_0", 32, 22),
     (7, "Q5_1", 32, 24),
     (8, "Q8_0", 32, 34),
-    // As in the `gguf` package. ggml now has 36 bytes, and uses the type for intermediate results.
+    (9, "Q8_1", 32, 36),
+    // As in the `gguf` package, which has two f32 scales where ggml has two of f16.
     (9, "Q8_1", 32, 40),
     (10, "Q2_K", 256, 84),
     (11, "Q3_K", 256, 110),
@@ -43,6 +47,9 @@ const TYPES: &[(u32, &str, u64, u64)] = &[
     (39, "MXFP4", 32, 17),
     (40, "NVFP4", 64, 36),
     (41, "Q1_0", 128, 18),
+    (42, "Q2_0", 64, 18),
+    // As in the fork of ggml that brought the type in.
+    (42, "Q2_0", 128, 34),
 ];
 
 const STRING: u32 = 8;
@@ -100,7 +107,9 @@ pub(super) fn read(file: &FileHandle) -> Result<Contents> {
     });
     let tensors = tensors.collect::<Result<Vec<_>>>()?;
     let data = cursor.position.checked_next_multiple_of(alignment).unwrap_or(u64::MAX);
-    let entries = tensors.into_iter().map(|it| entry(file, data, it)).collect::<Result<_>>()?;
+    let types = types_of(file, data, alignment, &tensors)?;
+    let entries = tensors.into_iter().map(|it| entry(file, data, &types, it));
+    let entries = entries.collect::<Result<_>>()?;
 
     let Some(count @ 2..) = count else { return Ok(Contents::Whole(entries)) };
     let number = number.unwrap_or(0);
@@ -169,23 +178,81 @@ fn read_tensor(cursor: &mut Cursor<'_>) -> Result<Tensor> {
     Ok(Tensor { key, shape, kind: cursor.u32()?, offset: cursor.u64()? })
 }
 
-fn entry(file: &FileHandle, data: u64, tensor: Tensor) -> Result<Entry> {
-    let Tensor { key, shape, kind, offset } = tensor;
-    let Some(&(_, dtype, block, block_size)) = TYPES.iter().find(|it| it.0 == kind) else {
-        let why = error!(Unimplemented, "its GGUF type, {kind}, is unknown, and so is its length");
-        return Ok(Entry::unreadable(&key, why));
+impl Tensor {
+    /// Its bytes, if its rows are whole blocks of this type and the size is possible.
+    fn length(&self, &(_, _, block, block_size): &Type) -> Option<u64> {
+        let (&row, outer) = self.shape.split_last().unwrap_or((&1, &[]));
+        let blocks = row.is_multiple_of(block).then_some(row / block)?;
+        outer.iter().chain([&block_size]).try_fold(blocks, |a, &b| a.checked_mul(b))
+    }
+}
+
+/// One row of [`TYPES`] for each type. Of two, it is the one with which the tensors fill the room
+/// that they have, each up to the next one's offset.
+fn types_of(file: &FileHandle, data: u64, alignment: u64, tensors: &[Tensor]) -> Result<Vec<Type>> {
+    let mut starts = Vec::new();
+    let mut choose = |first: Type, second: Type| {
+        let own = || tensors.iter().filter(|it| it.kind == first.0);
+        if own().next().is_some() && starts.is_empty() {
+            starts.extend(tensors.iter().map(|it| it.offset));
+            starts.sort_unstable();
+        }
+        let room = |tensor: &Tensor| {
+            let next = starts.get(starts.partition_point(|&it| it <= tensor.offset));
+            next.copied().unwrap_or(file.len().saturating_sub(data)).saturating_sub(tensor.offset)
+        };
+        // The most that is left over after a tensor, or `None` if one doesn't fit.
+        let slack = |kind| {
+            own().try_fold(0, |most, it| match it.length(&kind)? {
+                0 => Some(most),
+                length => Some(room(it).checked_sub(length)?.max(most)),
+            })
+        };
+        match (slack(first), slack(second)) {
+            (_, None) => return Ok(first),
+            (None, _) => return Ok(second),
+            (Some(one), Some(other)) if one.max(other) >= alignment => {
+                return Ok(if other < one { second } else { first });
+            }
+            _ => {}
+        }
+        // The tensors are so small that padding hides the difference. But padding is zeros.
+        for tensor in own() {
+            let [short, long] = [first, second].map(|it| tensor.length(&it).unwrap_or(0));
+            let mut difference = vec![0; long.saturating_sub(short).min(64) as usize];
+            if !difference.is_empty() {
+                file.read(data.saturating_add(tensor.offset + short), &mut difference)?;
+            }
+            if difference.iter().any(|&byte| byte != 0) {
+                return Ok(second);
+            }
+        }
+        Ok(first)
     };
-    let (&row, outer) = shape.split_last().unwrap_or((&1, &[]));
+    let one_of = |rows: &[Type]| match *rows {
+        [first, second] => choose(first, second),
+        _ => Ok(rows[0]),
+    };
+    TYPES.chunk_by(|a, b| a.0 == b.0).map(one_of).collect()
+}
+
+fn entry(file: &FileHandle, data: u64, types: &[Type], tensor: Tensor) -> Result<Entry> {
+    let Tensor { key, shape, kind, offset } = &tensor;
+    let Some(layout @ &(_, dtype, block, _)) = types.iter().find(|it| it.0 == *kind) else {
+        let why = error!(Unimplemented, "its GGUF type, {kind}, is unknown, and so is its length");
+        return Ok(Entry::unreadable(key, why));
+    };
+    let row = shape.last().copied().unwrap_or(1);
     ensure!(
         row.is_multiple_of(block),
         InvalidArgument,
         "{key:?} has rows of {row} elements, but {dtype} needs a multiple of {block}"
     );
-    let length = outer.iter().chain([&block_size]).try_fold(row / block, |a, &b| a.checked_mul(b));
-    let Some(length) = length else {
+    let Some(length) = tensor.length(layout) else {
         bail!(OutOfRange, "{key:?} has an impossible shape, {shape:?}")
     };
     // A file need not be padded for the sake of a last tensor that is empty.
-    let offset = data.saturating_add(offset).min(if length == 0 { file.len() } else { u64::MAX });
-    Ok(Entry::from_handle(&key, file, offset, length)?.with_tensor(TensorType::new(dtype, shape)))
+    let offset = data.saturating_add(*offset).min(if length == 0 { file.len() } else { u64::MAX });
+    let entry = Entry::from_handle(key, file, offset, length)?;
+    Ok(entry.with_tensor(TensorType::new(dtype, tensor.shape)))
 }

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Component, Path, PathBuf};
 
 use halvik_status::{Result, bail, ensure};
+use os_str_bytes::OsStrBytesExt;
 
 use crate::handle::printable;
 use crate::{Entry, FileHandle, Mode, limits};
@@ -90,9 +91,11 @@ pub(crate) fn read_path(path: &Path, mode: Mode) -> Result<Vec<Part>> {
 fn read_split(path: &Path, mut own: Vec<Entry>, split: Split, mode: Mode) -> Result<Vec<Part>> {
     let Split { number: given, count, tensors } = split;
     let ending = |number: u64| format!("-{:05}-of-{count:05}.gguf", number + 1);
-    let name = path.file_name().and_then(|it| it.to_str()).unwrap_or_default();
-    let halves = name.split_at_checked(name.len().saturating_sub(ending(given).len()));
-    let Some((stem, end)) = halves.filter(|it| it.1.eq_ignore_ascii_case(&ending(given))) else {
+    let name = path.file_name().unwrap_or_default();
+    let end = name.as_encoded_bytes();
+    let end = str::from_utf8(&end[end.len().saturating_sub(ending(given).len())..]).ok();
+    let end = end.filter(|it| it.eq_ignore_ascii_case(&ending(given)));
+    let Some((stem, end)) = end.and_then(|end| Some((name.strip_suffix(end)?, end))) else {
         bail!(
             InvalidArgument,
             "it is part {} of {count}, and the others can only be found if its name ends in {}",
@@ -104,7 +107,9 @@ fn read_split(path: &Path, mut own: Vec<Entry>, split: Split, mode: Mode) -> Res
     let rest = &end[end.len() - ending(0).trim_start_matches("-00001").len()..];
     let (mut parts, mut found) = (Vec::new(), 0);
     for number in 0..count {
-        let path = path.with_file_name(format!("{stem}-{:05}{rest}", number + 1));
+        let mut name = stem.to_owned();
+        name.push(format!("-{:05}{rest}", number + 1));
+        let path = path.with_file_name(name);
         let entries = if number == given {
             std::mem::take(&mut own)
         } else {

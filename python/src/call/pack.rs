@@ -150,7 +150,7 @@ impl<'a> Packer<'a> {
     }
 
     fn upload(self, value: &Bound<'_, PyAny>) -> Result<Value> {
-        Ok(upload(self.home()?, value, params(0, 0))?.into())
+        Ok(upload(self.home()?, value, params(0, 0))?.into_temporary().into())
     }
 
     /// A `DeviceArray` or `HalBufferView`, on one of the function's devices.

@@ -4,18 +4,19 @@ use std::fs::File;
 
 use halvik::hal::HostBytes;
 use halvik::parameters::{self, Entry, Mode, Storage};
+use halvik::vm::SharedBytes;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMemoryView};
 
 use crate::error::{Result, raise};
 use crate::interpreter::{Borrowed, Memory, memoryview};
 
-/// A handle, with its bytes if it is writable memory: a handle alone only lends those that can't
+/// A handle, with its bytes if they are a Python object's: a handle alone only lends those that can't
 /// change.
 #[derive(Clone)]
 pub struct Source {
     pub handle: parameters::FileHandle,
-    pub writable: Option<HostBytes>,
+    pub view: Option<HostBytes>,
 }
 
 struct InMemory(parameters::FileHandle);
@@ -29,22 +30,25 @@ impl AsRef<[u8]> for InMemory {
 impl Source {
     pub fn of_memory(object: &Bound<'_, PyAny>, readable: bool, writable: bool) -> Result<Self> {
         check_readable(readable)?;
-        if !writable {
-            let (bytes, _) = Borrowed::or_copy(object)?.hold(object.py())?;
-            return Ok(Self { handle: parameters::FileHandle::from_memory(bytes), writable: None });
+        let borrowed = if writable { Borrowed::new(object) } else { Borrowed::or_copy(object) }?;
+        if writable && !borrowed.is_writable() {
+            raise!(PyValueError, "the buffer is read-only, but writable is set")
         }
-        let lend = || match Borrowed::new(object)? {
-            bytes if bytes.is_writable() => bytes.hold(object.py()).map(|it| it.0),
-            _ => raise!(PyValueError, "the buffer is read-only, but writable is set"),
-        };
-        let handle = parameters::FileHandle::from_writable_memory(lend()?);
-        Ok(Self { handle, writable: Some(lend()?.into_host_bytes()) })
+        let (bytes, _) = borrowed.hold(object.py())?;
+        Ok(if writable {
+            let view = Borrowed::new(object)?.hold(object.py())?.0.into_host_bytes();
+            Self { handle: parameters::FileHandle::from_writable_memory(bytes), view: Some(view) }
+        } else {
+            let bytes = SharedBytes::new(bytes);
+            let view = Some(HostBytes::read_only(bytes.clone()));
+            Self { handle: parameters::FileHandle::from_shared_memory(bytes), view }
+        })
     }
 
     fn bytes(&self) -> Option<HostBytes> {
         let fixed =
             self.handle.memory().map(|_| HostBytes::read_only(InMemory(self.handle.clone())));
-        fixed.or_else(|| self.writable.clone())
+        fixed.or_else(|| self.view.clone())
     }
 
     fn wrap(self, py: Python<'_>) -> PyResult<Bound<'_, FileHandle>> {
@@ -97,9 +101,9 @@ impl FileHandle {
     #[pyo3(signature = (fd, readable=true, writable=false))]
     fn wrap_fd(py: Python<'_>, fd: i32, readable: bool, writable: bool) -> Result<Bound<'_, Self>> {
         check_readable(readable)?;
-        let mode = if writable { Mode::Writable } else { Mode::File };
+        let mode = if writable { Mode::Writable } else { Mode::Copy };
         let handle = parameters::FileHandle::from_file(duplicate(py, fd)?, mode)?;
-        Ok(Source { handle, writable: None }.wrap(py)?)
+        Ok(Source { handle, view: None }.wrap(py)?)
     }
 
     /// Whether its bytes are in memory, or mapped.
@@ -149,14 +153,14 @@ impl FileHandle {
 #[pyclass(frozen, module = "halvik")]
 pub struct ParameterIndexEntry {
     pub entry: Entry,
-    pub writable: Option<HostBytes>,
+    pub view: Option<HostBytes>,
 }
 
 impl ParameterIndexEntry {
     fn source(&self) -> Result<(Source, u64)> {
         match self.entry.storage()? {
             Storage::File { handle, offset } => {
-                Ok((Source { handle: handle.clone(), writable: self.writable.clone() }, *offset))
+                Ok((Source { handle: handle.clone(), view: self.view.clone() }, *offset))
             }
             _ => raise!(PyValueError, "Entry is not file storage based"),
         }

@@ -38,6 +38,10 @@ impl Provider for Shared {
     fn sources(&self) -> Vec<String> {
         self.0.lock().map(|index| index.sources()).unwrap_or_default()
     }
+
+    fn keys(&self) -> Vec<String> {
+        self.0.lock().map(|index| index.keys()).unwrap_or_default()
+    }
 }
 
 /// An index's parameters in a scope, for `create_io_parameters_module`.
@@ -64,8 +68,8 @@ impl ParameterProvider {
 #[derive(Default)]
 pub struct ParameterIndex {
     index: Shared,
-    /// By key, the whole memory of each entry that is in writable memory.
-    writable: Mutex<HashMap<String, HostBytes>>,
+    /// By key, the whole memory of each entry that is in a Python object.
+    views: Mutex<HashMap<String, HostBytes>>,
 }
 
 fn warn(py: Python<'_>, text: &str) -> PyResult<()> {
@@ -78,7 +82,7 @@ impl ParameterIndex {
         py: Python<'_>,
         entry: Entry,
         metadata: Option<&Bound<'_, PyAny>>,
-        writable: Option<HostBytes>,
+        view: Option<HostBytes>,
     ) -> Result<()> {
         let entry = match metadata.map(|it| it.extract::<String>().map_err(|_| it)) {
             Some(Ok(text)) => entry.with_metadata(text.as_bytes()),
@@ -88,7 +92,7 @@ impl ParameterIndex {
         // A refused entry is dropped after the lock, since that can run Python.
         let added = self.index.0.with(py, |index| index.add(entry.clone()))?;
         match added {
-            Ok(()) => self.writable.lock().extend(writable.map(|it| (entry.key().to_owned(), it))),
+            Ok(()) => self.views.lock().extend(view.map(|it| (entry.key().to_owned(), it))),
             Err(taken) => warn(py, &format!("{taken}; the first is used"))?,
         }
         Ok(())
@@ -106,7 +110,7 @@ impl ParameterIndex {
             py,
             Entry::from_handle(key, &source.handle, offset, length)?,
             metadata,
-            source.writable.clone(),
+            source.view.clone(),
         )
     }
 
@@ -124,7 +128,7 @@ impl ParameterIndex {
     }
 
     fn wrap(&self, entry: Entry) -> ParameterIndexEntry {
-        ParameterIndexEntry { writable: self.writable.lock().get(entry.key()).cloned(), entry }
+        ParameterIndexEntry { view: self.views.lock().get(entry.key()).cloned(), entry }
     }
 
     fn entries(&self, py: Python<'_>) -> Result<Vec<Entry>> {
@@ -139,7 +143,7 @@ fn save(index: &Index, path: &Path, offset: u64) -> halvik::Result<Vec<Entry>> {
     let mut saved = Index::new();
     if offset == 0 {
         write(path)?;
-        saved.load_handle(&parameters::FileHandle::open(path, Mode::Map)?)?;
+        saved.load_handle(&parameters::FileHandle::open(path, Mode::Copy)?)?;
         return Ok(saved.entries().to_vec());
     }
     // An archive is only written at the start of a file, so it is moved from one beside `path`.
@@ -153,7 +157,7 @@ fn save(index: &Index, path: &Path, offset: u64) -> halvik::Result<Vec<Entry>> {
     new.file().write_all(archive.memory().unwrap_or_default())?;
     new.file().sync_all()?;
     new.commit()?;
-    let moved = parameters::FileHandle::open(path, Mode::Map)?;
+    let moved = parameters::FileHandle::open(path, Mode::Copy)?;
     let shift = |entry: &Entry| match entry.storage()? {
         Storage::File { offset: start, .. } => {
             Entry::from_handle(entry.key(), &moved, start + offset, entry.len())
@@ -222,7 +226,8 @@ impl ParameterIndex {
         self.add_range(file_handle.py(), key, &file_handle.get().0, [offset, length], metadata)
     }
 
-    /// Adds an object's own bytes, which it keeps alive.
+    /// Adds an object's own bytes, which it keeps alive. A context copies them as it is made, unless
+    /// they are `writable`.
     #[pyo3(signature = (key, buffer, readable=true, writable=false, metadata=None))]
     fn add_buffer(
         &self,
@@ -249,8 +254,9 @@ impl ParameterIndex {
 
     /// Adds the entries of an IRPA, GGUF or safetensors file, or of a set of shards.
     ///
-    /// The file is mapped, or read whole with `mmap=False`. `mode` may instead be `"mmap"`,
-    /// `"preload"`, `"file"` or `"file_async"`. With `writable`, programs can store into it.
+    /// A context copies what it needs from the file. With `mmap=True` it is mapped, and with
+    /// `mmap=False` read whole. `mode` may instead be `"copy"`, `"mmap"`, `"preload"`, `"file"` or
+    /// `"file_async"`. With `writable`, programs can store into it.
     #[pyo3(signature = (file_path, format=None, readable=true, writable=false, mmap=None, *, mode=None))]
     fn load(
         this: &Bound<'_, Self>,
@@ -265,7 +271,8 @@ impl ParameterIndex {
             (Some(_), Some(_)) => raise!(PyValueError, "mode and mmap can't both be given"),
             (Some(name), _) => (name.parse()?, format),
             (_, Some(false)) => (Mode::Preload, format),
-            _ => (Mode::Map, format),
+            (_, Some(true)) => (Mode::Map, format),
+            (None, None) => (Mode::Copy, format),
         };
         if mode == Mode::Async && (writable || !readable) {
             raise!(PyValueError, "the mode {mode} requires read-only access")

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use halvik::hal::HostBytes;
-use halvik::vm::{Export, NativeModule, SharedBytes};
+use halvik::vm::{Export, NativeModule};
 use halvik::{Module, front};
 use pyo3::exceptions::PyUserWarning;
 use pyo3::prelude::*;
@@ -44,38 +44,6 @@ pub struct VmModule {
     pub kind: Kind,
 }
 
-/// Bytes in new memory of the alignment that a module wants.
-struct Aligned(Vec<u8>, usize);
-
-impl Aligned {
-    fn copy(bytes: &[u8]) -> halvik::Result<Self> {
-        let mut copy = Vec::<u8>::new();
-        copy.try_reserve_exact(bytes.len() + ALIGNMENT).map_err(std::io::Error::from)?;
-        let start = copy.as_ptr().align_offset(ALIGNMENT);
-        copy.resize(start, 0);
-        copy.extend_from_slice(bytes);
-        Ok(Self(copy, start))
-    }
-}
-
-impl AsRef<[u8]> for Aligned {
-    fn as_ref(&self) -> &[u8] {
-        &self.0[self.1..]
-    }
-}
-
-/// A mapping, and what is to be told once it has gone.
-struct Watched {
-    bytes: SharedBytes,
-    _owner: Held,
-}
-
-impl AsRef<[u8]> for Watched {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
-}
-
 impl From<Kind> for VmModule {
     fn from(kind: Kind) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
@@ -106,6 +74,22 @@ impl VmModule {
     fn load(py: Python<'_>, load: impl FnOnce() -> halvik::Result<Module> + Send) -> Result<Self> {
         Ok(Kind::Program(blocking(py, load)?).into())
     }
+
+    fn from_file(
+        py: Python<'_>,
+        open: fn(PathBuf) -> halvik::Result<Module>,
+        path: PathBuf,
+        destroy_callback: Option<Py<PyAny>>,
+    ) -> Result<Self> {
+        // For the `OSError` that `open` would raise.
+        call_python(&py.import("os")?.getattr("stat")?, (path.as_os_str(),), None)?;
+        let opened = Self::load(py, || open(path))?;
+        let Some(callback) = destroy_callback else { return Ok(opened) };
+        let owner = Owner::new(py, ())?;
+        let watched = opened.program()?.bytes().clone().with(Held::from(owner.clone()));
+        Self::load(py, || Module::from_shared(watched))
+            .inspect(|_| owner.get().then_call(vec![callback]))
+    }
 }
 
 fn misalignment(bytes: &Borrowed) -> usize {
@@ -114,8 +98,19 @@ fn misalignment(bytes: &Borrowed) -> usize {
 
 #[pymethods]
 impl VmModule {
-    /// Maps a `.vmfb` file, which must not change meanwhile. `destroy_callback` is called once
-    /// nothing uses the mapping any more.
+    /// Reads a `.vmfb` file, which may change or go afterwards. `destroy_callback` is called once
+    /// nothing uses its bytes any more.
+    #[staticmethod]
+    #[pyo3(signature = (instance, filepath, destroy_callback=None))]
+    fn open(
+        instance: &Bound<'_, VmInstance>,
+        filepath: PathBuf,
+        destroy_callback: Option<Py<PyAny>>,
+    ) -> Result<Self> {
+        Self::from_file(instance.py(), Module::open, filepath, destroy_callback)
+    }
+
+    /// Does what `open` does with a mapping, and trusts that nothing changes the file meanwhile.
     #[staticmethod]
     #[pyo3(signature = (instance, filepath, destroy_callback=None))]
     fn mmap(
@@ -123,15 +118,12 @@ impl VmModule {
         filepath: PathBuf,
         destroy_callback: Option<Py<PyAny>>,
     ) -> Result<Self> {
-        let py = instance.py();
-        // For the `OSError` that `open` would raise.
-        call_python(&py.import("os")?.getattr("stat")?, (filepath.as_os_str(),), None)?;
-        let mapped = Self::load(py, || Module::open(filepath))?;
-        let Some(callback) = destroy_callback else { return Ok(mapped) };
-        let (bytes, owner) = (mapped.program()?.bytes().clone(), Owner::new(py, ())?);
-        let watched = Watched { bytes, _owner: owner.clone().into() };
-        Self::load(py, || Module::from_bytes(watched))
-            .inspect(|_| owner.get().then_call(vec![callback]))
+        Self::from_file(instance.py(), Module::map, filepath, destroy_callback)
+    }
+
+    /// The same program, to be run with no native code and no unchecked SPIR-V, or else refused.
+    fn untrusted(&self) -> Result<Self> {
+        Ok(Kind::Program(self.program()?.clone().untrusted()).into())
     }
 
     /// Uses an object's own bytes, whose address 64 must divide. Once nothing uses them any more,
@@ -163,10 +155,11 @@ impl VmModule {
     #[staticmethod]
     fn copy_buffer(instance: &Bound<'_, VmInstance>, buffer: &Bound<'_, PyAny>) -> Result<Self> {
         let bytes = Borrowed::new(buffer)?;
-        Self::load(instance.py(), || Module::from_bytes(Aligned::copy(bytes.as_ref())?))
+        Self::load(instance.py(), || Module::from_slice(bytes.as_ref()))
     }
 
-    /// Does what `wrap_buffer` does where it can, and otherwise what `copy_buffer` does.
+    /// Does what `wrap_buffer` does with aligned bytes that can't be written, and otherwise what
+    /// `copy_buffer` does.
     #[staticmethod]
     #[pyo3(signature = (instance, buffer, warn_if_copy=true))]
     fn from_buffer(
@@ -174,10 +167,12 @@ impl VmModule {
         buffer: &Bound<'_, PyAny>,
         warn_if_copy: bool,
     ) -> Result<Self> {
-        if misalignment(&Borrowed::new(buffer)?) == 0 {
+        let bytes = Borrowed::new(buffer)?;
+        let is_aligned = misalignment(&bytes) == 0;
+        if is_aligned && !bytes.is_writable() {
             return Self::wrap_buffer(instance, buffer, None, false);
         }
-        if warn_if_copy {
+        if warn_if_copy && !is_aligned {
             let text = c"Making copy of unaligned VmModule buffer. Call copy_buffer or mmap, or pass warn_if_copy=False.";
             PyErr::warn(instance.py(), &instance.py().get_type::<PyUserWarning>(), text, 1)?;
         }

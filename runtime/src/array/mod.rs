@@ -11,6 +11,7 @@ use halvik_hal::{BufferView, ElementType};
 use halvik_status::{Result, ensure, error};
 
 pub use compare::Tolerance;
+pub use npz::NpzReader;
 
 /// A Rust type that a tensor's elements can have. Implement it for one of your own, such as a
 /// complex number, that has exactly the bits of its element type.

@@ -1,42 +1,78 @@
 //! NumPy's `.npz` format: a zip archive of `.npy` files, stored or deflated.
 
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Cursor, Read, Seek, Write};
 
-use flate2::bufread::DeflateDecoder;
+use flate2::read::DeflateDecoder;
 use halvik_status::{Error, Result, bail, ensure, error};
-use rawzip::{CompressionMethod, ZipArchive, ZipArchiveWriter};
+use rawzip::{
+    CompressionMethod, MutexReader, ZipArchive, ZipArchiveEntryWayfinder, ZipArchiveWriter,
+};
 
 use super::Array;
 
-impl Array {
-    /// Reads the arrays of an `.npz` archive, in their order there. A name is any text, so escape
-    /// it before printing it or making a path of it.
-    pub fn read_npz(bytes: &[u8]) -> Result<Vec<(String, Self)>> {
-        let archive = ZipArchive::from_slice(bytes).map_err(damaged)?;
-        let (mut records, mut arrays, mut stored) = (archive.entries(), Vec::new(), 0);
+/// An `.npz` archive, whose arrays are read only when they are asked for.
+pub struct NpzReader<R> {
+    archive: ZipArchive<MutexReader<R>>,
+    members: Vec<Member>,
+}
+
+struct Member {
+    path: String,
+    place: ZipArchiveEntryWayfinder,
+    compression: CompressionMethod,
+}
+
+impl<R: Read + Seek> NpzReader<R> {
+    /// Reads the archive's table.
+    pub fn new(mut source: R) -> Result<Self> {
+        let (length, mut stored) = (source.seek(io::SeekFrom::End(0))?, 0_u64);
+        let mut scratch = vec![0; rawzip::RECOMMENDED_BUFFER_SIZE];
+        let archive = ZipArchive::from_seekable(source, &mut scratch).map_err(damaged)?;
+        let (mut records, mut members) = (archive.entries(&mut scratch), Vec::new());
         while let Some(record) = records.next_entry().map_err(damaged)? {
             let path = String::from_utf8_lossy(record.file_path().as_bytes()).into_owned();
             // An archive that was made from a folder has these beside its files.
             if record.is_dir() || path.starts_with("__MACOSX/") {
                 continue;
             }
-            let entry = archive.get_entry(record.wayfinder()).map_err(damaged)?;
             // Entries that overlap could make a small file fill all memory.
-            stored += entry.data().len();
-            ensure!(stored <= bytes.len(), DataLoss, "the .npz archive's entries overlap");
-            let array = match record.compression_method() {
-                CompressionMethod::STORE => read_entry(entry.verifying_reader(entry.data())),
-                CompressionMethod::DEFLATE => {
-                    read_entry(entry.verifying_reader(DeflateDecoder::new(entry.data())))
-                }
-                other => {
-                    bail!(Unimplemented, "{path:?} is compressed with {other}; expected deflate")
-                }
-            };
-            let name = path.strip_suffix(".npy").unwrap_or(&path).to_owned();
-            arrays.push((name, array.map_err(|error| error.context(format_args!("{path:?}")))?));
+            stored = stored.saturating_add(record.compressed_size_hint());
+            ensure!(stored <= length, DataLoss, "the .npz archive's entries overlap");
+            let (place, compression) = (record.wayfinder(), record.compression_method());
+            members.push(Member { path, place, compression });
         }
-        Ok(arrays)
+        Ok(Self { archive, members })
+    }
+
+    /// The names of its arrays, in their order. A name is any text, so escape it before printing it
+    /// or making a path of it.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.members.iter().map(|it| it.path.strip_suffix(".npy").unwrap_or(&it.path))
+    }
+
+    /// The array at this position.
+    pub fn read(&self, index: usize) -> Result<Array> {
+        let Some(Member { path, place, compression }) = self.members.get(index) else {
+            bail!(OutOfRange, "there is no array {index}: the archive has {}", self.members.len())
+        };
+        let entry = self.archive.get_entry(*place).map_err(damaged)?;
+        let array = match *compression {
+            CompressionMethod::STORE => read_entry(entry.verifying_reader(entry.reader())),
+            CompressionMethod::DEFLATE => {
+                read_entry(entry.verifying_reader(DeflateDecoder::new(entry.reader())))
+            }
+            other => bail!(Unimplemented, "{path:?} is compressed with {other}; expected deflate"),
+        };
+        array.map_err(|error| error.context(format_args!("{path:?}")))
+    }
+}
+
+impl Array {
+    /// Reads all the arrays of an `.npz` archive, with their [names](NpzReader::names).
+    pub fn read_npz(bytes: &[u8]) -> Result<Vec<(String, Self)>> {
+        let archive = NpzReader::new(Cursor::new(bytes))?;
+        let named = |(index, name): (_, &str)| Ok((name.to_owned(), archive.read(index)?));
+        archive.names().enumerate().map(named).collect()
     }
 
     /// Writes named arrays as an `.npz` archive, without compression.

@@ -151,7 +151,7 @@ impl<'a> Call<'a> {
         let mut values = SmallVec::<[Value; 4]>::new();
         for (index, argument) in arguments.into_iter().enumerate() {
             control.check()?;
-            let value = argument.into_value(device, function.parameter(index));
+            let value = argument.into_temporary(device, function.parameter(index));
             values.push(value.map_err(|error| error.context(format_args!("argument {index}")))?);
         }
         function.call_under(&control, &values)

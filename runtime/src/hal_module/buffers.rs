@@ -1,7 +1,7 @@
 //! The imports on allocators, buffers, views and files.
 
 use halvik_hal::{
-    Buffer, BufferUsage, BufferView, ElementType, Features, File, HostBytes, MemoryAccess,
+    Buffer, BufferUsage, BufferView, CopyWhen, ElementType, Features, File, HostBytes, MemoryAccess,
     WHOLE_BUFFER,
 };
 use halvik_status::{Result, bail, ensure, error};
@@ -11,7 +11,8 @@ use super::objects::{
     AllocatorObject, Arguments, BufferObject, DeviceObject, FileObject, ViewObject,
 };
 use super::{Builder, State};
-use crate::tensor::{ALIGNMENT, Tensor};
+use crate::constants::{self, Constant};
+use crate::tensor::Tensor;
 
 /// The only encoding that a view can have.
 const DENSE_ROW_MAJOR: i32 = 1;
@@ -33,7 +34,7 @@ pub(super) fn add(module: Builder) -> Builder {
                 PermissionDenied,
                 "a file over a program's memory can only be read, but {access} was asked for"
             );
-            let bytes = host_bytes(call)?;
+            let (bytes, _) = host_bytes(call)?;
             give(call, FileObject(File::from_memory(bytes)))
         })
         .function("buffer.assert", "0rrrIii_v", assert_buffer)
@@ -109,16 +110,18 @@ fn word_length(call: &mut Call<'_>) -> Result<usize> {
 }
 
 /// Reads a `vm.buffer`, an offset and a length. A constant is shared; anything else is copied,
-/// since the program may go on to change it.
-fn host_bytes(call: &mut Call<'_>) -> Result<HostBytes> {
+/// since the program may go on to change it. Also says whether the memory is a user's.
+fn host_bytes(call: &mut Call<'_>) -> Result<(HostBytes, bool)> {
     let (source, offset, mut length) = (call.get::<vm::Buffer>()?, call.u64(), call.u64());
     if length == WHOLE_BUFFER {
         length = (source.len() as u64).saturating_sub(offset);
     }
     let range = source.range(offset, length)?;
     match source.constant() {
-        Some(bytes) => HostBytes::read_only(bytes.clone()).slice(offset, length),
-        None => Ok(HostBytes::read_only(source.read()[range].to_vec())),
+        Some(bytes) => {
+            Ok((HostBytes::read_only(bytes.clone()).slice(offset, length)?, bytes.is_lent()))
+        }
+        None => Ok((HostBytes::read_only(source.read()[range].to_vec()), false)),
     }
 }
 
@@ -138,34 +141,29 @@ fn select(_: &mut State, call: &mut Call<'_>) -> Result<()> {
     give(call, affinity)
 }
 
-/// Constants are used in place where the device's memory is the host's. Elsewhere that would be
-/// slow, so a program that can stream them in itself is left to.
-///
-/// Small ones are copied, which costs nothing and lets them be written: the compiler has kernels
-/// accumulate into a constant that it was told not to fold.
+/// A constant is used in place where the device's memory is the host's, and is otherwise shared
+/// with other contexts on the device. Small ones are copied, which costs nothing.
 fn import(_: &mut State, call: &mut Call<'_>) -> Result<()> {
     const SMALL: usize = 64 << 10;
     let AllocatorObject(allocator, device) = call.get()?;
-    let (may_fail, _affinity, params) = (call.i32() != 0, call.u64(), call.params());
-    let bytes = host_bytes(call)?;
-    let is_small = bytes.len() <= SMALL;
-    let in_place = !is_small
-        && device.info().features.contains(Features::HOST_MEMORY)
-        && params.usage.contains(BufferUsage::SHARING_IMMUTABLE)
-        && bytes.address().addr().is_multiple_of(ALIGNMENT);
-    let buffer = match in_place.then(|| allocator.import(params, bytes.clone())) {
-        Some(Ok(buffer)) => buffer,
-        _ if may_fail && !is_small => return give(call, Ref::NULL),
-        _ => {
-            let mut contents = crate::array::zeroed(bytes.len() as u64)?;
-            bytes.read(0, &mut contents)?;
-            allocator.allocate_with(params, &contents)?
+    let (_may_fail, _affinity, params) = (call.i32(), call.u64(), call.params());
+    let (bytes, is_lent) = host_bytes(call)?;
+    let buffer = if bytes.len() > SMALL && params.usage.contains(BufferUsage::SHARING_IMMUTABLE) {
+        let when = if is_lent { CopyWhen::MaybeWritten } else { CopyWhen::Written };
+        let (length, read) = (bytes.len() as u64, &|at, piece: &mut _| bytes.read(at, piece));
+        match constants::in_place(device, params, bytes.clone(), when) {
+            Some(buffer) => buffer,
+            None => Constant { name: "", length, in_order: false, read }.load(device, params)?,
         }
+    } else {
+        let mut contents = crate::array::zeroed(bytes.len() as u64)?;
+        bytes.read(0, &mut contents)?;
+        allocator.allocate_with(params, &contents)?
     };
     give(call, BufferObject(buffer))
 }
 
-fn assert_buffer(_: &mut State, call: &mut Call<'_>) -> Result<()> {
+fn assert_buffer(state: &mut State, call: &mut Call<'_>) -> Result<()> {
     let (buffer, name) = (call.reference(), call.get::<vm::Buffer>()?);
     let (_allocator, least) = (call.reference(), call.u64());
     // Every memory type works on every device here, and each command checks the usage it needs.
@@ -180,12 +178,16 @@ fn assert_buffer(_: &mut State, call: &mut Call<'_>) -> Result<()> {
         label(name),
         buffer.len()
     );
+    state.uses.note_check(buffer, false);
     Ok(())
 }
 
 fn assert_view(state: &mut State, call: &mut Call<'_>) -> Result<()> {
     let (view, name) = (call.reference(), call.get::<vm::Buffer>()?);
     let (element_type, _encoding) = (call.element_type(), call.i32());
+    if let Some(ViewObject(view)) = view.downcast() {
+        state.uses.note_check(view.buffer(), true);
+    }
     check_view(view, &call.shape(), element_type).map_err(|error| {
         state.refused = Some(view.clone());
         match label(name).as_str() {

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::buffers::give;
 use super::objects::{Arguments, BufferObject, CommandsObject, DeviceObject, ExecutableObject};
-use super::recording::Recording;
+use super::recording::{LeadingCopy, Recording};
 use super::{Builder, State};
 
 const ONE_SHOT: u32 = 1;
@@ -42,7 +42,7 @@ pub(super) fn add(module: Builder) -> Builder {
         .function("command_buffer.invalidate_buffer", "0rirII_v", record(|_, _| Ok(())))
         .function("command_buffer.fill_buffer", "0rrIIiIiI_v", record(fill))
         .function("command_buffer.update_buffer", "0rrIrIIiI_v", record(update))
-        .function("command_buffer.copy_buffer", "0riirIrIII_v", record(copy))
+        .function("command_buffer.copy_buffer", "0riirIrIII_v", copy)
         .function("command_buffer.dispatch", "0rrIiiiICiDCiirIID_v", dispatch(by_handle, direct))
         .function("command_buffer.dispatch", "0rriiiiICiDCiirIID_v", dispatch(by_ordinal, direct))
         .function(
@@ -85,14 +85,20 @@ fn update(commands: &mut CommandBuffer, call: &mut Call<'_>) -> Result<()> {
     commands.update(&source.read()[bytes], range(buffer, call.u32(), offset, length))
 }
 
-fn copy(commands: &mut CommandBuffer, call: &mut Call<'_>) -> Result<()> {
+fn copy(_: &mut State, call: &mut Call<'_>) -> Result<()> {
+    let mut recording = call.get::<CommandsObject>()?.0.lock();
     let (source_slot, target_slot) = (call.u32(), call.u32());
     let (source, source_offset) = (optional_buffer(call)?, call.u64());
     let (target, target_offset, length) = (optional_buffer(call)?, call.u64(), call.u64());
-    commands.copy(
+    recording.current.copy(
         range(source, source_slot, source_offset, length),
         range(target, target_slot, target_offset, length),
-    )
+    )?;
+    if source_offset == 0 && source.is_none_or(Buffer::is_copy_on_write) {
+        let (source, target) = (source.cloned().ok_or(source_slot), target.cloned().ok_or(target_slot));
+        recording.leading_copies.push(LeadingCopy { source, target, target_offset, length });
+    }
+    Ok(())
 }
 
 /// Version 7 names a kernel by what `executable.lookup.function` gave, which is its position.

@@ -7,6 +7,7 @@ use halvik_vm::{self as vm, Call};
 use super::buffers::give;
 use super::objects::{Arguments, DeviceObject, ExecutableObject};
 use super::{Builder, State};
+use crate::requirements::{checks, unchecked};
 
 pub(super) fn add(module: Builder) -> Builder {
     module
@@ -58,9 +59,13 @@ fn matches(pattern: &str, text: &str) -> bool {
         && rest.ends_with(last)
 }
 
-fn create_executable(_: &mut State, call: &mut Call<'_>) -> Result<()> {
+fn create_executable(state: &mut State, call: &mut Call<'_>) -> Result<()> {
     let (device, _affinity) = (call.get::<DeviceObject>()?.device(), call.u64());
     let (format, data) = (call.with_text(str::to_owned)?, call.get::<vm::Buffer>()?.read());
+    // What a module says of its targets is its own word, so this is where the rule is enforced.
+    if state.is_untrusted && !checks(device, &format) {
+        return Err(unchecked(device, &format));
+    }
     let constants = call.optional::<vm::Buffer>()?.map_or(Vec::new(), |it| it.read().to_vec());
     let (words, rest) = constants.as_chunks();
     ensure!(

@@ -19,6 +19,7 @@ use halvik_hal::{Device, Fence};
 use halvik_status::Result;
 use halvik_vm::{Context, NativeModule, NativeModuleBuilder, Ref};
 
+use crate::borrowed::Uses;
 use crate::channel::{ChannelProvider, LocalRank};
 use crate::{Requirements, Tensor};
 use objects::DeviceObject;
@@ -38,6 +39,8 @@ pub(crate) struct State {
     /// The ends of the work that the program has queued, some of which may have been reached.
     queued: Vec<Fence>,
     channels: Arc<dyn ChannelProvider>,
+    is_untrusted: bool,
+    uses: Uses,
 }
 
 impl State {
@@ -76,6 +79,8 @@ pub(crate) fn add(
     let state = State {
         devices: devices.to_vec(),
         device_objects,
+        is_untrusted: needs.is_untrusted,
+        uses: Uses::default(),
         refused: None,
         queued: Vec::new(),
         trace: trace.unwrap_or_else(|| Box::new(print_trace)),
@@ -87,13 +92,22 @@ pub(crate) fn add(
 
 /// The tensor that a failed call refused, if that is why it failed.
 pub(crate) fn take_refused(context: &mut Context) -> Option<Ref> {
-    context.state_mut::<State>()?.refused.take()
+    context.states_mut::<State>().find_map(|state| state.refused.take())
 }
 
-/// The end of the work that an interrupted call has left unfinished.
-pub(crate) fn take_abandoned(context: &mut Context) -> Fence {
-    let queued = context.state_mut::<State>().map(|state| std::mem::take(&mut state.queued));
-    Fence::join(queued.iter().flatten().filter(|fence| matches!(fence.is_reached(), Ok(false))))
+/// What the last call did with the buffers that it borrowed.
+pub(crate) fn take_uses(context: &mut Context) -> Uses {
+    let mut uses = Uses::default();
+    context.states_mut::<State>().for_each(|state| uses.append(&mut state.uses));
+    uses
+}
+
+/// The end of the work that calls have queued, and that is unfinished.
+pub(crate) fn take_unfinished(context: &mut Context) -> Fence {
+    let mut unfinished = Fence::new();
+    let queued = context.states_mut::<State>().flat_map(|state| state.queued.drain(..));
+    queued.filter(|it| matches!(it.is_reached(), Ok(false))).for_each(|it| unfinished.extend(&it));
+    unfinished
 }
 
 fn print_trace(key: &str, tensors: &[Tensor]) -> Result<()> {

@@ -7,6 +7,7 @@ use halvik_vm::{self as vm, Call};
 use super::buffers::give;
 use super::objects::{Arguments, BufferObject, CommandsObject, DeviceObject, FileObject};
 use super::{Builder, State};
+use crate::borrowed::Uses;
 
 pub(super) fn add(module: Builder) -> Builder {
     module
@@ -16,12 +17,12 @@ pub(super) fn add(module: Builder) -> Builder {
         .function(
             "device.queue.barrier",
             "0rIrrI_v",
-            operation(|queue, wait, signal, _| queue.barrier(wait, signal)),
+            operation(|queue, wait, signal, _, _| queue.barrier(wait, signal)),
         )
         .function(
             "device.queue.alloca",
             "0rIrrIiiII_r",
-            operation(|queue, wait, signal, call| {
+            operation(|queue, wait, signal, call, _| {
                 let (_pool, params, size) = (call.u64(), call.params(), call.u64());
                 give(call, BufferObject(queue.alloca(wait, signal, params, size)?))
             }),
@@ -29,12 +30,16 @@ pub(super) fn add(module: Builder) -> Builder {
         .function(
             "device.queue.dealloca",
             "0rIrrrI_v",
-            operation(|queue, wait, signal, call| queue.dealloca(wait, signal, call.buffer()?)),
+            operation(|queue, wait, signal, call, uses| {
+                let buffer = call.buffer()?;
+                uses.note_dealloca(buffer);
+                queue.dealloca(wait, signal, buffer)
+            }),
         )
         .function(
             "device.queue.fill",
             "0rIrrrIIIiI_v",
-            operation(|queue, wait, signal, call| {
+            operation(|queue, wait, signal, call, _| {
                 let target = call.buffer()?.range(call.u64(), call.u64());
                 queue.fill(wait, signal, target, &call.pattern()?)
             }),
@@ -42,7 +47,7 @@ pub(super) fn add(module: Builder) -> Builder {
         .function(
             "device.queue.update",
             "0rIrrrIrIII_v",
-            operation(|queue, wait, signal, call| {
+            operation(|queue, wait, signal, call, _| {
                 let (source, source_offset) = (call.get::<vm::Buffer>()?, call.u64());
                 let (target, offset, length) = (call.buffer()?, call.u64(), call.u64());
                 let bytes = source.range(source_offset, length)?;
@@ -52,18 +57,21 @@ pub(super) fn add(module: Builder) -> Builder {
         .function(
             "device.queue.copy",
             "0rIrrrIrIII_v",
-            operation(|queue, wait, signal, call| {
+            operation(|queue, wait, signal, call, uses| {
                 let (source, source_offset) = (call.buffer()?, call.u64());
                 let (target, offset, length) = (call.buffer()?, call.u64(), call.u64());
                 let (from, to) =
                     (source.range(source_offset, length), target.range(offset, length));
+                if source_offset == 0 {
+                    uses.note_copy(source, target, offset, length);
+                }
                 queue.copy(wait, signal, from, to)
             }),
         )
         .function(
             "device.queue.read",
             "0rIrrrIrIII_v",
-            operation(|queue, wait, signal, call| {
+            operation(|queue, wait, signal, call, _| {
                 let (FileObject(file), file_offset) = (call.get()?, call.u64());
                 let target = call.buffer()?.subspan(call.u64(), call.u64())?;
                 queue.read(wait, signal, file, file_offset, &target)
@@ -72,7 +80,7 @@ pub(super) fn add(module: Builder) -> Builder {
         .function(
             "device.queue.write",
             "0rIrrrIrIII_v",
-            operation(|queue, wait, signal, call| {
+            operation(|queue, wait, signal, call, _| {
                 let (source, offset) = (call.buffer()?, call.u64());
                 let (FileObject(file), file_offset) = (call.get()?, call.u64());
                 queue.write(wait, signal, &source.subspan(offset, call.u64())?, file, file_offset)
@@ -81,38 +89,38 @@ pub(super) fn add(module: Builder) -> Builder {
         .function(
             "device.queue.execute",
             "0rIrrrI_v",
-            operation(|queue, wait, signal, call| {
-                call.get::<CommandsObject>()?.0.lock().execute(queue, wait, signal, &[])
+            operation(|queue, wait, signal, call, uses| {
+                call.get::<CommandsObject>()?.0.lock().execute(queue, wait, signal, &[], uses)
             }),
         )
         .function(
             "device.queue.execute.indirect",
             "0rIrrrICrIID_v",
-            operation(|queue, wait, signal, call| {
+            operation(|queue, wait, signal, call, uses| {
                 let (CommandsObject(commands), _flags) = (call.get()?, call.u64());
                 let table = (0..call.count()).map(|_| {
                     let (buffer, offset) = (call.optional::<BufferObject>()?, call.u64());
                     let length = call.u64();
                     buffer.map(|buffer| buffer.0.subspan(offset, length)).transpose()
                 });
-                commands.lock().execute(queue, wait, signal, &table.collect::<Result<Vec<_>>>()?)
+                commands.lock().execute(queue, wait, signal, &table.collect::<Result<Vec<_>>>()?, uses)
             }),
         )
 }
 
 /// An import that begins with a device, an affinity, a fence to wait for and one to signal.
 fn operation(
-    body: impl Fn(&Queue, &Fence, &Fence, &mut Call<'_>) -> Result<()>,
+    body: impl Fn(&Queue, &Fence, &Fence, &mut Call<'_>, &mut Uses) -> Result<()>,
 ) -> impl Fn(&mut State, &mut Call<'_>) -> Result<()> {
     move |state, call| {
         let (device, mask) = (call.get::<DeviceObject>()?, call.u64());
         let (wait, signal) = (call.fence()?, call.fence()?);
         match mask {
             // To a program, no bit means any queue, as every bit does.
-            0 | u64::MAX => body(&device.queue, wait, signal, call),
+            0 | u64::MAX => body(&device.queue, wait, signal, call, &mut state.uses),
             _ => {
                 let queue = device.device().queue_with_affinity(QueueAffinity::from_mask(mask)?);
-                body(&queue, wait, signal, call)
+                body(&queue, wait, signal, call, &mut state.uses)
             }
         }?;
         state.note_queued(signal);

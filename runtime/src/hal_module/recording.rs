@@ -4,11 +4,21 @@ use halvik_hal::{Buffer, CommandBuffer, CommandBufferMode, Device, Fence, Queue,
 use halvik_status::Result;
 
 use super::channels::Exchange;
+use crate::borrowed::Uses;
+
+/// A copy from the start of what may be a borrowed argument. Each side is a buffer or else a slot.
+pub(super) struct LeadingCopy {
+    pub(super) source: Result<Buffer, u32>,
+    pub(super) target: Result<Buffer, u32>,
+    pub(super) target_offset: u64,
+    pub(super) length: u64,
+}
 
 pub(super) struct Recording {
     /// The parts that a collective ended.
     earlier: Vec<(CommandBuffer, Exchange)>,
     pub(super) current: CommandBuffer,
+    pub(super) leading_copies: Vec<LeadingCopy>,
     device: Device,
     binding_capacity: u32,
     open_groups: Vec<String>,
@@ -22,8 +32,8 @@ impl Recording {
     ) -> Result<Self> {
         let mut current = CommandBuffer::new(device, mode, binding_capacity);
         current.begin()?;
-        let (earlier, open_groups) = Default::default();
-        Ok(Self { earlier, current, device: device.clone(), binding_capacity, open_groups })
+        let ((earlier, leading_copies, open_groups), device) = (Default::default(), device.clone());
+        Ok(Self { earlier, current, leading_copies, device, binding_capacity, open_groups })
     }
 
     pub(super) fn begin_group(&mut self, label: &str) -> Result<()> {
@@ -56,6 +66,7 @@ impl Recording {
         wait: &Fence,
         signal: &Fence,
         table: &[Option<Buffer>],
+        uses: &mut Uses,
     ) -> Result<()> {
         let mut exchanged = None;
         for (commands, exchange) in &self.earlier {
@@ -63,6 +74,16 @@ impl Recording {
             queue.execute(exchanged.as_ref().unwrap_or(wait), &ran, commands, table)?;
             exchanged = Some(exchange.enqueue(queue, &ran, table)?);
         }
-        queue.execute(exchanged.as_ref().unwrap_or(wait), signal, &self.current, table)
+        queue.execute(exchanged.as_ref().unwrap_or(wait), signal, &self.current, table)?;
+        for copy in &self.leading_copies {
+            let [source, target] = [&copy.source, &copy.target].map(|side| match side {
+                Ok(buffer) => Some(buffer),
+                Err(slot) => table.get(*slot as usize)?.as_ref(),
+            });
+            if let Some((source, target)) = source.zip(target) {
+                uses.note_copy(source, target, copy.target_offset, copy.length);
+            }
+        }
+        Ok(())
     }
 }

@@ -5,15 +5,17 @@
 //! # let module = halvik::Module::open("model.vmfb")?;
 //! # let device = halvik::drivers().open("local-task")?;
 //!
-//! let weights = Index::open("model.safetensors", Mode::Map)?;
+//! let weights = Index::open("model.safetensors", Mode::default())?;
 //! let builder = halvik::Context::builder().device(&device).module(&module);
 //! let context = builder.parameters("model", weights).build()?;
 //! # Ok::<(), halvik::Error>(())
 //! ```
 //!
-//! Where a device's memory is the host's, a constant that lies in [memory](Entry::memory) at an
-//! address that 64 divides is used in place. Anything else is copied, in queue order.
+//! A context copies what it needs as it is made, and contexts share equal copies. Where a device's
+//! memory is the host's, a constant that lies in [memory](Entry::memory) at an address that 64
+//! divides is used in place.
 
+mod fit;
 mod module;
 mod scopes;
 #[cfg(all(test, feature = "cpu"))]

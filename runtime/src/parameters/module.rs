@@ -2,14 +2,16 @@
 
 use std::sync::{Arc, LazyLock};
 
-use halvik_hal::{Fence, Queue, QueueAffinity, Semaphore};
+use halvik_hal::{BufferUsage, Fence, Queue, QueueAffinity, Semaphore};
 use halvik_params::Entry;
 use halvik_status::{Result, bail, ensure, error};
-use halvik_vm::{self as vm, Call, List, NativeModule, Value};
+use halvik_vm::{self as vm, Call, Import, List, Module, NativeModule, Value};
 use parking_lot::Mutex;
 
+use super::fit::Fit;
 use super::scopes::{Scopes, Shortfall, Span};
-use super::transfer::{Transfers, in_place};
+use super::transfer::{Transfers, in_place, shared};
+use crate::control::Control;
 use crate::hal_module::objects::{Arguments, BufferObject, DeviceObject};
 
 pub(crate) static MODULE: LazyLock<Result<NativeModule<Parameters>>> = LazyLock::new(|| {
@@ -22,40 +24,72 @@ pub(crate) static MODULE: LazyLock<Result<NativeModule<Parameters>>> = LazyLock:
 
 struct Shared {
     scopes: Scopes,
-    /// There until the initialisers have run. Meanwhile a request that falls short only fails its
-    /// fence. Nothing downstream runs, but the program goes on to its other requests, so one error
-    /// can list everything.
-    deferred: Mutex<Option<Shortfall>>,
+    fit: Fit,
+    /// There until the initialisers have run.
+    starting: Option<Starting>,
+    /// Whether a function may still ask for parameters after that.
+    is_needed_later: bool,
+}
+
+#[derive(Default)]
+struct Starting {
+    /// A request that falls short only fails its fence. Nothing downstream runs, but the program
+    /// goes on to its other requests, so one error can list everything.
+    shortfall: Shortfall,
+    /// The ends of the requests.
+    loaded: Fence,
 }
 
 /// One context's part of the module.
 #[derive(Clone)]
-pub(crate) struct Parameters(Arc<Shared>);
+pub(crate) struct Parameters(Arc<Mutex<Shared>>);
 
-/// Gives `context` the parameters in `scopes`.
-pub(crate) fn add(context: &mut vm::Context, scopes: Scopes) -> Result<Parameters> {
-    let deferred = Some(Shortfall::default()).into();
-    let parameters = Parameters(Arc::new(Shared { scopes, deferred }));
+/// Gives `context`, which is to have `modules`, the parameters in `scopes`.
+pub(crate) fn add(
+    context: &mut vm::Context,
+    mut scopes: Scopes,
+    modules: &[Module],
+) -> Result<Parameters> {
+    let is_ours = |import: &Import| import.name().starts_with("io_parameters.");
+    let loads_later = modules.iter().any(|module| module.calls_after_init(is_ours));
+    if loads_later {
+        scopes.take_snapshots()?;
+    }
+    let (fit, starting) = (Fit::of(modules), Some(Starting::default()));
+    // With no module, the host itself is the caller.
+    let is_needed_later = loads_later || modules.is_empty();
+    let parameters = Parameters(Arc::new(Shared { scopes, fit, starting, is_needed_later }.into()));
     context.add_native(MODULE.as_ref().map_err(Clone::clone)?, parameters.clone());
     Ok(parameters)
 }
 
 impl Parameters {
-    /// Ends initialisation. Parameters that were lacking are the cause of whatever else went wrong.
-    pub(crate) fn initialised(&self) -> Result<()> {
-        let shortfall = self.0.deferred.lock().take().filter(|it| !it.is_empty());
-        shortfall.map_or(Ok(()), |it| Err(self.0.scopes.report(&it)))
+    /// Ends initialisation, after which nothing reads a file or an array that may change.
+    /// Parameters that were lacking are the cause of whatever else went wrong.
+    pub(crate) fn initialised(&self, control: &Control) -> Result<()> {
+        let mut shared = self.0.lock();
+        let Starting { shortfall, loaded } = shared.starting.take().unwrap_or_default();
+        if !shortfall.is_empty() {
+            return Err(shared.scopes.report(&shortfall));
+        }
+        if !shared.is_needed_later {
+            shared.scopes = Scopes::default();
+        }
+        control.outlast(&mut loaded.clone())?;
+        loaded.is_reached().map(drop)
     }
 
-    /// An entry for each span, or `None` if the lack of some is [deferred](Shared::deferred).
+    /// An entry for each span, or `None` if the lack of some is [deferred](Starting::shortfall).
     fn find(&self, scope: &str, spans: &[Span], signal: &Fence) -> Result<Option<Vec<Entry>>> {
-        let (mut deferred, mut now) = (self.0.deferred.lock(), Shortfall::default());
-        let entries = self.0.scopes.find(scope, spans, deferred.as_mut().unwrap_or(&mut now))?;
-        if entries.is_none() {
-            if deferred.is_none() {
-                return Err(self.0.scopes.report(&now));
-            }
-            signal.fail(error!(NotFound, "parameters are missing"));
+        let (Shared { scopes, fit, starting, .. }, mut now) =
+            (&mut *self.0.lock(), Shortfall::default());
+        let shortfall = starting.as_mut().map_or(&mut now, |it| &mut it.shortfall);
+        let entries = scopes.find(scope, spans, fit, shortfall)?;
+        match (&entries, starting) {
+            (None, None) => return Err(scopes.report(&now)),
+            (None, Some(_)) => signal.fail(error!(NotFound, "parameters are missing")),
+            (Some(_), Some(starting)) => starting.loaded.extend(signal),
+            (Some(_), None) => {}
         }
         Ok(entries)
     }
@@ -77,13 +111,18 @@ fn load(parameters: &mut Parameters, call: &mut Call<'_>) -> Result<()> {
     let mut buffers = Vec::with_capacity(spans.len());
     let size = |span: &Span| span.buffer_offset.saturating_add(span.length);
     if let Some(entries) = parameters.find(&scope, &spans, signal)? {
+        let (device, is_starting) = (queue.device(), parameters.0.lock().starting.is_some());
         let mut transfers = Transfers::new(&queue, wait);
         for (span, entry) in spans.iter().zip(&entries) {
-            let mut copy = || {
-                let buffer = queue.device().allocator().allocate(params, size(span))?;
+            call.check_interrupt()?;
+            let is_constant =
+                params.usage.contains(BufferUsage::SHARING_IMMUTABLE) && span.buffer_offset == 0;
+            let lent = is_constant.then(|| in_place(device, params, entry, span)).flatten().map(Ok);
+            let share = || (is_constant && is_starting).then(|| shared(device, params, entry, span))?;
+            let buffer = lent.or_else(share).unwrap_or_else(|| {
+                let buffer = device.allocator().allocate(params, size(span))?;
                 transfers.read(entry, span, &buffer).map(|()| buffer)
-            };
-            let buffer = in_place(queue.device(), params, entry, span).map_or_else(&mut copy, Ok);
+            });
             buffers.push(buffer.map_err(|it| it.context(format_args!("loading {:?}", span.key)))?);
         }
         transfers.finish(signal)?;
@@ -114,7 +153,9 @@ fn gather(parameters: &mut Parameters, call: &mut Call<'_>) -> Result<()> {
 
 fn scatter(parameters: &mut Parameters, call: &mut Call<'_>) -> Result<()> {
     let (queue, wait, signal) = ordering(call)?;
-    let (BufferObject(source), scope, spans) = (call.get()?, scope(call)?, spans(call)?);
+    let (BufferObject(source), scope, mut spans) = (call.get()?, scope(call)?, spans(call)?);
+    // A program may store less than there is room for.
+    spans.iter_mut().for_each(|span| span.may_be_whole = false);
     let Some(entries) = parameters.find(&scope, &spans, signal)? else { return Ok(()) };
     // All are checked first, so that a refusal leaves the files as they were.
     let sources = spans.iter().zip(&entries).map(|(span, entry)| {
@@ -138,8 +179,8 @@ pub(crate) fn scope(call: &mut Call<'_>) -> Result<String> {
 /// Reads three tables: each key's offset and length, the keys' text, and each span's three numbers.
 pub(crate) fn spans(call: &mut Call<'_>) -> Result<Vec<Span>> {
     // Copied, because one buffer may be passed as two of them, and can't be locked twice.
-    let mut table = || call.get::<vm::Buffer>().map(|it| it.read().to_vec());
-    let (keys, text, spans) = (table()?, table()?, table()?);
+    let mut table = || call.get::<vm::Buffer>().map(|it| (it.read().to_vec(), it.constant().is_some()));
+    let ((keys, _), (text, _), (spans, is_fixed)) = (table()?, table()?, table()?);
     let ((keys, _), (spans, rest)) = (keys.as_chunks::<8>(), spans.as_chunks::<24>());
     ensure!(
         rest.is_empty() && keys.len() >= spans.len(),
@@ -172,6 +213,7 @@ pub(crate) fn spans(call: &mut Call<'_>) -> Result<Vec<Span>> {
             offset: number(&span[..8]),
             buffer_offset: number(&span[8..16]),
             length: number(&span[16..]),
+            may_be_whole: is_fixed && number(&span[..8]) == 0,
         })
     };
     keys.iter().zip(spans).map(span).collect()

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use halvik_params::{Entry, Index};
 use halvik_status::{Code, Error, Result, did_you_mean};
 
+use super::fit::Fit;
+
 /// A source of parameters. [`Index`] is one; implement it to make or fetch entries on demand.
 pub trait Provider: Send + Sync + 'static {
     /// The entry with this key, or `None` to have the scope's next provider asked.
@@ -16,7 +18,8 @@ pub trait Provider: Send + Sync + 'static {
         vec!["a custom provider".into()]
     }
 
-    /// The keys that it can list, for a suggestion in that error.
+    /// The keys that it can list, for a suggestion in that error. For a program that loads
+    /// parameters in its calls, these are also looked up when its context is made.
     fn keys(&self) -> Vec<String> {
         Vec::new()
     }
@@ -53,12 +56,34 @@ impl<P: Provider + ?Sized> Provider for Arc<P> {
     }
 }
 
+/// A provider with copies of some of its entries, which take their place.
+struct Snapshots {
+    copies: Index,
+    source: Box<dyn Provider>,
+}
+
+impl Provider for Snapshots {
+    fn find(&self, key: &str) -> Result<Option<Entry>> {
+        self.copies.get(key).map_or_else(|| self.source.find(key), |it| Ok(Some(it.clone())))
+    }
+
+    fn sources(&self) -> Vec<String> {
+        self.source.sources()
+    }
+
+    fn keys(&self) -> Vec<String> {
+        self.source.keys()
+    }
+}
+
 /// Part of a parameter that a program wants, and its place in a buffer.
 pub(crate) struct Span {
     pub(crate) key: String,
     pub(crate) offset: u64,
     pub(super) buffer_offset: u64,
     pub(crate) length: u64,
+    /// Whether it starts at 0 in every call, as a request for the whole parameter does.
+    pub(super) may_be_whole: bool,
 }
 
 /// What a program asked for and can't have.
@@ -66,7 +91,7 @@ pub(crate) struct Span {
 pub(super) struct Shortfall {
     /// The keys, by scope.
     missing: BTreeMap<String, BTreeSet<String>>,
-    /// Of entries that are too short or can't be read.
+    /// Of entries that don't fit or can't be read.
     unusable: Vec<Error>,
 }
 
@@ -89,6 +114,22 @@ impl Scopes {
         self.0.push((None, Box::new(provider)));
     }
 
+    /// Copies now the entries whose files or arrays could change, for a program that reads them
+    /// in its calls.
+    pub(super) fn take_snapshots(&mut self) -> Result<()> {
+        for (_, provider) in &mut self.0 {
+            let mut copies = Index::new();
+            for key in BTreeSet::from_iter(provider.keys()) {
+                if let Some(copy) = provider.find(&key)?.map_or(Ok(None), |it| it.snapshot())? {
+                    copies.add(copy.with_key(&key))?;
+                }
+            }
+            let source = std::mem::replace(provider, Box::new(Index::new()));
+            *provider = Box::new(Snapshots { copies, source });
+        }
+        Ok(())
+    }
+
     fn providers<'a>(&'a self, scope: &'a str) -> impl Iterator<Item = &'a dyn Provider> {
         self.0.iter().filter(move |it| it.0.as_ref().is_none_or(|it| it == scope)).map(|it| &*it.1)
     }
@@ -98,10 +139,11 @@ impl Scopes {
         &self,
         scope: &str,
         spans: &[Span],
+        fit: &Fit,
         shortfall: &mut Shortfall,
     ) -> Result<Option<Vec<Entry>>> {
         let mut entries = Vec::with_capacity(spans.len());
-        for Span { key, offset, length, .. } in spans {
+        for span @ Span { key, .. } in spans {
             let found = self.providers(scope).find_map(|provider| {
                 provider.find(key).map(|entry| Some((provider, entry?))).transpose()
             });
@@ -109,8 +151,8 @@ impl Scopes {
                 shortfall.missing.entry(scope.to_owned()).or_default().insert(key.clone());
                 continue;
             };
-            match entry.storage_of(*offset, *length) {
-                Ok(_) => entries.push(entry),
+            match fit.check(scope, span, &entry) {
+                Ok(()) => entries.push(entry),
                 Err(why) => shortfall.unusable.push(why.context(match entry.storage() {
                     Ok(halvik_params::Storage::File { handle, .. }) => handle.name().to_owned(),
                     _ => provider.sources().join(", "),

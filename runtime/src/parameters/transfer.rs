@@ -1,14 +1,14 @@
 //! Moves parameters' bytes to and from buffers, or lends them to the device where they lie.
 
 use halvik_hal::{
-    Buffer, BufferParams, BufferUsage, Device, Features, Fence, File, HostBytes, MemoryAccess,
+    Buffer, BufferParams, CopyWhen, Device, Fence, File, HostBytes, MemoryAccess,
     Queue, Semaphore,
 };
 use halvik_params::{Entry, FileHandle, Mode, Storage};
 use halvik_status::{Result, ensure};
 
 use super::scopes::Span;
-use crate::tensor::ALIGNMENT;
+use crate::constants::{self, Constant};
 
 /// How many pieces can be under way at once: enough to overlap reading with uploading.
 const LANES: usize = 4;
@@ -27,7 +27,7 @@ impl AsRef<[u8]> for Memory {
     }
 }
 
-/// A buffer over the entry's own bytes, if the device can use them and the program won't write.
+/// A buffer over the entry's own bytes, if they are in memory that the device can use.
 pub(super) fn in_place(
     device: &Device,
     params: BufferParams,
@@ -35,14 +35,24 @@ pub(super) fn in_place(
     span: &Span,
 ) -> Option<Buffer> {
     let Ok(Storage::File { handle, offset }) = entry.storage() else { return None };
-    let suits = device.info().features.contains(Features::HOST_MEMORY)
-        && params.usage.contains(BufferUsage::SHARING_IMMUTABLE)
-        && span.buffer_offset == 0
-        && handle.memory().is_some();
-    let whole = suits.then(|| HostBytes::read_only(Memory(handle.clone())))?;
+    let whole = handle.memory().map(|_| HostBytes::read_only(Memory(handle.clone())))?;
     let bytes = whole.slice(offset + span.offset, span.length).ok()?;
-    let is_aligned = bytes.address().addr().is_multiple_of(ALIGNMENT);
-    is_aligned.then(|| device.allocator().import(params, bytes).ok())?
+    constants::in_place(device, params, bytes, CopyWhen::Written)
+}
+
+/// A buffer with a copy of the entry's bytes, which other contexts share. `None` for a splat, and
+/// for a file that programs can write.
+pub(super) fn shared(
+    device: &Device,
+    params: BufferParams,
+    entry: &Entry,
+    span: &Span,
+) -> Option<Result<Buffer>> {
+    let Ok(Storage::File { handle, .. }) = entry.storage() else { return None };
+    let (name, length, in_order) = (entry.key(), span.length, handle.mode() == Mode::File);
+    let read = &|at, piece: &mut _| entry.read(span.offset + at, piece);
+    let constant = Constant { name, length, in_order, read };
+    (handle.mode() != Mode::Writable).then(|| constant.load(device, params))
 }
 
 /// The queue operations of one request. They are dealt out to lanes, each of which runs in order.
@@ -126,7 +136,8 @@ impl<'a> Transfers<'a> {
 
     /// The handle as the queue can read it, which saves a copy.
     fn file(&mut self, handle: &FileHandle) -> Result<Option<File>> {
-        let Some(descriptor) = handle.file() else {
+        // Only the handle's own reads notice that a file has changed.
+        let Some(descriptor) = handle.file().filter(|_| handle.mode() != Mode::Copy) else {
             let bytes = handle.memory().map(|_| HostBytes::read_only(Memory(handle.clone())));
             return Ok(bytes.map(File::from_memory));
         };

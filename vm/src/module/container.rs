@@ -3,6 +3,9 @@
 //! A module is a size-prefixed FlatBuffer, then its large constants from the next multiple of 64
 //! bytes on. A zip header may come first, which makes the file an uncompressed archive as well.
 
+use std::fs::File;
+
+use halvik_base::positional;
 use halvik_status::{Error, Result, ensure, error};
 
 use super::sniff;
@@ -22,6 +25,22 @@ pub(crate) struct Container {
 
 impl Container {
     pub fn open(file: SharedBytes, source: &str) -> Result<Self> {
+        let (start, length) = Self::find_flatbuffer(&file, source)?;
+        let flatbuffer = file.slice(start, length).ok_or_else(|| cut_off(&file, start + length))?;
+        Ok(Self { file, flatbuffer, constants_start: (start + length).next_multiple_of(64) })
+    }
+
+    /// Refuses a file of `length` bytes that doesn't begin as a module does.
+    pub fn check_start(file: &File, length: u64, source: &str) -> Result<()> {
+        // A zip header can have a name and an extra field of 64 KiB each.
+        const LONGEST_START: usize = ZIP_HEADER_SIZE + (128 << 10) + PREFIX_SIZE;
+        let mut start = vec![0; length.min(LONGEST_START as u64) as usize];
+        positional::read(file, &mut start, 0)?;
+        Self::find_flatbuffer(&start, source).map(drop)
+    }
+
+    /// Its offset and length.
+    fn find_flatbuffer(file: &[u8], source: &str) -> Result<(u64, u64)> {
         ensure!(
             !file.is_empty(),
             InvalidArgument,
@@ -31,11 +50,11 @@ impl Container {
         if file.starts_with(ZIP_MAGIC) {
             let header = file
                 .get(..ZIP_HEADER_SIZE)
-                .ok_or_else(|| cut_off(&file, ZIP_HEADER_SIZE as u64))?;
+                .ok_or_else(|| cut_off(file, ZIP_HEADER_SIZE as u64))?;
             let length = |at: usize| usize::from(u16::from_le_bytes([header[at], header[at + 1]]));
             start = ZIP_HEADER_SIZE + length(26) + length(28);
             if file.len() < start + PREFIX_SIZE {
-                return Err(cut_off(&file, (start + PREFIX_SIZE) as u64));
+                return Err(cut_off(file, (start + PREFIX_SIZE) as u64));
             }
         }
         let prefix = file[start..]
@@ -45,12 +64,10 @@ impl Container {
             error!(
                 InvalidArgument,
                 "expected a compiled module (.vmfb), found {}",
-                sniff::describe(&file, source)
+                sniff::describe(file, source)
             )
         })?;
-        let (start, length) = (start as u64 + 4, u64::from(super::flatbuffer::u32_in(prefix, 0)));
-        let flatbuffer = file.slice(start, length).ok_or_else(|| cut_off(&file, start + length))?;
-        Ok(Self { file, flatbuffer, constants_start: (start + length).next_multiple_of(64) })
+        Ok((start as u64 + 4, super::flatbuffer::u32_in(prefix, 0).into()))
     }
 
     /// A constant that is stored after the FlatBuffer.

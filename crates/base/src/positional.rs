@@ -4,23 +4,27 @@ use std::fs::File;
 use std::io;
 
 #[cfg(unix)]
-pub(crate) fn read(file: &File, target: &mut [u8], offset: u64) -> io::Result<()> {
+/// Fills `target` from `offset` on.
+pub fn read(file: &File, target: &mut [u8], offset: u64) -> io::Result<()> {
     std::os::unix::fs::FileExt::read_exact_at(file, target, offset)
 }
 
 #[cfg(unix)]
-pub(crate) fn write(file: &File, source: &[u8], offset: u64) -> io::Result<()> {
+/// Writes all of `source` at `offset`.
+pub fn write(file: &File, source: &[u8], offset: u64) -> io::Result<()> {
     std::os::unix::fs::FileExt::write_all_at(file, source, offset)
 }
 
 #[cfg(windows)]
-pub(crate) fn read(file: &File, target: &mut [u8], offset: u64) -> io::Result<()> {
+/// Fills `target` from `offset` on.
+pub fn read(file: &File, target: &mut [u8], offset: u64) -> io::Result<()> {
     use std::os::windows::fs::FileExt;
     until(target.len(), |done| file.seek_read(&mut target[done..], offset + done as u64))
 }
 
 #[cfg(windows)]
-pub(crate) fn write(file: &File, source: &[u8], offset: u64) -> io::Result<()> {
+/// Writes all of `source` at `offset`.
+pub fn write(file: &File, source: &[u8], offset: u64) -> io::Result<()> {
     use std::os::windows::fs::FileExt;
     until(source.len(), |done| file.seek_write(&source[done..], offset + done as u64))
 }

@@ -1,0 +1,276 @@
+//! Follows addresses through a kernel's registers and stack, until nothing more changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::offset_of;
+use std::rc::Rc;
+
+use super::step::{
+    DISPATCH_ARGUMENT, Exit, GENERAL, Operation, Place, REGISTERS, Registers, Run, STACK_POINTER, Step, each,
+};
+use super::x86_64::Decoder;
+use crate::elf::abi::Dispatch;
+
+/// What an address can be derived from. Each lower bit is a binding.
+const TABLE: u64 = 1 << 61;
+const DISPATCH: u64 = 1 << 62;
+const STACK: u64 = 1 << 63;
+const BINDINGS: u64 = TABLE - 1;
+
+/// The slot that stands for every place on the stack whose offset isn't known.
+const ANYWHERE: i64 = i64::MIN;
+/// Where offsets go on from once the stack has been aligned, by an unknown distance.
+const REALIGNED: i64 = 1 << 32;
+/// A kernel may take this many steps for each one that is decoded, which bounds the time to load.
+const PASSES: usize = 256;
+const DEEPEST_CALL: usize = 16;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Value {
+    origins: u64,
+    /// How far it is from its one origin, if that is known and is not a binding.
+    offset: Option<i64>,
+}
+
+impl Value {
+    fn start_of(origin: u64) -> Self {
+        Self { origins: origin, offset: Some(0) }
+    }
+
+    fn within(origins: u64) -> Self {
+        Self { origins, offset: None }
+    }
+
+    fn plus(self, distance: i64) -> Self {
+        Self { offset: self.offset.and_then(|it| it.checked_add(distance)), ..self }
+    }
+
+    fn or(self, other: Self) -> Self {
+        if self == other { self } else { Self::within(self.origins | other.origins) }
+    }
+}
+
+#[derive(Clone)]
+struct State {
+    registers: [Value; REGISTERS],
+    /// Those that have any origin, so that the rest can be passed over.
+    live: Registers,
+    /// The 8-byte words on the stack that may hold an address, by offset.
+    slots: BTreeMap<i64, Value>,
+}
+
+impl State {
+    /// Adds the states of another path, and says whether that changed anything.
+    fn merge(&mut self, other: &Self) -> bool {
+        let mut changed = false;
+        let mut widen = |own: &mut Value, other| {
+            changed |= std::mem::replace(own, own.or(other)) != *own;
+        };
+        self.live |= other.live;
+        each(self.live).for_each(|at| widen(&mut self.registers[at], other.registers[at]));
+        if self.slots != other.slots {
+            for &offset in other.slots.keys() {
+                self.slots.entry(offset).or_default();
+            }
+            for (offset, own) in &mut self.slots {
+                widen(own, other.slots.get(offset).copied().unwrap_or_default());
+            }
+        }
+        changed
+    }
+
+    fn set(&mut self, registers: Registers, value: Value) {
+        let (changing, live) = match value.origins {
+            0 => (registers & self.live, self.live & !registers),
+            _ => (registers, self.live | registers),
+        };
+        each(changing).for_each(|at| self.registers[at] = value);
+        self.live = live;
+    }
+
+    fn origins(&self, registers: Registers) -> u64 {
+        each(registers & self.live).fold(0, |all, at| all | self.registers[at].origins)
+    }
+
+    fn address(&self, place: Place) -> Value {
+        match each(place.base).next() {
+            Some(base) if place.index == 0 && place.size != 0 => {
+                self.registers[base].plus(place.displacement)
+            }
+            _ => Value::within(self.origins(place.base | place.index)),
+        }
+    }
+
+    fn load(&self, place: Place, to_general: bool) -> Value {
+        const ADDRESSES: i64 = offset_of!(Dispatch, addresses) as i64;
+        let (address, size) = (self.address(place), place.size);
+        match (address.origins, address.offset) {
+            _ if (1..8).contains(&size) => Value::default(),
+            (DISPATCH, Some(ADDRESSES)) if size == 8 => Value::start_of(TABLE),
+            (DISPATCH, Some(at)) if at > ADDRESSES || at.saturating_add(size) <= ADDRESSES => {
+                Value::default()
+            }
+            (TABLE, Some(at @ 0..480)) => {
+                let words = at / 8..((at + size + 7) / 8).min(61);
+                Value::within(words.fold(0, |all, binding| all | 1 << binding))
+            }
+            (STACK, Some(at)) => match self.slots.get(&at) {
+                Some(&value) if size == 8 => value,
+                _ => {
+                    let words = self.slots.range(at.saturating_sub(7)..at.saturating_add(size));
+                    Value::within(words.fold(0, |all, (_, it)| all | it.origins))
+                }
+            },
+            (origins, _) => {
+                let mut found = 0;
+                if origins & DISPATCH != 0 {
+                    found |= TABLE;
+                }
+                if origins & TABLE != 0 {
+                    found |= BINDINGS;
+                }
+                // Vectors at such places are arrays of numbers.
+                if origins & STACK != 0 && to_general {
+                    found |= self.slots.values().fold(0, |all, it| all | it.origins);
+                }
+                Value::within(found)
+            }
+        }
+    }
+
+    /// Gives the bindings that the store may reach.
+    fn store(&mut self, place: Place, value: Value, is_masked: bool) -> u64 {
+        let address = self.address(place);
+        match (address.origins, address.offset) {
+            (STACK, Some(at)) if place.size >= 8 => {
+                for word in (at..at.saturating_add(place.size - 7)).step_by(8) {
+                    let old = self.slots.remove(&word).filter(|_| is_masked);
+                    let new = old.map_or(value, |old| old.or(value));
+                    if new.origins != 0 {
+                        self.slots.insert(word, new);
+                    }
+                }
+            }
+            (origins, None) if origins & STACK != 0 && value.origins != 0 => {
+                self.slots.entry(ANYWHERE).or_default().origins |= value.origins;
+            }
+            _ => {}
+        }
+        address.origins & BINDINGS
+    }
+
+    /// Gives the bindings that the step may write.
+    fn apply(&mut self, step: &Step) -> u64 {
+        if step.reads & self.live == 0 && step.load.is_none() && step.store.is_none() {
+            self.set(step.writes | step.clears, Value::default());
+            return 0;
+        }
+        let loaded = step.load.map(|place| self.load(place, step.writes & GENERAL != 0));
+        let mut inputs = each(step.reads).map(|at| self.registers[at]).chain(loaded);
+        let result = match (step.operation, inputs.next(), inputs.next()) {
+            (Operation::Add(distance), Some(only), None) => only.plus(distance),
+            (Operation::AlignStack, Some(only), None) => only.plus(-REALIGNED),
+            // The distance between two addresses in one binding leads nowhere.
+            (Operation::Subtract, Some(one), Some(other))
+                if one.origins == other.origins && one.origins.is_power_of_two() =>
+            {
+                Value::default()
+            }
+            (_, one, other) => {
+                let all = one.into_iter().chain(other).chain(inputs);
+                Value::within(all.fold(0, |all, it| all | it.origins))
+            }
+        };
+        let written = step.store.map_or(0, |place| self.store(place, result, step.is_masked));
+        self.move_stack(step.stack_change);
+        self.set(step.writes, result);
+        self.set(step.clears, Value::default());
+        written
+    }
+
+    fn move_stack(&mut self, distance: i64) {
+        self.registers[STACK_POINTER] = self.registers[STACK_POINTER].plus(distance);
+    }
+}
+
+/// Analyses the kernels of one library, which share the functions that they call.
+pub(super) struct Analysis<'a> {
+    decoder: Decoder<'a>,
+    runs: BTreeMap<usize, Rc<Run>>,
+    steps_left: usize,
+    written: u64,
+}
+
+impl<'a> Analysis<'a> {
+    pub(super) fn new(decoder: Decoder<'a>) -> Self {
+        Self { decoder, runs: BTreeMap::new(), steps_left: 1 << 20, written: 0 }
+    }
+
+    /// A bit for each binding that the kernel at `entry` may write, if its code can be followed.
+    pub(super) fn written(&mut self, entry: usize, binding_count: usize) -> Option<u64> {
+        if binding_count > BINDINGS.count_ones() as usize {
+            return None;
+        }
+        let registers = [Value::default(); REGISTERS];
+        let mut state = State { registers, live: 0, slots: BTreeMap::new() };
+        state.set(1 << STACK_POINTER, Value::start_of(STACK));
+        state.set(1 << DISPATCH_ARGUMENT, Value::start_of(DISPATCH));
+        self.written = 0;
+        let outcome = self.function(entry, state, 0).map(|_| self.written);
+        // Kernels share little code, and its steps take far more memory than it does.
+        self.runs.clear();
+        outcome
+    }
+
+    /// The state in which it returns, if it does. The outer `None` gives up.
+    fn function(&mut self, entry: usize, state: State, depth: usize) -> Option<Option<State>> {
+        let (mut states, mut pending) = (BTreeMap::from([(entry, Box::new(state))]), BTreeSet::from([entry]));
+        let mut returned = None::<State>;
+        while let Some(address) = pending.pop_first() {
+            let ((run, first), mut state) = (self.run(address), State::clone(&states[&address]));
+            let steps = &run.steps[first..];
+            self.steps_left = self.steps_left.checked_sub(steps.len() + 8)?;
+            self.written |= steps.iter().fold(0, |all, step| all | state.apply(step));
+            let next = match run.exit {
+                Exit::Jump(target) => [Some(target), None],
+                Exit::Branch(target, next) => [Some(target), Some(next)],
+                Exit::Call { callee, next } => {
+                    let top = state.registers[STACK_POINTER];
+                    let limit = top.offset.filter(|_| depth < DEEPEST_CALL)?;
+                    state.move_stack(-8);
+                    let Some(after) = self.function(callee, state, depth + 1)? else { continue };
+                    state = after;
+                    state.set(1 << STACK_POINTER, top);
+                    state.slots.retain(|&at, _| at >= limit || at == ANYWHERE);
+                    [Some(next), None]
+                }
+                Exit::Return => {
+                    returned.get_or_insert_with(|| state.clone()).merge(&state);
+                    continue;
+                }
+                Exit::Trap => continue,
+                Exit::Unknown => return None,
+            };
+            for target in next.into_iter().flatten() {
+                if states.get_mut(&target).is_none_or(|known| known.merge(&state)) {
+                    states.entry(target).or_insert_with(|| Box::new(state.clone()));
+                    pending.insert(target);
+                }
+            }
+        }
+        Some(returned)
+    }
+
+    /// A run that has the instruction at `address`, and its place there. A loop's head is usually
+    /// in the run that leads into the loop.
+    fn run(&mut self, address: usize) -> (Rc<Run>, usize) {
+        if let Some((_, run)) = self.runs.range(..=address).next_back()
+            && let Ok(first) = run.starts.binary_search(&address)
+        {
+            return (run.clone(), first);
+        }
+        let run = Rc::new(self.decoder.run(address));
+        self.steps_left += PASSES * (run.steps.len() + 8);
+        self.runs.insert(address, run.clone());
+        (run, 0)
+    }
+}

@@ -1,0 +1,19 @@
+//! Makes text from a file safe to print.
+
+/// Whether a terminal would obey it, or reorder the text around it.
+pub fn is_unprintable(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Escapes [such characters](is_unprintable), other than those in `kept`. It writes them as JSON
+/// does, so JSON stays valid.
+pub fn escape(text: &str, kept: &[char]) -> String {
+    let mut result = String::with_capacity(text.len());
+    for character in text.chars() {
+        match is_unprintable(character) && !kept.contains(&character) {
+            true => result += &format!("\\u{:04x}", u32::from(character)),
+            false => result.push(character),
+        }
+    }
+    result
+}
