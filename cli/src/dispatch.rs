@@ -41,7 +41,7 @@ pub struct Flags {
     /// A binding: '2x2xf32=1 2 3 4', @x.npy, 4xf32=@raw.bin, or 4xf32 for zeros
     /// [repeatable, in the order of group and binding]
     #[arg(long, value_name = "TENSOR")]
-    input: Vec<String>,
+    input: Vec<std::ffi::OsString>,
     /// The next numbers of the var<immediate>, such as 7 or '0.5 2', or its bytes: '4xui8=0 0 0 64'
     /// [repeatable]
     #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]

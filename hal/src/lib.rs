@@ -44,6 +44,8 @@ pub use memory::{
     ElementType, HostBytes, Mapping, MappingMode, MemoryAccess, MemoryCounters, MemoryType,
     Statistics, WHOLE_BUFFER,
 };
+#[doc(hidden)]
+pub use memory::{CopyWhen, WeakBuffer};
 pub use profile::{KernelTime, Profile, ProfileMode};
 pub use queue::{File, Queue, QueueAffinity};
 #[doc(hidden)]

@@ -5,7 +5,8 @@
 
 use std::sync::Arc;
 
-use halvik_base::{PerProcess, Reader, Snapshot, WeakTable, same_bytes};
+use halvik_base::{Reader, Snapshot, WeakTable, same_bytes};
+use halvik_driver_api::fork::{Lazy, PerProcess};
 use halvik_hal::{Buffer, BufferParams, CopyWhen, Device, Features, HostBytes, WeakBuffer};
 use halvik_status::Result;
 
@@ -40,7 +41,7 @@ impl Constant<'_> {
 
     fn upload(&self, device: &Device, params: BufferParams) -> Result<Buffer> {
         // Held while uploading, so that threads which load the same weights at once make one copy.
-        static UPLOADED: PerProcess<WeakTable<WeakBuffer>> = PerProcess::new();
+        static UPLOADED: Lazy<PerProcess<WeakTable<WeakBuffer>>> = Lazy::new(PerProcess::default);
         let mut uploaded = UPLOADED.lock();
         let known = uploaded.of(self.name, self.length, WeakBuffer::is_alive);
         for candidate in known.iter().filter_map(WeakBuffer::upgrade) {

@@ -4,11 +4,9 @@
 
 #![deny(unsafe_code)]
 
-mod per_process;
 pub mod positional;
 mod snapshot;
 mod weak_table;
 
-pub use per_process::PerProcess;
 pub use snapshot::{FileVersion, Reader, Snapshot, same_bytes};
 pub use weak_table::WeakTable;

@@ -6,14 +6,15 @@
 use std::fs::{File, Metadata};
 use std::num::NonZero;
 use std::ops::{Deref, Range};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::SystemTime;
 use std::thread;
 
+use halvik_driver_api::fork::{Lazy, PerProcess, thread_body};
 use halvik_status::{Error, Result, ensure, error};
 use memmap2::MmapMut;
 
-use crate::{PerProcess, WeakTable, positional};
+use crate::{WeakTable, positional};
 
 /// What compiled kernels assume of an address, and how far they may load past a buffer's end.
 const ALIGNMENT: usize = 64;
@@ -43,7 +44,7 @@ impl Snapshot {
     /// it is shared. Several threads read at once unless they must go `in_order`.
     pub fn take(name: &str, length: u64, in_order: bool, read: Reader<'_>) -> Result<Arc<Self>> {
         // Held while reading, so that threads which load the same weights at once make one copy.
-        static LIVE: PerProcess<WeakTable<Weak<Snapshot>>> = PerProcess::new();
+        static LIVE: Lazy<PerProcess<WeakTable<Weak<Snapshot>>>> = Lazy::new(PerProcess::default);
         let mut live = LIVE.lock();
         let known = live.of(name, length, |it| it.strong_count() > 0);
         for candidate in known.iter().filter_map(Weak::upgrade) {
@@ -79,8 +80,8 @@ impl Snapshot {
     }
 
     fn read(length: u64, in_order: bool, read: Reader<'_>) -> Result<Self> {
-        static CORES: LazyLock<usize> =
-            LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
+        static CORES: Lazy<usize> =
+            Lazy::new(|| thread::available_parallelism().map_or(1, NonZero::get));
         let mut new = usize::try_from(length).ok().and_then(Self::zeroed).ok_or_else(|| {
             error!(ResourceExhausted, "the host has no memory for a copy of {length} bytes")
         })?;
@@ -94,7 +95,7 @@ impl Snapshot {
         let work = || std::iter::from_fn(next).try_for_each(|(at, piece)| read(at, piece));
         thread::scope(|scope| {
             // This thread does the work of any that can't be started.
-            let start = |_| thread::Builder::new().spawn_scoped(scope, work).ok();
+            let start = |_| thread::Builder::new().spawn_scoped(scope, thread_body(work)).ok();
             let helpers: Vec<_> = (1..threads).take_while(|&it| it < *CORES).map_while(start).collect();
             helpers.into_iter().fold(work(), |outcome, helper| {
                 let joined = helper.join().map_err(|it| Error::from_panic("a reader", &*it));

@@ -127,6 +127,12 @@ impl Batch {
         })
     }
 
+    /// Notes its writes to copy-on-write buffers, and gives those that must be copied first.
+    pub(crate) fn expect_writes(&self) -> Vec<Arc<Allocation>> {
+        let shared = self.ranges().filter(|(it, span, role)| !span.is_empty() && it.expect_use(*role));
+        shared.map(|(allocation, ..)| allocation.clone()).collect()
+    }
+
     /// Finds each range's memory, which fails for a buffer that has none now.
     pub(crate) fn bind(self, with_timestamps: bool) -> Result<Bound> {
         let Self { list, memory, stand_ins } = self;

@@ -79,10 +79,10 @@ impl Role {
         }
     }
 
-    /// Whether it is a binding of a shader, which reaches bytes through the words that hold them,
-    /// and `length` bytes at `offset` of `allocation` end in a word that is partly not ours.
+    /// Whether it is a binding of a shader, which has a greatest length and reaches bytes through the
+    /// words that hold them, and `length` bytes at `offset` of `allocation` end in a word that is partly not ours.
     pub(super) fn overruns(self, allocation: &Allocation, offset: u64, length: u64) -> bool {
-        matches!(self, Self::Binding(binding) if binding.access != BindingAccess::Unknown)
+        matches!(self, Self::Binding(binding) if binding.max_length != u64::MAX)
             && offset + length.next_multiple_of(4) > allocation.size
             && allocation.ends_inside_a_word()
     }
@@ -130,8 +130,8 @@ impl Role {
                 _ => buffer.driver_offset(),
             };
             self.check_start(start + offset)?;
-            // So does an import that a kernel would overrun.
-            if self.overruns(&buffer.allocation, buffer.offset + offset, length) {
+            // So does an import that a kernel would overrun, and a buffer that may be copied.
+            if buffer.is_copy_on_write() || self.overruns(&buffer.allocation, buffer.offset + offset, length) {
                 self.check_start(buffer.offset + offset)?;
             }
         }

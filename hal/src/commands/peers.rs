@@ -15,8 +15,8 @@ use halvik_status::{Result, error};
 use super::{Batch, Direction, Role};
 use crate::device::Core;
 use crate::memory::{Allocation, Block, runs};
-use crate::queue::{QueueId, Work, enqueue};
-use crate::{Fence, HostBytes, QueueAffinity, Semaphore, Timeout};
+use crate::queue::{QueueId, Work, run_to_end};
+use crate::{Fence, HostBytes};
 
 /// Past this many runs of changed bytes, a transfer for each would be too slow.
 const MOST_EXACT_RUNS: usize = 1024;
@@ -100,9 +100,7 @@ fn run(core: &Arc<Core>, mut batch: Batch) -> Result<()> {
         };
         batch.stand_ins.push((allocation, stand_in));
     }
-    let (done, work) = (Semaphore::new(0).at(1), Work::Commands(batch));
-    enqueue(core, "commands on stand-ins", QueueAffinity::ANY, &Fence::new(), &done, work)?;
-    done.wait(Timeout::Never)?;
+    run_to_end(core, "commands on stand-ins", Work::Commands(batch))?;
     copies.iter().try_for_each(Duplicate::carry_back)
 }
 

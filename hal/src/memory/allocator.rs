@@ -45,7 +45,7 @@ impl BufferParams {
     }
 
     /// What the buffer really gets, given whether the host can reach its memory.
-    fn granted(mut self, host_reaches: bool) -> Self {
+    pub(super) fn granted(mut self, host_reaches: bool) -> Self {
         self.memory_type.remove(MemoryType::OPTIMAL);
         self.memory_type.insert(match self.is_host_local() {
             true => MemoryType::DEVICE_VISIBLE,

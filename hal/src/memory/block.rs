@@ -29,6 +29,8 @@ enum Origin {
     Pool(Lease),
     Import(HostBytes),
     Object,
+    /// Some of another block's bytes, which are only read through this one.
+    Part(Arc<Block>),
 }
 
 impl Block {
@@ -61,6 +63,17 @@ impl Block {
         Ok((Self::new(core, raw, size, Origin::Object), size))
     }
 
+    /// A block that begins at `offset`, and has at least `size` bytes. They lie inside this one.
+    pub(super) fn part(self: Arc<Self>, offset: u64, size: u64) -> Arc<Self> {
+        if offset == 0 {
+            return self;
+        }
+        // SAFETY: the offset is inside the bytes at the address, or at their end.
+        let address = self.raw.address.map(|it| unsafe { it.add(offset as usize) });
+        let raw = RawBuffer { handle: self.raw.handle, offset: self.raw.offset + offset, address };
+        Self::new(&self.core.clone(), raw, size, Origin::Part(self))
+    }
+
     pub(crate) fn export_object(&self) -> Result<Box<dyn Any + Send>> {
         // SAFETY: the buffer is this device's.
         let object = unsafe { self.core.raw.export_object(&self.raw) }?;
@@ -76,7 +89,11 @@ impl Block {
     /// Whether it is imported memory that ends inside a word, the rest of which is not ours.
     pub(crate) fn ends_inside_a_word(&self) -> bool {
         let end = |bytes: &HostBytes| bytes.address().addr() + bytes.len();
-        matches!(&self.origin, Origin::Import(bytes) if !end(bytes).is_multiple_of(4))
+        match &self.origin {
+            Origin::Import(bytes) => !end(bytes).is_multiple_of(4),
+            Origin::Part(whole) => whole.ends_inside_a_word(),
+            Origin::Pool(_) | Origin::Object => false,
+        }
     }
 
     /// The driver's buffer, and where this block begins in it.
@@ -97,6 +114,7 @@ impl Block {
         let writable = match &self.origin {
             Origin::Pool(_) | Origin::Object => true,
             Origin::Import(bytes) => bytes.is_writable(),
+            Origin::Part(_) => false,
         };
         // SAFETY: the address covers at least `size` bytes for as long as the block lives.
         unsafe {
@@ -117,6 +135,7 @@ impl Drop for Block {
             Origin::Pool(lease) => self.core.pool.give_back(&self.core, lease, raw),
             // SAFETY: it is this device's, and work that uses it holds the block.
             Origin::Import(_) | Origin::Object => unsafe { self.core.raw.free_buffer(&raw) },
+            Origin::Part(_) => {}
         }
     }
 }

@@ -2,12 +2,13 @@
 
 use std::any::Any;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use halvik_driver_api::fork::Mutex;
 use halvik_status::{Result, bail, ensure};
 
+use super::copy_on_write::CopyOnWrite;
 use super::{Block, BufferParams, BufferUsage, HostBytes, MemoryAccess, MemoryType};
 use crate::device::Core;
 
@@ -31,6 +32,7 @@ pub(super) enum Storage {
     Fixed(Arc<Block>),
     /// Bound and released by queue operations.
     Transient(Mutex<Transient>),
+    CopyOnWrite(CopyOnWrite),
 }
 
 impl Storage {
@@ -43,6 +45,8 @@ impl Storage {
 pub(super) enum Transient {
     Unbound,
     Bound(Arc<Block>),
+    /// Another buffer's memory, until the first write.
+    Shared(Buffer),
     Released,
     /// Another thread was changing it when the process forked.
     #[default]
@@ -54,7 +58,7 @@ pub(crate) struct Allocation {
     pub(crate) core: Arc<Core>,
     pub(crate) params: BufferParams,
     pub(crate) size: u64,
-    storage: Storage,
+    pub(super) storage: Storage,
     owners: AtomicU32,
     was_queued: AtomicBool,
 }
@@ -75,7 +79,11 @@ impl Allocation {
 
     /// See [`Block::ends_inside_a_word`].
     pub(crate) fn ends_inside_a_word(&self) -> bool {
-        matches!(&self.storage, Storage::Fixed(block) if block.ends_inside_a_word())
+        match &self.storage {
+            Storage::Fixed(block) => block.ends_inside_a_word(),
+            Storage::Transient(_) => false,
+            Storage::CopyOnWrite(it) => it.ends_inside_a_word,
+        }
     }
 
     /// Its memory, if it has any now.
@@ -83,9 +91,11 @@ impl Allocation {
         let transient = match &self.storage {
             Storage::Fixed(block) => return Ok(block.clone()),
             Storage::Transient(transient) => transient.lock(),
+            Storage::CopyOnWrite(it) => it.memory.lock(),
         };
         match &*transient {
             Transient::Bound(block) => Ok(block.clone()),
+            Transient::Shared(source) => Ok(source.block()?.part(source.offset, source.length)),
             Transient::Unbound => bail!(
                 FailedPrecondition,
                 "a buffer has no memory yet; wait for the fence that its alloca signals"
@@ -215,12 +225,12 @@ impl Buffer {
     pub fn write(&self, offset: u64, source: &[u8]) -> Result<()> {
         self.check_access(MemoryAccess::WRITE, "writing it")?;
         subrange(offset, source.len() as u64, self.length, "a buffer")?;
-        self.block()?.write(self.offset + offset, source)
+        self.writable_block()?.write(self.offset + offset, source)
     }
 
     /// Its own memory, or `None` if the host can't reach that. This never copies.
     pub fn export(&self) -> Result<Option<HostBytes>> {
-        let Some(bytes) = self.block()?.host_bytes() else { return Ok(None) };
+        let Some(bytes) = self.writable_block()?.host_bytes() else { return Ok(None) };
         let bytes = bytes.slice(self.offset, self.length)?;
         let writable = self.access().contains(MemoryAccess::WRITE);
         Ok(Some(if writable { bytes } else { bytes.into_read_only() }))
@@ -229,10 +239,10 @@ impl Buffer {
     /// The graphics API's own buffer that holds it, and its offset there: the reverse of
     /// [`import_object`](crate::Allocator::import_object). That memory is never reused.
     pub fn export_object(&self) -> Result<(Box<dyn Any + Send>, u64)> {
-        let object = self.block()?.export_object();
+        let object = self.writable_block()?.export_object();
         let object =
             object.map_err(|error| error.context(format_args!("can't export {self:?}")))?;
-        Ok((object, self.driver_offset()))
+        Ok((object, self.block()?.location().1 + self.offset))
     }
 
     /// Adds an owner of the allocation. Programs count owners, of which there is one at first, to
@@ -259,11 +269,23 @@ impl Buffer {
         self.allocation.block()
     }
 
+    /// Its memory, which no copy-on-write buffer's source shares.
+    pub(crate) fn writable_block(&self) -> Result<Arc<Block>> {
+        self.allocation.unshare().and_then(|()| self.block())
+    }
+
+    /// A reference that doesn't keep it alive.
+    #[doc(hidden)]
+    pub fn downgrade(&self) -> WeakBuffer {
+        WeakBuffer(Arc::downgrade(&self.allocation), self.offset, self.length)
+    }
+
     /// The number that a binding's alignment must divide. Memory that is bound later will be a
     /// whole driver buffer, which suits any binding.
     pub(crate) fn start(&self) -> u64 {
         match &self.allocation.storage {
             Storage::Fixed(block) => block.base() + self.offset,
+            Storage::CopyOnWrite(it) => it.start + self.offset,
             Storage::Transient(_) => self.offset,
         }
     }
@@ -272,6 +294,7 @@ impl Buffer {
     pub(crate) fn driver_offset(&self) -> u64 {
         match &self.allocation.storage {
             Storage::Fixed(block) => block.location().1 + self.offset,
+            Storage::CopyOnWrite(it) => it.driver_offset + self.offset,
             Storage::Transient(_) => self.offset,
         }
     }
@@ -302,5 +325,22 @@ impl fmt::Debug for Buffer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (length, offset, size) = (self.length, self.offset, self.allocation.size);
         write!(f, "Buffer({length} bytes at {offset} of {size}, on {})", self.allocation.core.uri)
+    }
+}
+
+/// A buffer that may have been freed.
+#[derive(Debug)]
+#[doc(hidden)]
+pub struct WeakBuffer(Weak<Allocation>, u64, u64);
+
+impl WeakBuffer {
+    /// The buffer, if it is alive.
+    pub fn upgrade(&self) -> Option<Buffer> {
+        Some(Buffer { allocation: self.0.upgrade()?, offset: self.1, length: self.2 })
+    }
+
+    /// Whether anything holds the buffer.
+    pub fn is_alive(&self) -> bool {
+        self.0.strong_count() > 0
     }
 }

@@ -3,6 +3,7 @@
 mod allocator;
 mod block;
 mod buffer;
+mod copy_on_write;
 mod element;
 mod flags;
 mod host_bytes;
@@ -16,7 +17,8 @@ mod view;
 pub use allocator::{Allocator, BufferParams};
 pub(crate) use block::Block;
 pub(crate) use buffer::{Allocation, subrange};
-pub use buffer::{Buffer, WHOLE_BUFFER};
+pub use buffer::{Buffer, WHOLE_BUFFER, WeakBuffer};
+pub use copy_on_write::CopyWhen;
 pub use element::{ElementKind, ElementType};
 pub use flags::{BufferCompatibility, BufferUsage, MemoryAccess, MemoryType};
 pub use host_bytes::HostBytes;

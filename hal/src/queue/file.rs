@@ -87,13 +87,14 @@ impl File {
         }
         direction.role().check(core, buffer, 0, length)?;
         subrange(offset, length, i64::MAX as u64, "the largest file")?;
+        buffer.allocation.expect_use(direction.role());
         let (this, buffer) = (self.clone(), buffer.clone());
         // The length is checked when the work runs, since earlier work may lengthen the file.
         Ok(Work::Host(Box::new(move || match direction {
             Direction::Upload => {
                 subrange(offset, length, this.size()?, "a file")?;
                 let read = |at, piece: &_| this.read_at(piece, offset + at);
-                buffer.block()?.write_with(buffer.offset, length, read)
+                buffer.writable_block()?.write_with(buffer.offset, length, read)
             }
             Direction::Download => {
                 let write = |at, piece: &_| this.write_at(piece, offset + at);

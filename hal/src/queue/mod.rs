@@ -16,5 +16,5 @@ pub use file::File;
 pub use host_threads::HostThreads;
 pub(crate) use host_threads::HostWait;
 pub(crate) use ledger::{Ledger, QueueId};
-pub(crate) use operation::{Operation, enqueue};
+pub(crate) use operation::{Operation, enqueue, run_to_end};
 pub(crate) use work::Work;

@@ -21,7 +21,7 @@ use crate::device::Core;
 use crate::memory::Mirrored;
 use crate::profile::Span;
 use crate::sync::{Waiter, WaiterKey, check_rises};
-use crate::{Fence, Semaphore};
+use crate::{Fence, Semaphore, Timeout};
 
 /// About what the records of one queued operation take of the heap.
 const RECORD_BYTES: u64 = 1 << 10;
@@ -93,7 +93,16 @@ pub(crate) fn enqueue(
     check_signals(wait, signal).map_err(|error| error.context(name))?;
     let weight = backlog::weight(work.bytes_held());
     let work = match work {
-        Work::Commands(batch) => core.peers.work_for(core, batch),
+        Work::Commands(batch) => match batch.expect_writes() {
+            shared if shared.is_empty() => core.peers.work_for(core, batch),
+            shared => {
+                let core = core.clone();
+                Work::Host(Box::new(move || {
+                    shared.iter().try_for_each(|allocation| allocation.unshare())?;
+                    run_to_end(&core, name, Work::Commands(batch))
+                }))
+            }
+        },
         other => other,
     };
     let ledger = core.ledger();
@@ -155,6 +164,13 @@ pub(crate) fn enqueue(
         operation.unblock();
     });
     Ok(())
+}
+
+/// Queues validated work that waits for nothing, and waits for it.
+pub(crate) fn run_to_end(core: &Arc<Core>, name: &'static str, work: Work) -> Result<()> {
+    let done = Semaphore::new(0).at(1);
+    enqueue(core, name, QueueAffinity::ANY, &Fence::new(), &done, work)?;
+    done.wait(Timeout::Never)
 }
 
 fn conclude(signal: &Fence, failure: Option<Error>) {
