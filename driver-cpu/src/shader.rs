@@ -9,7 +9,7 @@ use halvik_driver_api::{
     BindingAccess, BindingInfo, ExecutableSource, KernelInfo, Result, ensure, error,
 };
 use halvik_jit::{Binding, Dispatch, SUBGROUP_SIZE};
-use halvik_shaders::{Feature, Language, Options, Prepared, Slot, Source};
+use halvik_shaders::{Feature, Language, Options, Prepared, RETARGET, Slot, Source};
 use smallvec::SmallVec;
 
 use crate::executable::Call;
@@ -37,7 +37,9 @@ impl Shaders {
         let mut shader = Source::new(source.format, source.data);
         (shader.constants, shader.label, shader.overrides) =
             (source.constants, source.label, source.overrides);
-        let kernels = halvik_shaders::load(&shader)?;
+        let is_native = |feature| !matches!(feature, Feature::Int8 | Feature::Storage8);
+        let kernels = halvik_shaders::load(&shader)?.into_iter().map(|it| it.emulating(is_native));
+        let kernels = kernels.collect::<Result<Vec<_>>>()?;
         let compiled: Vec<_> = kernels.iter().map(|_| OnceLock::new()).collect();
         let next = AtomicUsize::new(0);
         let work = || {
@@ -91,8 +93,7 @@ impl Kernel {
         ensure!(
             size == SUBGROUP_SIZE,
             FailedPrecondition,
-            "kernel `{name}` needs subgroups of {size}, and this device's have {SUBGROUP_SIZE}; \
-             compile it without `--iree-vulkan-target`, or for a target with that size"
+            "kernel `{name}` needs subgroups of {size}, and this device's have {SUBGROUP_SIZE}{RETARGET}"
         );
         let Prepared { code: ir, layout, .. } = kernel.naga(&Options::default())?;
         let code = halvik_jit::Kernel::compile(&ir.module, &ir.info);

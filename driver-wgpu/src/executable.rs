@@ -52,7 +52,9 @@ impl Executable {
         request.constants = source.constants;
         request.label = source.label;
         request.overrides = source.overrides;
-        let kernels = shaders::load(&request)?.into_iter().map(|kernel| Kernel::new(gpu, kernel));
+        let kernels = shaders::load(&request)?
+            .into_iter()
+            .map(|kernel| Kernel::new(gpu, requirements::emulating(gpu, kernel)?));
         let kernels = kernels.collect::<Result<Vec<_>>>().map(|kernels| gpu.gated(kernels));
         let kernels = kernels.and_then(|kernels| compile_all(gpu, &kernels).map(|()| kernels));
         let kernels = kernels.map_err(|error| requirements::advise(gpu, error));

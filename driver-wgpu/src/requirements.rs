@@ -2,7 +2,7 @@
 //! or compute nonsense instead.
 
 use halvik_driver_api::{Code, Error, Result, ensure};
-use halvik_shaders::{Feature, Kernel, Language};
+use halvik_shaders::{Feature, Kernel, Language, RETARGET};
 use wgpu::Features;
 
 use crate::gpu::Gpu;
@@ -13,11 +13,15 @@ const VARIABLE_POINTERS: [u32; 2] = [4441, 4442];
 /// SPIR-V's `VulkanMemoryModel` and `VulkanMemoryModelDeviceScope`.
 const MEMORY_MODEL: [u32; 2] = [5345, 5346];
 
-const RETARGET: &str = "; compile it without `--iree-vulkan-target`, or for this GPU";
-
 /// Whether the kernel's SPIR-V goes to the GPU's driver directly.
 pub(crate) fn is_passthrough(gpu: &Gpu, kernel: &Kernel) -> bool {
     gpu.passthrough && kernel.language() == Language::Spirv
+}
+
+/// The kernel, with the 8- and 16-bit types that the adapter lacks emulated.
+pub(crate) fn emulating(gpu: &Gpu, kernel: Kernel) -> Result<Kernel> {
+    let passthrough = is_passthrough(gpu, &kernel);
+    kernel.emulating(|feature| has(gpu, feature, passthrough))
 }
 
 pub(crate) fn check(gpu: &Gpu, kernel: &Kernel) -> Result<()> {
@@ -34,7 +38,7 @@ pub(crate) fn check(gpu: &Gpu, kernel: &Kernel) -> Result<()> {
             sizes == [size; 2],
             FailedPrecondition,
             "kernel `{name}` needs subgroups of exactly {size} invocations, and this device's have \
-             {found}; compile it without `--iree-vulkan-target`"
+             {found}{advice}"
         );
     }
 

@@ -160,6 +160,7 @@ impl ContextBuilder {
     pub(crate) fn build_in(self, turns: Arc<Turns>, control: &Control) -> Result<Context> {
         let Self { devices, modules, trace, scopes, channels, natives } = self;
         modules.iter().try_for_each(check_release)?;
+        modules.iter().try_for_each(|module| crate::half_floats::check(module, &devices))?;
         let needs = Requirements::of_all(&modules);
         let functions = control.apply(&mut turns.take(control)?.vm, |context| {
             let mut parameters = None;

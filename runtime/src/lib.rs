@@ -48,6 +48,7 @@ mod drivers;
 pub mod front;
 mod function;
 mod hal_module;
+mod half_floats;
 mod imports;
 mod kernel;
 mod load;

@@ -4,6 +4,11 @@ use std::fmt;
 
 use rspirv::spirv::Capability;
 
+/// How an error ends when a module has to be compiled again. Every device runs what this gives.
+pub const RETARGET: &str = "; compile it with IREE 3.14 for the default Vulkan target, with \
+    --iree-vulkan-target-features=spirv:v1.3,cap:Shader,cap:Float16,cap:Int16,cap:Int8,\
+    cap:StorageBuffer16BitAccess,cap:StorageBuffer8BitAccess,ext:SPV_KHR_8bit_storage";
+
 /// Something that a kernel needs and not every device has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -37,6 +42,11 @@ pub enum Feature {
 }
 
 impl Feature {
+    /// Whether it is about types of 8 or 16 bits.
+    pub(crate) fn is_narrow(self) -> bool {
+        matches!(self, Self::Float16 | Self::Int8 | Self::Int16 | Self::Storage8 | Self::Storage16)
+    }
+
     /// What a SPIR-V capability asks for, if not every Vulkan device has it.
     pub(crate) fn of(capability: Capability) -> Option<Self> {
         use Capability as C;

@@ -122,8 +122,7 @@ impl Kernel {
             self.name.escape_debug(),
             missing.join(", "),
             match self.language() {
-                Language::Spirv =>
-                    "; compile it without `--iree-vulkan-target`, or for a lesser one",
+                Language::Spirv => crate::RETARGET,
                 Language::Wgsl => "",
             }
         );

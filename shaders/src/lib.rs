@@ -79,7 +79,7 @@ mod source;
 mod spirv;
 mod wgsl;
 
-pub use feature::Feature;
+pub use feature::{Feature, RETARGET};
 pub use ir::Ir;
 pub use kernel::{Binding, BufferKind, Kernel, Language};
 pub use layout::{ENTRY_POINT, Layout, Options, Prepared, Slot, Windows};

@@ -2,14 +2,16 @@
 
 mod access;
 mod flow;
+mod idioms;
 mod module;
 mod passes;
 mod reflect;
 mod subgroup_size;
 mod types;
 mod typing;
+mod widened;
 
-use halvik_status::{Result, ensure};
+use halvik_status::{Code, Result, ensure};
 use rspirv::spirv::Decoration;
 
 pub(crate) use module::Module;
@@ -17,7 +19,7 @@ pub(crate) use reflect::{Interface, kernel};
 
 use crate::layout::View;
 use crate::source::MAX_BYTES;
-use crate::{Feature, Kernel, Layout, Options, Source};
+use crate::{ENTRY_POINT, Feature, Kernel, Layout, Options, Source};
 
 pub(crate) const NO_ADDRESSES: &str = "it takes its buffers by device address, which wgpu can't \
     bind; compile it with `--iree-vulkan-dispatch-abi=descriptors`";
@@ -34,6 +36,33 @@ pub(crate) fn load(source: &Source<'_>) -> Result<Vec<Kernel>> {
         names.len()
     );
     names.iter().map(|name| kernel(module.clone(), name, source.constants, None)).collect()
+}
+
+impl Kernel {
+    /// The same kernel with no 8- or 16-bit type, if it is SPIR-V and `has` refuses one of those.
+    /// One that can't be made so stays as it is, for [`require`](Self::require) to refuse.
+    pub fn emulating(self, has: impl Fn(Feature) -> bool) -> Result<Self> {
+        let crate::kernel::Code::Spirv(words) = &self.code else { return Ok(self) };
+        if self.features.iter().all(|feature| !feature.is_narrow() || has(*feature)) {
+            return Ok(self);
+        }
+        let mut module = Module::from_words(words)?;
+        let emulated = match passes::narrow_types(&mut module) {
+            Err(error) if error.code() == Code::Unimplemented => return Ok(self),
+            done => done.and_then(|()| {
+                let (bindings, constant_count) = (self.bindings.clone(), self.constant_count);
+                kernel(
+                    module,
+                    ENTRY_POINT,
+                    &[],
+                    Some(Interface { bindings, constant_count, subgroup_size: 0 }),
+                )
+            }),
+        };
+        let emulated = emulated
+            .map_err(|it| it.context(format_args!("kernel `{}`", self.name.escape_debug())))?;
+        Ok(Self { name: self.name, subgroup_size: self.subgroup_size, ..emulated })
+    }
 }
 
 /// Rewrites a kernel's module for a Vulkan driver.

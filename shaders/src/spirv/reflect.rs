@@ -7,7 +7,7 @@ use rspirv::dr::Operand;
 use rspirv::spirv::{BuiltIn, Capability, Decoration, ExecutionMode, Op, StorageClass};
 
 use super::module::{Id, Module, Parts, malformed};
-use super::{flow, passes, subgroup_size, typing};
+use super::{flow, passes, subgroup_size, typing, widened};
 use crate::kernel::Code;
 use crate::layout::View;
 use crate::source::{MAX_BINDINGS, MAX_CONSTANTS};
@@ -37,6 +37,10 @@ pub(crate) fn kernel(
     typing::check(m)?;
     if interface.is_some() {
         passes::open_arrays(m)?;
+    }
+    if let Some(summary) = widened::summary(name).filter(|_| m.is_from_mlir) {
+        widened::check(m, summary, &features)?;
+        passes::narrow_integers(m)?;
     }
 
     let (mut buffers, mut constant_bytes, mut workgroup_memory) = (Vec::new(), 0, 0u64);

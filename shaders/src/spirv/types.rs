@@ -159,6 +159,33 @@ impl Module {
         Ok(if numeric.bits == 32 { value } else { self.emit(Op::UConvert, ty, &[value]) })
     }
 
+    /// Emits the sign extension of the low bits of a 32-bit `value`, which stands for a `narrow`.
+    pub(super) fn sign_extend(&mut self, value: Id, narrow: Numeric) -> Id {
+        let words = Numeric::U32.with_lanes(narrow.lanes);
+        let (ty, spare) =
+            (self.numeric_type(words), self.constant(words, (32 - narrow.bits).into()));
+        let raised = self.emit(Op::ShiftLeftLogical, ty, &[value, spare]);
+        self.emit(Op::ShiftRightArithmetic, ty, &[raised, spare])
+    }
+
+    /// Emits an instruction of the `GLSL.std.450` set.
+    pub(super) fn emit_glsl(&mut self, op: GlslStd450Op, ty: Id, operands: &[Id]) -> Id {
+        let name = vec![Operand::from("GLSL.std.450")];
+        let import = self.raw.ext_inst_imports.iter().find(|import| import.operands == name);
+        let set = import.and_then(|import| import.result_id).unwrap_or_else(|| {
+            let id = self.fresh_id();
+            self.raw.ext_inst_imports.push(Instruction::new(
+                Op::ExtInstImport,
+                None,
+                Some(id),
+                name,
+            ));
+            id
+        });
+        let head = [Operand::IdRef(set), Operand::LiteralExtInstInteger(op as u32)];
+        self.emit_operands(Op::ExtInst, ty, [&head[..], &refs(operands)].concat())
+    }
+
     /// The type of a comparison of two values like this one.
     pub(super) fn bools_for(&mut self, value: Id) -> Result<Id> {
         let numeric = self.numeric(self.type_of(value)?)?;

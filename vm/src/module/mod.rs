@@ -177,6 +177,12 @@ impl Module {
         self.program.functions.iter().map(|function| function.code.len()).sum()
     }
 
+    /// The bytecode of each function.
+    #[doc(hidden)]
+    pub fn bytecode(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.functions.iter().map(|function| &*function.code)
+    }
+
     /// The bytecode as text for people to read.
     pub fn disassemble(&self) -> impl fmt::Display + '_ {
         fmt::from_fn(|f| isa::disassemble(&self.program, f))
