@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use halvik_driver_api::{Error, Result, error};
+use halvik_shaders::LOOP_REPORT_BYTES;
 use wgpu::MapMode;
 
 use crate::bindings::View;
@@ -37,6 +38,8 @@ pub(crate) enum Purpose {
     Download(Place, usize),
     /// The workgroup counts of an indirect dispatch.
     Counts,
+    /// Whether a loop of this dispatch was cut short.
+    LoopReport(Place),
     /// Two clock values for each of these commands.
     Timestamps(Vec<Place>),
 }
@@ -52,6 +55,7 @@ pub(crate) struct Supplies {
     uploads: Pool,
     downloads: Pool,
     scratch: Option<Arc<Buffer>>,
+    loop_report: Option<Arc<Buffer>>,
     pub(crate) kernels: TransferKernels,
 }
 
@@ -61,6 +65,7 @@ impl Supplies {
             uploads: Pool::new(MapMode::Write),
             downloads: Pool::new(MapMode::Read),
             scratch: None,
+            loop_report: None,
             kernels: TransferKernels::default(),
         }
     }
@@ -218,6 +223,14 @@ impl<'a> Recorder<'a> {
         let make = || Buffer::allocate(self.gpu, staging::LARGE).map(Arc::new);
         let buffer = self.supplies.scratch.take().map_or_else(make, Ok)?;
         Ok(self.supplies.scratch.insert(buffer).clone())
+    }
+
+    /// The buffer in which the next dispatch reports a loop that was cut short, cleared.
+    pub(crate) fn loop_report(&mut self) -> Result<Arc<Buffer>> {
+        let make = || Buffer::allocate(self.gpu, LOOP_REPORT_BYTES).map(Arc::new);
+        let buffer = self.supplies.loop_report.take().map_or_else(make, Ok)?;
+        self.encoder().clear_buffer(&buffer.raw, 0, None);
+        Ok(self.supplies.loop_report.insert(buffer).clone())
     }
 
     /// Ends the recording; there are no commands if nothing was recorded.

@@ -2,10 +2,10 @@
 //! over the adapter's limit.
 
 use halvik_driver_api::{Dispatch, Result, ensure, error};
-use halvik_shaders::{Language, Slot};
+use halvik_shaders::{LOOP_REPORT_BYTES, Language, Slot};
 use smallvec::SmallVec;
 
-use crate::batch::{Place, Recorder};
+use crate::batch::{Place, Purpose, Recorder};
 use crate::bindings::View;
 use crate::buffer::Buffer;
 use crate::device::{GpuDevice, Range};
@@ -18,7 +18,8 @@ pub(crate) fn record(
     dispatch: &Dispatch<'_, GpuDevice>,
     counts: [u32; 3],
     piece: u64,
-    timed: Option<Place>,
+    place: Place,
+    timed: bool,
 ) -> Result<u64> {
     let gpu = recorder.gpu;
     let kernel: &Kernel = &dispatch.executable.kernels[dispatch.kernel];
@@ -46,6 +47,7 @@ pub(crate) fn record(
     // wgpu has no empty bindings, so they get a buffer whose contents mean nothing.
     let is_empty = |slot: &Slot| slot.range(lengths[slot.binding]).is_empty();
     let scratch = slots.iter().any(is_empty).then(|| recorder.scratch()).transpose()?;
+    let report = kernel.checks_loops.then(|| recorder.loop_report()).transpose()?;
     let mut views = SmallVec::<[View<'_>; 8]>::new();
     for slot in slots {
         let part = slot.range(lengths[slot.binding]);
@@ -64,6 +66,7 @@ pub(crate) fn record(
         }
         views.push(View { buffer, offset, size });
     }
+    views.extend(report.as_deref().map(|buffer| View { buffer, offset: 0, size: LOOP_REPORT_BYTES }));
 
     let (base, size) = grid.piece(piece);
     let mut immediates = SmallVec::<[u32; 32]>::from_slice(dispatch.constants);
@@ -80,7 +83,10 @@ pub(crate) fn record(
     for ((buffer, end), (safe, at)) in saved.clone() {
         recorder.encoder().copy_buffer_to_buffer(&buffer.raw, end / 4 * 4, &safe.raw, at, 4);
     }
-    recorder.run(&variant.pipeline, &views, &immediates, size, timed)?;
+    recorder.run(&variant.pipeline, &views, &immediates, size, timed.then_some(place))?;
+    if let Some(report) = &report {
+        recorder.read(&report.raw, 0..4, Purpose::LoopReport(place))?;
+    }
     for ((buffer, end), (safe, at)) in saved {
         transfer::copy_bytes(recorder, (safe, at + end % 4), (buffer, end), 4 - end % 4)?;
     }

@@ -12,7 +12,7 @@ use crate::batch::{Batch, Place, Purpose, Recorder, Supplies};
 use crate::device::Submission;
 use crate::gpu::SharedGpu;
 use crate::timestamps::Clock;
-use crate::{dispatch, transfer};
+use crate::{dispatch, loop_limit, transfer};
 
 /// One batch runs, one is ready behind it, and one is being read back or filled.
 const MAX_IN_FLIGHT: usize = 3;
@@ -200,6 +200,8 @@ impl Engine {
             let deliver = |purpose, bytes: &[u8]| match purpose {
                 Purpose::Counts => *counts = Some(bytemuck::pod_read_unaligned(bytes)),
                 Purpose::Download(place, offset) => deliver_download(jobs, place, offset, bytes),
+                Purpose::LoopReport(_) if bytes == [0; 4] => {}
+                Purpose::LoopReport(place) => fail_dispatch(jobs, place, &loop_limit::failure(&self.gpu)),
                 Purpose::Timestamps(places) => {
                     deliver_times(jobs, &places, bytes, self.gpu.queue.get_timestamp_period());
                 }
@@ -248,7 +250,7 @@ fn record_piece(
                 }
             };
             let timed = timed && recorder.gpu.features.contains(wgpu::Features::TIMESTAMP_QUERY);
-            (1, dispatch::record(recorder, work, counts, done, timed.then_some(place))?)
+            (1, dispatch::record(recorder, work, counts, done, place, timed)?)
         }
         _ => bail!(Unimplemented, "the GPU driver was sent a kind of command that it doesn't know"),
     };
@@ -261,6 +263,14 @@ fn deliver_download(jobs: &mut Jobs, place: Place, offset: usize, bytes: &[u8]) 
         && let Command::Download { target, .. } = job.submission.command(place.command)
     {
         target.write(offset, bytes);
+    }
+}
+
+fn fail_dispatch(jobs: &mut Jobs, place: Place, cause: &Error) {
+    if let Some(job) = jobs.get(place.job)
+        && let Command::Dispatch(work) = job.submission.command(place.command)
+    {
+        job.failure.get_or_insert(work.executable.kernels[work.kernel].blame(cause));
     }
 }
 

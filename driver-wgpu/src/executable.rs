@@ -17,7 +17,7 @@ use crate::buffer::Buffer;
 use crate::device::STACK_SIZE;
 use crate::gpu::{Gated, Gpu, SharedGpu};
 use crate::pipeline::Recipe;
-use crate::{gl_checks, requirements};
+use crate::{loop_limit, requirements};
 
 /// The immediate words with which a dispatch is issued in parts.
 const GRID_WORDS: u32 = 6;
@@ -34,6 +34,8 @@ pub(crate) struct Kernel {
     pub(crate) source: shaders::Kernel,
     /// Whether the adapter has room for [`GRID_WORDS`] after the kernel's constants.
     pub(crate) splittable: bool,
+    /// Whether it reports loops that the adapter cuts short, in a buffer after its own.
+    pub(crate) checks_loops: bool,
     /// One for each way in which its bindings have been cut into windows; most have only one.
     variants: Mutex<FxHashMap<Windows, Arc<Variant>>>,
 }
@@ -98,10 +100,11 @@ fn compile_all(gpu: &Gpu, kernels: &[Kernel]) -> Result<()> {
 }
 
 impl Kernel {
-    fn new(gpu: &Gpu, source: shaders::Kernel) -> Result<Self> {
+    fn new(gpu: &SharedGpu, source: shaders::Kernel) -> Result<Self> {
         requirements::check(gpu, &source)?;
         let splittable = source.constant_count() + GRID_WORDS <= gpu.limits.max_immediate_size / 4;
-        Ok(Self { source, splittable, variants: Mutex::default() })
+        let checks_loops = loop_limit::applies(gpu, &source)?;
+        Ok(Self { source, splittable, checks_loops, variants: Mutex::default() })
     }
 
     fn info(&self, gpu: &Gpu) -> KernelInfo {
@@ -130,6 +133,7 @@ impl Kernel {
         let mut options = Options::default();
         options.all_writable = true;
         options.workgroup_base = self.splittable;
+        options.plain_immediates = gpu.adapter.api == Api::Gl;
         options.windows = windows;
         let variant = Arc::new(self.compile(gpu, &options)?);
         variants.insert(options.windows, variant.clone());
@@ -140,25 +144,32 @@ impl Kernel {
         let untrusted = self.source.language() != Language::Spirv;
         let finish = |create: &mut dyn FnMut() -> Result<wgpu::ShaderModule>, layout: Layout| {
             let _turn = gpu.gate.enter();
-            requirements::check_slots(gpu, layout.slots.len())?;
+            requirements::check_slots(gpu, layout.slots.len(), self.checks_loops)?;
             let recipe = Recipe {
                 module: &create()?,
                 entry_point: ENTRY_POINT,
-                bindings: layout.slots.len(),
+                bindings: layout.slots.len() + usize::from(self.checks_loops),
                 immediate_words: layout.immediate_words,
                 zero_workgroup_memory: untrusted,
             };
             Ok(Variant { pipeline: recipe.compile(gpu)?, layout })
         };
         let variant = if requirements::is_passthrough(gpu, &self.source) {
-            let prepared = self.source.spirv(options)?;
+            let mut prepared = self.source.spirv(options)?;
+            if self.checks_loops {
+                prepared.check_loops().map_err(|error| self.blame(&error))?;
+            }
             finish(&mut || passthrough_module(gpu, &prepared.code), prepared.layout)
         } else {
-            let prepared = self.source.naga(options)?;
-            let mut module = match untrusted && gpu.adapter.api == Api::Gl {
-                true => gl_checks::add(&prepared.code).map_err(|error| self.blame(&error))?,
-                false => prepared.code.module,
+            let mut prepared = self.source.naga(options)?;
+            if self.checks_loops {
+                prepared.check_loops().map_err(|error| self.blame(&error))?;
+            }
+            let ir = match gpu.adapter.api {
+                Api::Gl => prepared.code.for_opengl(untrusted),
+                _ => Ok(prepared.code),
             };
+            let mut module = ir.map_err(|error| self.blame(&error))?.module;
             let create = &mut || naga_module(gpu, std::mem::take(&mut module), untrusted);
             finish(create, prepared.layout)
         };

@@ -79,6 +79,8 @@ pub(crate) struct Gpu {
     pub(crate) gate: Gate,
     /// The bytes of all allocated buffers.
     pub(crate) allocated: AtomicU64,
+    /// Whether the adapter ends long loops early, once that has been tried.
+    pub(crate) limits_loops: OnceLock<bool>,
     process: u32,
     lost: Arc<OnceLock<Error>>,
 }
@@ -152,6 +154,7 @@ impl Gpu {
             extras,
             passthrough: false,
             allocated: AtomicU64::new(0),
+            limits_loops: OnceLock::new(),
             process: std::process::id(),
             lost: Arc::default(),
         }

@@ -18,9 +18,9 @@ mod errors;
 mod executable;
 mod exit;
 mod gate;
-mod gl_checks;
 mod gpu;
 mod hazards;
+mod loop_limit;
 #[cfg(test)]
 mod loss_tests;
 mod native;

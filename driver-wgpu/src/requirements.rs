@@ -82,15 +82,17 @@ pub(crate) fn advise(gpu: &Gpu, error: Error) -> Error {
 }
 
 /// Refuses more buffers than one dispatch can bind.
-pub(crate) fn check_slots(gpu: &Gpu, count: usize) -> Result<()> {
+pub(crate) fn check_slots(gpu: &Gpu, count: usize, checks_loops: bool) -> Result<()> {
     let limits = &gpu.limits;
     let most = limits.max_storage_buffers_per_shader_stage.min(limits.max_bindings_per_bind_group);
+    let most = most.saturating_sub(checks_loops.into());
     ensure!(
         count <= most as usize,
         ResourceExhausted,
         "it binds {count} buffers, counting one for each {} bytes of a longer one, and this device \
-         allows {most}",
-        limits.max_storage_buffer_binding_size
+         allows {most}{}",
+        limits.max_storage_buffer_binding_size,
+        if checks_loops { " in a kernel with a loop" } else { "" }
     );
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use halvik_status::{Error, Result, ensure, error};
 
 use crate::layout::View;
-use crate::{Feature, Ir, Layout, Options, Prepared, Windows, ir, spirv, wgsl};
+use crate::{Feature, Ir, Layout, Options, Prepared, Size, Windows, ir, spirv, wgsl};
 
 /// What a kernel was written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,6 +108,14 @@ impl Kernel {
     /// The optional abilities that it needs.
     pub fn features(&self) -> &[Feature] {
         &self.features
+    }
+
+    /// How large a WGSL kernel is with its calls inlined, which can be exponential in its text.
+    pub fn size(&self) -> Option<Size> {
+        match &self.code {
+            Code::Spirv(_) => None,
+            Code::Wgsl(ir) => Some(ir::size::of_kernel(ir)),
+        }
     }
 
     /// Refuses the kernel unless `has` accepts each of its features. The error names those that

@@ -27,6 +27,9 @@ pub struct Options {
     /// of workgroups; a zero there stands for the number that was really dispatched. So six zeros
     /// change nothing, which suits an indirect dispatch.
     pub workgroup_base: bool,
+    /// Declares the immediates as a struct of 32-bit words, whatever their type in the source.
+    /// [`workgroup_base`](Self::workgroup_base) does that too.
+    pub plain_immediates: bool,
     /// The bindings to take as several slots, from [`Kernel::windows`].
     pub windows: Windows,
 }

@@ -43,9 +43,14 @@
 //!   storage buffer, since wgpu refuses one buffer under two usages in a dispatch.
 //! - [`workgroup_base`](Options::workgroup_base): six more immediate words follow the constants, so
 //!   that one dispatch can be issued in parts.
+//! - [`plain_immediates`](Options::plain_immediates): the immediates become a struct of words,
+//!   since OpenGL would ignore any padding in their own type.
 //! - [`windows`](Options::windows): bindings over the adapter's limit are taken as several slots.
 //!   [`Kernel::windows`] plans them from a dispatch's lengths; the plan is the key under which to
 //!   cache the variant.
+//!
+//! Two more passes work on what has been prepared: [`Ir::for_opengl`], and
+//! [`Prepared::check_loops`] for an adapter that ends long loops early.
 //!
 //! ```no_run
 //! use halvik_shaders::{Language, Options, Source};
@@ -75,14 +80,17 @@ mod feature;
 mod ir;
 mod kernel;
 mod layout;
+mod loop_check;
 mod source;
 mod spirv;
 mod wgsl;
 
 pub use feature::{Feature, RETARGET};
 pub use ir::Ir;
+pub use ir::size::Size;
 pub use kernel::{Binding, BufferKind, Kernel, Language};
 pub use layout::{ENTRY_POINT, Layout, Options, Prepared, Slot, Windows};
+pub use loop_check::LOOP_REPORT_BYTES;
 pub use naga;
 pub use source::{FORMATS, Source, load};
 pub use wgsl::signature::{Contents, Field, Signature, Variable};

@@ -63,15 +63,33 @@ impl Emitter<'_> {
         }
     }
 
+    /// A variable to define before its first use. Cranelift keeps a table of all blocks for each
+    /// one, so a new one for every branch would take memory in the square of their number.
+    fn variable(&mut self, ty: cl::Type) -> Variable {
+        let spare = self.spare.get_mut(&ty).and_then(Vec::pop);
+        spare.unwrap_or_else(|| self.f.declare_var(ty))
+    }
+
+    fn release(&mut self, ty: cl::Type, variables: impl IntoIterator<Item = Variable>) {
+        self.spare.entry(ty).or_default().extend(variables);
+    }
+
+    fn end_meeting(&mut self, label: Label, meeting: Meeting) {
+        for (result, variables) in self.program.joins[label].results.iter().zip(meeting.results) {
+            self.release(self.form(*result).0, variables);
+        }
+        self.release(I32, meeting.arrived);
+    }
+
     fn meeting(&mut self, label: Label) -> Meeting {
         let results = self.program.joins[label].results.iter().map(|result| {
             let (ty, count) = self.form(*result);
-            (0..count).map(|_| self.f.declare_var(ty)).collect()
+            (0..count).map(|_| self.variable(ty)).collect()
         });
         let meeting = Meeting {
             results: results.collect(),
             block: self.f.create_block(),
-            arrived: self.analysis.divergent[label].then(|| self.f.declare_var(I32)),
+            arrived: self.analysis.divergent[label].then(|| self.variable(I32)),
             is_empty: true,
             loop_depth: self.loop_depth,
         };
@@ -131,6 +149,7 @@ impl Emitter<'_> {
             }
         }
         self.meet(label, &meeting);
+        self.end_meeting(label, meeting);
     }
 
     fn repeat(&mut self, label: Label, body: &[Stmt]) {
@@ -144,6 +163,7 @@ impl Emitter<'_> {
         self.body(body);
         self.loop_depth -= 1;
         self.f.seal_block(meeting.block);
+        self.end_meeting(label, meeting);
     }
 
     fn go_to(&mut self, label: Label, edge: usize) {
@@ -188,7 +208,7 @@ impl Emitter<'_> {
             return;
         }
         let (chosen, running) = (self.running_where(condition), self.running());
-        let (others, other_lanes) = (self.f.declare_var(I32), self.f.ins().bxor(running, chosen));
+        let (others, other_lanes) = (self.variable(I32), self.f.ins().bxor(running, chosen));
         self.f.def_var(others, other_lanes);
         self.f.def_var(self.mask, chosen);
         // When no lane takes the branch, all of them go on, with no need to ask again.
@@ -211,8 +231,9 @@ impl Emitter<'_> {
 
         self.f.seal_block(after);
         self.f.switch_to_block(after);
-        let others = self.f.use_var(others);
-        self.go_on_with(others);
+        let waited = self.f.use_var(others);
+        self.release(I32, [others]);
+        self.go_on_with(waited);
         self.f.ins().jump(rest, &[]);
         self.f.seal_block(rest);
         self.f.switch_to_block(rest);

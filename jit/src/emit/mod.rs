@@ -20,6 +20,7 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
+use naga::FastHashMap;
 use smallvec::SmallVec;
 
 use self::flow::Meeting;
@@ -77,6 +78,8 @@ struct Emitter<'a> {
     waiting: Vec<cl::Block>,
     /// What the waiting lanes have left behind, which a barrier must keep.
     left_behind: Vec<Variable>,
+    /// Variables that are no longer needed, by type.
+    spare: FastHashMap<cl::Type, Vec<Variable>>,
     loop_depth: usize,
     /// Ends a gang's turn. It takes what the gang does next.
     give_way: cl::Block,
@@ -124,6 +127,7 @@ pub fn emit(
         meetings: program.joins.iter().map(|_| None).collect(),
         waiting: Vec::new(),
         left_behind: Vec::new(),
+        spare: FastHashMap::default(),
         loop_depth: 0,
         give_way,
         resumptions: Vec::new(),

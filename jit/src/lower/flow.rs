@@ -307,23 +307,31 @@ impl<'a> Lowering<'a> {
 
     fn switch(&mut self, selector: Value, cases: &'a [SwitchCase]) -> Result<()> {
         self.open(Leaves::Break);
-        let matches = cases.iter().map(|case| match case.value {
-            SwitchValue::I32(number) => Some(self.b.eq(selector, u64::from(number as u32))),
-            SwitchValue::U32(number) => Some(self.b.eq(selector, u64::from(number))),
+        // Each run of cases that fall through, with the default's last. A case is then compared
+        // only when its turn comes, so few comparisons are alive at once.
+        let mut runs: Vec<_> = cases.split_inclusive(|case| !case.fall_through).collect();
+        runs.sort_by_key(|run| run.iter().any(|case| case.value == SwitchValue::Default));
+        let matches = |this: &mut Self, case: &SwitchCase| match case.value {
+            SwitchValue::I32(number) => Some(this.b.eq(selector, u64::from(number as u32))),
+            SwitchValue::U32(number) => Some(this.b.eq(selector, u64::from(number))),
             SwitchValue::Default => None,
-        });
-        let matches: Vec<_> = matches.collect();
-        let mut runs = self.b.bool(false);
-        let any = matches.iter().flatten().fold(runs, |any, one| self.b.or(any, *one));
-        let none = self.b.not(any);
-        for (case, matched) in cases.iter().zip(matches) {
-            runs = self.b.or(runs, matched.unwrap_or(none));
-            if self.reachable {
-                self.branch(runs, |this| this.block(&case.body), |_| Ok(()))?;
+        };
+        let mut any = self.b.bool(false);
+        for run in runs {
+            let mut enters = self.b.bool(false);
+            for (position, case) in run.iter().enumerate() {
+                let matched = matches(self, case).unwrap_or_else(|| {
+                    let later = run[position..].iter().fold(any, |any, case| {
+                        matches(self, case).map_or(any, |one| self.b.or(any, one))
+                    });
+                    self.b.not(later)
+                });
+                enters = self.b.or(enters, matched);
+                if self.reachable {
+                    self.branch(enters, |this| this.block(&case.body), |_| Ok(()))?;
+                }
             }
-            if !case.fall_through {
-                runs = self.b.bool(false);
-            }
+            any = self.b.or(any, enters);
         }
         self.close().map(drop)
     }

@@ -11,7 +11,9 @@ use naga::{
     Type, TypeInner,
 };
 
-type Value = Handle<Expression>;
+use super::inner_blocks;
+use super::rewrite::Value;
+
 /// Whether a `continuing` block may use a value of its loop's body.
 type IsShared = fn(&Function, Value) -> bool;
 
@@ -101,16 +103,6 @@ impl Inliner<'_> {
 fn break_when(condition: Value) -> Statement {
     let accept = Block::from_vec(vec![Statement::Break]);
     Statement::If { condition, accept, reject: Block::new() }
-}
-
-fn inner_blocks(statement: &mut Statement) -> Vec<&mut Block> {
-    match statement {
-        Statement::Block(block) => vec![block],
-        Statement::If { accept, reject, .. } => vec![accept, reject],
-        Statement::Loop { body, continuing, .. } => vec![body, continuing],
-        Statement::Switch { cases, .. } => cases.iter_mut().map(|case| &mut case.body).collect(),
-        _ => Vec::new(),
-    }
 }
 
 /// Removes each `continue` that has nothing after it in its loop's body.

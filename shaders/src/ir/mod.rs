@@ -1,15 +1,19 @@
 //! naga's IR, validated; the ways to and from SPIR-V; and the guards around calls into naga.
 
+mod checks;
 mod continuing;
+mod padding;
 mod passes;
+pub(crate) mod rewrite;
+pub(crate) mod size;
 
 use std::fmt::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;
 
 use halvik_status::{Error, Result, error};
-use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
-use naga::{Function, Module};
+use naga::valid::{Capabilities, FunctionInfo, ModuleInfo, ValidationFlags, Validator};
+use naga::{Block, Function, Handle, Module, Span, Statement, Type, TypeInner};
 
 /// naga recurses over expressions and blocks. This is room for the deepest that are let through.
 const STACK_BYTES: usize = 64 << 20;
@@ -26,16 +30,64 @@ pub struct Ir {
 
 impl Ir {
     pub(crate) fn new(mut module: Module) -> Result<Self> {
+        passes::split_constant_vectors(&mut module)?;
         functions(&mut module).for_each(passes::name_deep_expressions);
         let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module);
         let info = info.map_err(|e| error!(InvalidArgument, "naga refuses it: {}", causes(&e)))?;
         Ok(Self { module, info })
+    }
+
+    /// The same kernel, with its buffers laid out so that GLSL finds each member. With `checked`,
+    /// it also has the checks that WGSL promises and that wgpu leaves out on OpenGL.
+    pub fn for_opengl(self, checked: bool) -> Result<Self> {
+        guarded(|| padding::add(if checked { checks::add(&self)? } else { self }))
+    }
+
+    /// Each function, after those that it calls. The entry point is the last.
+    pub(crate) fn functions(&self) -> impl Iterator<Item = (&Function, &FunctionInfo)> {
+        let called = self.module.functions.iter().map(|(at, it)| (it, &self.info[at]));
+        let entries = self.module.entry_points.iter().enumerate();
+        called.chain(entries.map(|(at, it)| (&it.function, self.info.get_entry_point(at))))
     }
 }
 
 fn functions(module: &mut Module) -> impl Iterator<Item = &mut Function> {
     let called = module.functions.iter_mut().map(|(_, function)| function);
     called.chain(module.entry_points.iter_mut().map(|entry| &mut entry.function))
+}
+
+pub(crate) fn intern(module: &mut Module, inner: TypeInner) -> Handle<Type> {
+    module.types.insert(Type { name: None, inner }, Span::UNDEFINED)
+}
+
+/// Makes the entry point an ordinary function. Gives an empty one to take its place, and its handle.
+pub(crate) fn demote_entry_point(module: &mut Module) -> (Function, Handle<Function>) {
+    let mut body = std::mem::take(&mut module.entry_points[0].function);
+    let entry = Function { arguments: body.arguments.clone(), ..Function::default() };
+    body.arguments.iter_mut().for_each(|argument| argument.binding = None);
+    body.name = Some("body".to_owned());
+    (entry, module.functions.append(body, Span::UNDEFINED))
+}
+
+/// The blocks directly inside a statement.
+pub(crate) fn blocks(statement: &Statement) -> Vec<&Block> {
+    match statement {
+        Statement::Block(block) => vec![block],
+        Statement::If { accept, reject, .. } => vec![accept, reject],
+        Statement::Loop { body, continuing, .. } => vec![body, continuing],
+        Statement::Switch { cases, .. } => cases.iter().map(|case| &case.body).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn inner_blocks(statement: &mut Statement) -> Vec<&mut Block> {
+    match statement {
+        Statement::Block(block) => vec![block],
+        Statement::If { accept, reject, .. } => vec![accept, reject],
+        Statement::Loop { body, continuing, .. } => vec![body, continuing],
+        Statement::Switch { cases, .. } => cases.iter_mut().map(|case| &mut case.body).collect(),
+        _ => Vec::new(),
+    }
 }
 
 /// Reads SPIR-V that has been rewritten for naga.

@@ -1,6 +1,9 @@
-//! Rewrites of expressions that steer naga's MSL, HLSL and GLSL back ends clear of their faults.
+//! Rewrites of expressions that steer naga's back ends clear of their faults.
 
-use naga::{BinaryOperator, Expression, Function, Handle};
+use halvik_status::Result;
+use naga::{BinaryOperator, Expression, Function, Handle, Module, TypeInner};
+
+use super::rewrite::{Pass, Rewriter, Value, rewrite};
 
 /// The depth at which an expression is given a name.
 const NAMED_DEPTH: u32 = 24;
@@ -48,5 +51,67 @@ pub(super) fn name_deep_expressions(function: &mut Function) {
             depth = 0;
         }
         depths.push(depth);
+    }
+}
+
+/// Takes apart each zero value or named constant that is part of a longer vector. The SPIR-V back
+/// end would count it as one component, and write a module that can crash a Vulkan driver.
+pub(super) fn split_constant_vectors(module: &mut Module) -> Result<()> {
+    let length = |ty: &naga::Type| match ty.inner {
+        TypeInner::Vector { size, .. } => Some(size as u32),
+        _ => None,
+    };
+    let types: Vec<_> = module.types.iter().map(|(_, ty)| length(ty)).collect();
+    let constants = module.constants.iter().map(|(_, it)| types[it.ty.index()]).collect();
+    let mut lengths = VectorLengths { types, constants };
+    for function in super::functions(module) {
+        let all = &function.expressions;
+        let mut parts = all.iter().flat_map(|(_, expression)| lengths.parts(expression));
+        if parts.any(|part| lengths.of_constant(&all[*part]).is_some()) {
+            drop(parts);
+            rewrite(function, &mut lengths)?;
+        }
+    }
+    Ok(())
+}
+
+/// The length of each type and constant that is a vector.
+struct VectorLengths {
+    types: Vec<Option<u32>>,
+    constants: Vec<Option<u32>>,
+}
+
+impl VectorLengths {
+    /// What an expression builds a vector from.
+    fn parts<'a>(&self, expression: &'a Expression) -> &'a [Value] {
+        match expression {
+            Expression::Compose { ty, components } if self.types[ty.index()].is_some() => components,
+            _ => &[],
+        }
+    }
+
+    fn of_constant(&self, expression: &Expression) -> Option<u32> {
+        match expression {
+            Expression::ZeroValue(ty) => self.types[ty.index()],
+            Expression::Constant(constant) => self.constants[constant.index()],
+            _ => None,
+        }
+    }
+}
+
+impl Pass for VectorLengths {
+    fn expression(&mut self, to: &mut Rewriter, _: Value, new: Expression) -> Expression {
+        let (&Expression::Compose { ty, .. }, parts @ [_, ..]) = (&new, self.parts(&new)) else {
+            return new;
+        };
+        let mut components = Vec::new();
+        for &base in parts {
+            match self.of_constant(&to.expressions[base]) {
+                Some(length) => components
+                    .extend((0..length).map(|index| to.add(Expression::AccessIndex { base, index }))),
+                None => components.push(base),
+            }
+        }
+        Expression::Compose { ty, components }
     }
 }

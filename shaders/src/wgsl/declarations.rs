@@ -10,7 +10,7 @@ use super::tokens::tokens;
 
 const MAX_FUNCTIONS: usize = 4096;
 /// WGSL asks for 15.
-const MAX_TYPE_DEPTH: usize = 64;
+pub(super) const MAX_TYPE_DEPTH: usize = 64;
 /// Of a type written out as a tree, in which an array has one element.
 const MAX_TYPE_PARTS: usize = 16_384;
 

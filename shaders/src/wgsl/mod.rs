@@ -1,6 +1,10 @@
 //! WGSL: from text to one validated module for each entry point, and from that to prepared IR.
 
+mod alignment;
+mod constructors;
 mod declarations;
+mod expansion;
+mod outline;
 mod overrides;
 mod reflect;
 pub(crate) mod signature;
@@ -8,14 +12,17 @@ mod text;
 mod tokens;
 mod workgroup_base;
 
-use halvik_status::{Result, ensure};
+use halvik_status::{Error, Result, ensure};
 use naga::{AddressSpace, Module, StorageAccess, Type, TypeInner};
 
 use crate::{Ir, Kernel, Options, Source, ir};
+use constructors::{Inferred, SHORT_VECTOR};
 use text::Text;
 
 /// The most entry points of a source. Each starts from a copy of the whole module.
 const MAX_ENTRY_POINTS: usize = 256;
+/// The most expressions in all of those copies.
+const MAX_COPIED: usize = 1 << 22;
 
 pub(crate) fn load(source: &Source<'_>) -> Result<Vec<Kernel>> {
     let mut text = Text::new(source)?;
@@ -26,29 +33,49 @@ pub(crate) fn load(source: &Source<'_>) -> Result<Vec<Kernel>> {
         text.label(),
         source.constants.len()
     );
-    ir::on_large_stack(|| {
-        let module = text.parse()?;
-        reflect::check_supported(&module, &text)?;
-        let count = module.entry_points.len();
-        ensure!(
-            (1..=MAX_ENTRY_POINTS).contains(&count),
-            InvalidArgument,
-            "{}: expected 1 to {MAX_ENTRY_POINTS} `@compute` entry points, found {count}",
-            text.label()
-        );
-        let info = reflect::validate(&module, &text)?;
-        let values =
-            overrides::parse(&module, source.overrides).map_err(|e| e.context(text.label()))?;
-        let kernel = |name: &str| {
-            reflect::kernel(name, &module, overrides::apply(&module, &info, name, &values)?)
-        };
-        (module.entry_points.iter())
-            .map(|entry| {
-                let place = format!("{}: kernel `{}`", text.label(), entry.name);
-                kernel(&entry.name).map_err(|error| error.context(place))
+    ir::on_large_stack(|| match kernels(source, &mut text, Inferred::Swizzled) {
+        Err(first) if first.message().contains(SHORT_VECTOR) => {
+            kernels(source, &mut text, Inferred::Selected).map_err(|second| {
+                let advice = "name the type of the vector's components, as in `vec3<f32>(…)`";
+                match second.message().contains(SHORT_VECTOR) {
+                    true => second,
+                    false => Error::new(first.code(), format!("{first}\n  note: {advice}")),
+                }
             })
-            .collect()
+        }
+        outcome => outcome,
     })
+}
+
+fn kernels(source: &Source<'_>, text: &mut Text, inferred: Inferred) -> Result<Vec<Kernel>> {
+    let module = text.parse(inferred)?;
+    reflect::check_supported(&module, text)?;
+    let count = module.entry_points.len();
+    ensure!(
+        (1..=MAX_ENTRY_POINTS).contains(&count),
+        InvalidArgument,
+        "{}: expected 1 to {MAX_ENTRY_POINTS} `@compute` entry points, found {count}",
+        text.label()
+    );
+    let size = ir::size::of_module(&module);
+    ensure!(
+        size * count <= MAX_COPIED,
+        ResourceExhausted,
+        "{}: {count} entry points times {size} expressions is over the limit of {MAX_COPIED}; \
+         split the source",
+        text.label()
+    );
+    let info = reflect::validate(&module, text)?;
+    let values = overrides::parse(&module, source.overrides).map_err(|e| e.context(text.label()))?;
+    let kernel = |name: &str| {
+        reflect::kernel(name, &module, overrides::apply(&module, &info, name, &values)?)
+    };
+    (module.entry_points.iter())
+        .map(|entry| {
+            let place = format!("{}: kernel `{}`", text.label(), entry.name);
+            kernel(&entry.name).map_err(|error| error.context(place))
+        })
+        .collect()
 }
 
 pub(crate) fn prepare(kernel: &Kernel, ir: &Ir, options: &Options) -> Result<Ir> {
@@ -56,8 +83,8 @@ pub(crate) fn prepare(kernel: &Kernel, ir: &Ir, options: &Options) -> Result<Ir>
     if options.all_writable {
         make_writable(&mut module);
     }
-    if options.workgroup_base {
-        workgroup_base::add(&mut module, kernel.constant_count)?;
+    if options.workgroup_base || options.plain_immediates && kernel.constant_count > 0 {
+        workgroup_base::add(&mut module, kernel.constant_count, options.workgroup_base)?;
     }
     Ir::new(module)
 }

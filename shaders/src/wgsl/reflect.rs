@@ -16,6 +16,8 @@ use crate::{Binding, BufferKind, ENTRY_POINT, Feature, Kernel, ir, kernel};
 /// neither, and panics when it can't fit them in one instruction.
 const MAX_CASES: usize = 16_383;
 const MAX_PARAMETERS: usize = 255;
+/// The most variables at module scope. naga goes through all of them at each call.
+const MAX_VARIABLES: usize = 1024;
 
 /// What any kernel may use.
 const BASE: Caps = Caps::IMMEDIATES
@@ -67,6 +69,11 @@ pub(super) fn check_supported(module: &Module, text: &Text) -> Result<()> {
             message,
         ));
     }
+    if let Some((handle, _)) = module.global_variables.iter().nth(MAX_VARIABLES) {
+        let message = format_args!("the source has over {MAX_VARIABLES} variables at module scope");
+        let span = module.global_variables.get_span(handle);
+        return Err(text.error(Code::ResourceExhausted, span, message));
+    }
     let mut called = module.functions.iter();
     if let Some((handle, _)) = called.find(|(_, it)| it.arguments.len() > MAX_PARAMETERS) {
         let message = format_args!("this function has over {MAX_PARAMETERS} parameters");
@@ -87,16 +94,10 @@ pub(super) fn check_supported(module: &Module, text: &Text) -> Result<()> {
 /// A statement of `block` that is too large or more than `levels` deep, and what to say about it.
 fn excess(block: &Block, levels: usize) -> Option<(Span, String)> {
     block.span_iter().find_map(|(statement, &span)| {
-        let inner: Vec<_> = match statement {
-            Statement::Block(block) => vec![block],
-            Statement::If { accept, reject, .. } => vec![accept, reject],
-            Statement::Loop { body, continuing, .. } => vec![body, continuing],
-            Statement::Switch { cases, .. } if cases.len() > MAX_CASES => {
-                return Some((span, format!("this `switch` has over {MAX_CASES} cases")));
-            }
-            Statement::Switch { cases, .. } => cases.iter().map(|case| &case.body).collect(),
-            _ => return None,
-        };
+        if matches!(statement, Statement::Switch { cases, .. } if cases.len() > MAX_CASES) {
+            return Some((span, format!("this `switch` has over {MAX_CASES} cases")));
+        }
+        let inner = Some(ir::blocks(statement)).filter(|inner| !inner.is_empty())?;
         let Some(levels) = levels.checked_sub(1) else {
             return Some((span, format!("branches and loops are nested over {MAX_NESTING} deep")));
         };

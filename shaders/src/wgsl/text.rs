@@ -6,8 +6,10 @@ use std::ops::Range;
 use halvik_status::{Code, Error, Result, ensure, error};
 use naga::{Module, Span};
 
-use super::declarations;
+use super::constructors::{self, Inferred, Rewritten, ZEROS};
+use super::outline::Outline;
 use super::tokens::tokens;
+use super::{alignment, declarations, expansion};
 use crate::Source;
 
 const MAX_BYTES: usize = 1 << 20;
@@ -21,6 +23,8 @@ const SHOWN: usize = 60;
 pub(super) struct Text {
     label: String,
     text: String,
+    /// What naga was last given, which its spans point into.
+    parsed: Option<Rewritten>,
 }
 
 impl Text {
@@ -39,7 +43,7 @@ impl Text {
         };
         let text =
             text.ok_or_else(|| error!(InvalidArgument, "{label} isn't WGSL: expected UTF-8 text"))?;
-        let text = Self { label, text: text.replace("\r\n", "\n") };
+        let text = Self { label, text: text.replace("\r\n", "\n"), parsed: None };
         text.check_depth()?;
         match declarations::excess(&text.text) {
             Some((place, message)) => {
@@ -53,15 +57,41 @@ impl Text {
         &self.label
     }
 
-    pub(super) fn parse(&mut self) -> Result<Module> {
+    /// Bounds the constants, and mends the text for naga. Also says whether it has an `@align`.
+    fn rewrite(&self, inferred: Inferred) -> Result<(Rewritten, bool)> {
+        let added = alignment::constants(&Outline::new(&self.text));
+        let text = self.text.clone() + &added;
+        let outline = Outline::new(&text);
+        let zeros = expansion::check(&outline).map_err(|(place, message)| {
+            self.error(Code::ResourceExhausted, place.into(), message)
+        })?;
+        Ok((constructors::rewrite(&outline, zeros, inferred), !added.is_empty()))
+    }
+
+    /// The bytes of the source that one of naga's spans stands for.
+    fn range(&self, span: Span) -> Option<Range<usize>> {
+        let origin = |offset| self.parsed.as_ref().map_or(offset, |parsed| parsed.origin(offset));
+        let [start, end] = span.to_range().map(|it| [it.start, it.end].map(origin))?;
+        Some(start.min(self.text.len())..end.min(self.text.len()))
+    }
+
+    pub(super) fn parse(&mut self, inferred: Inferred) -> Result<Module> {
         // Once for each time that a sane source would repeat the directive.
         let mut retries = 0..4;
         loop {
-            let fault = match naga::front::wgsl::parse_str(&self.text) {
+            self.parsed = None;
+            let (rewritten, has_align) = self.rewrite(inferred)?;
+            let Rewritten { text, zero_bytes, .. } = self.parsed.insert(rewritten);
+            let zero_bytes = *zero_bytes;
+            let fault = match naga::front::wgsl::parse_str(text) {
+                Ok(mut module) if has_align => {
+                    alignment::correct(&mut module).map_err(|error| error.context(&self.label))?;
+                    return Ok(module);
+                }
                 Ok(module) => return Ok(module),
                 Err(fault) => fault,
             };
-            let first = fault.labels().next().and_then(|(span, _)| span.to_range());
+            let first = fault.labels().next().and_then(|(span, _)| self.range(span));
             if let Some(range) =
                 retries.next().and(first).and_then(|word| self.enable_subgroups(word))
             {
@@ -70,9 +100,16 @@ impl Text {
                 self.text.replace_range(range, &blank.collect::<String>());
                 continue;
             }
-            let mut message = self.report(fault.message(), fault.labels());
+            let mut message = self.report(&fault.message().replace(ZEROS, ""), fault.labels());
             for note in fault.notes() {
                 let _ = write!(message, "\n  note: {}", printable(note));
+            }
+            if let Some(bytes) = zero_bytes.filter(|_| fault.message().contains("too large")) {
+                let _ = write!(
+                    message,
+                    "\n  note: the zero value of an array or a struct may have {bytes} bytes in \
+                     this source"
+                );
             }
             return Err(Error::new(Code::InvalidArgument, message));
         }
@@ -107,7 +144,7 @@ impl Text {
     ) -> String {
         let (mut place, mut excerpts) = (String::new(), String::new());
         for (span, remark) in marks.take(4) {
-            let Some(range) = span.to_range() else { continue };
+            let Some(range) = self.range(span) else { continue };
             let Some((before, rest)) = self.text.split_at_checked(range.start) else { continue };
             let line = before.matches('\n').count() + 1;
             let before: Vec<_> = before.rsplit('\n').next().unwrap_or("").chars().collect();

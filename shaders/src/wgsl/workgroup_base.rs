@@ -1,4 +1,5 @@
-//! The workgroup base for WGSL: a new entry point moves the built-in ids and calls the old one.
+//! The workgroup base for WGSL: a new entry point moves the built-in ids and calls the old one. The
+//! immediates become plain words on the way.
 
 use halvik_status::{Result, bail};
 use naga::{
@@ -6,31 +7,28 @@ use naga::{
     Literal, Module, Scalar, Span, Statement, StructMember, Type, TypeInner, VectorSize,
 };
 
+use crate::ir::{demote_entry_point, intern};
 use crate::layout::GRID_WORDS;
 
 type Value = Handle<Expression>;
 
-/// Makes the module's immediates `constant_count` words, then the grid's.
-pub(super) fn add(module: &mut Module, constant_count: u32) -> Result<()> {
+/// Makes the module's immediates `constant_count` words, then the grid's if it `has_grid`.
+pub(super) fn add(module: &mut Module, constant_count: u32, has_grid: bool) -> Result<()> {
+    let words = constant_count + if has_grid { GRID_WORDS } else { 0 };
     let own = (module.global_variables.iter())
         .find(|(_, variable)| variable.space == AddressSpace::Immediate)
         .map(|(handle, variable)| (handle, variable.ty));
-    let extended = own.and_then(|(variable, _)| extend(module, variable, constant_count));
+    let extended = own.and_then(|(variable, _)| extend(module, variable, constant_count..words));
     // Otherwise the kernel's variable becomes a private copy, as a module has only one of these.
     let own = own.filter(|_| extended.is_none());
     if let Some((variable, _)) = own {
         module.global_variables[variable].space = AddressSpace::Private;
     }
-    let (immediates, grid) = extended
-        .unwrap_or_else(|| (declare_words(module, constant_count + GRID_WORDS), constant_count));
+    let (immediates, grid) =
+        (extended.unwrap_or_else(|| declare_words(module, words)), constant_count);
 
-    let entry = &mut module.entry_points[0];
-    let workgroup_size = entry.workgroup_size;
-    let mut body = std::mem::take(&mut entry.function);
-    let mut function = Function { arguments: body.arguments.clone(), ..Function::default() };
-    body.arguments.iter_mut().for_each(|argument| argument.binding = None);
-    body.name = Some("body".to_owned());
-    let body = module.functions.append(body, Span::UNDEFINED);
+    let workgroup_size = module.entry_points[0].workgroup_size;
+    let (mut function, body) = demote_entry_point(module);
 
     let immediates =
         function.expressions.append(Expression::GlobalVariable(immediates), Span::UNDEFINED);
@@ -41,7 +39,7 @@ pub(super) fn add(module: &mut Module, constant_count: u32) -> Result<()> {
     }
     let arguments = (0..).zip(b.function.arguments.clone()).map(|(index, argument)| {
         let value = b.add(Expression::FunctionArgument(index));
-        b.moved(value, argument.ty, argument.binding.as_ref())
+        if has_grid { b.moved(value, argument.ty, argument.binding.as_ref()) } else { value }
     });
     let call = Statement::Call { function: body, arguments: arguments.collect(), result: None };
     b.function.body.push(call, Span::UNDEFINED);
@@ -49,14 +47,14 @@ pub(super) fn add(module: &mut Module, constant_count: u32) -> Result<()> {
     Ok(())
 }
 
-/// Adds the grid's words to a struct of 32-bit scalars that is only read a member at a time, and
-/// gives the index of the first. That spares it a private copy, whose explicit layout in naga's
-/// SPIR-V Vulkan's validation layer objects to.
+/// Adds the grid's words to a struct of 32-bit scalars that has no padding and is only read a
+/// member at a time. That spares it a private copy, whose explicit layout in naga's SPIR-V Vulkan's
+/// validation layer objects to.
 fn extend(
     module: &mut Module,
     variable: Handle<GlobalVariable>,
-    constant_count: u32,
-) -> Option<(Handle<GlobalVariable>, u32)> {
+    grid: std::ops::Range<u32>,
+) -> Option<Handle<GlobalVariable>> {
     let TypeInner::Struct { members, .. } =
         &module.types[module.global_variables[variable].ty].inner
     else {
@@ -75,20 +73,16 @@ fn extend(
     };
     let called = module.functions.iter().map(|(_, function)| function);
     let is_loaded_whole = called.chain([&module.entry_points[0].function]).any(loads_whole);
-    if is_loaded_whole || !members.iter().all(is_word) {
+    if is_loaded_whole || !members.iter().all(is_word) || members.len() != grid.start as usize {
         return None;
     }
-    let (mut members, words) = (members.clone(), constant_count + GRID_WORDS);
-    let (grid, ty) = (members.len() as u32, intern(module, TypeInner::Scalar(Scalar::U32)));
+    let (mut members, words) = (members.clone(), grid.end);
+    let ty = intern(module, TypeInner::Scalar(Scalar::U32));
     let member = |index| StructMember { name: None, ty, binding: None, offset: 4 * index };
-    members.extend((constant_count..words).map(member));
+    members.extend(grid.map(member));
     module.global_variables[variable].ty =
         intern(module, TypeInner::Struct { members, span: 4 * words });
-    Some((variable, grid))
-}
-
-fn intern(module: &mut Module, inner: TypeInner) -> Handle<Type> {
-    module.types.insert(Type { name: None, inner }, Span::UNDEFINED)
+    Some(variable)
 }
 
 fn declare_words(module: &mut Module, count: u32) -> Handle<GlobalVariable> {
