@@ -30,10 +30,12 @@ class StartUp:
     target: str  # The peer runs a Vulkan-target module on Vulkan.
     time_at_most: float
     memory_at_most: float
+    mmap: bool = True  # On both sides. Otherwise each has its defaults.
 
     @property
     def name(self) -> str:
-        return f"{self.work}/{'start-up' if self.target == 'cpu' else 'jit-start-up'}"
+        kind = "jit-" if self.target != "cpu" else "mmap-" if self.mmap else ""
+        return f"{self.work}/{kind}start-up"
 
 
 MODELS = ["minilm", "resnet18", "distilgpt2"]
@@ -60,6 +62,7 @@ ROWS = [
     Row("minilm", "vulkan"),
 ]
 START_UPS = [
+    *(StartUp(model, "cpu", 1.0, 1.1, mmap=False) for model in MODELS),
     StartUp("minilm", "cpu", 1.05, 1.1),
     StartUp("resnet18", "cpu", 1.05, 1.1),
     StartUp("distilgpt2", "cpu", 0.6, 1.05),

@@ -23,9 +23,10 @@ def run(rows: list[StartUp], models: dict[str, Model], halvik: Path, rounds: int
 def _compare(row: StartUp, model: Model, halvik: Path, rounds: int) -> list[Ratio]:
     print(f"running {row.name}", file=sys.stderr)
     peer_device = "local-task" if row.target == "cpu" else "vulkan"
+    mode = ["--module_mode=mmap"] if row.mmap else []
     runners = [
-        [str(halvik), "run", "--device=local-task"],
-        [str(measure.peer_program()), f"--device={peer_device}", "--module_mode=mmap"],
+        [str(halvik), "run", "--device=local-task", *mode],
+        [str(measure.peer_program()), f"--device={peer_device}", *mode],
     ]
 
     def once(runner: list[str]) -> list[float]:

@@ -91,6 +91,13 @@ def spirv() -> Iterator[bytes]:
             yield data[found.start() :][: 4 * words]
 
 
+def wgsl() -> Iterator[bytes]:
+    """The project's kernels, whole files and those in the tests' strings."""
+    yield from files("conformance/kernels/*.wgsl", "bench/kernels/wgsl/*.wgsl", "tests/*/*.wgsl")
+    for source in files("*/tests/**/*.rs", "conformance/src/cases/*.rs", "python/tests/*.py"):
+        yield from (text for text in source.split(b'"') if b"@compute" in text)
+
+
 def irpa() -> Iterator[bytes]:
     yield from files("params/tests/params/*.irpa")
     index = iree.runtime.ParameterIndex()
@@ -138,6 +145,7 @@ MAKERS: dict[str, Callable[[], Iterator[bytes]]] = {
     "module": module,
     "elf": elf,
     "spirv": spirv,
+    "wgsl": wgsl,
     "irpa": irpa,
     "gguf": gguf_files,
     "tensor": tensor,

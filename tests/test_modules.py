@@ -1,13 +1,14 @@
 """Whole modules: `check` and `inspect`, other compiler releases, and several devices at once."""
 
 import json
+import platform
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.harness.compiler import TARGETS, compile_fixture
-from tests.harness.program import refuses, succeeds
+from tests.harness.program import halvik, refuses, succeeds
 
 CPU, VULKAN = TARGETS["cpu"], TARGETS["vulkan"]
 RELEASES = Path(__file__).parent / "fixtures" / "releases"
@@ -105,3 +106,46 @@ def test_types_are_found_where_the_module_declares_none():
     assert declaration in succeeds("inspect", module)
     saying = ["argument 1: expected 3x2xf32, found 4x2xf32", declaration]
     refuses("run", f"--module={module}", "--input=3x2xf32", "--input=4x2xf32", saying=saying)
+
+
+def edited(module, folder, old, new):
+    """A copy with some of its text replaced."""
+    data = module.read_bytes()
+    assert old in data
+    (folder / "edited.vmfb").write_bytes(data.replace(old, new.ljust(len(old))))
+    return f"--module={folder}/edited.vmfb"
+
+
+ADDITION = ["--input=2x2xf32=1", "--input=2x2xf32=2", "--expected_output=2x2xf32=3"]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the features are x86's")
+def test_the_last_entry_for_a_cpu_feature_counts(tmp_path):
+    generic = [*CPU[:2], "--iree-llvmcpu-target-cpu=generic"]
+    module = compile_fixture("add", *generic, "--iree-llvmcpu-target-cpu-features=+sse2,+sse2,+sse2")
+    # No processor that is still made has XOP.
+    succeeds("run", edited(module, tmp_path, b"+sse2,+sse2,+sse2", b"+xop,-xop"), *ADDITION)
+    enabled = edited(module, tmp_path, b"+sse2,+sse2,+sse2", b"-xop,+xop")
+    refuses("run", enabled, *ADDITION, saying=["xop"])
+
+
+def test_a_module_whose_target_is_unreadable_goes_by_its_formats(tmp_path):
+    module = edited(compile_fixture("add", *CPU), tmp_path, b"HAL device `", b"some words")
+    assert halvik("run", module, *ADDITION).stderr.startswith("using local-task")
+    refuses("run", module, "--device=vulkan", *ADDITION, saying=["compiled for local (embedded"])
+
+
+def test_an_untrusted_module_never_runs_its_native_code(tmp_path):
+    both = compile_fixture("add", "--iree-hal-target-device=local,vulkan", *CPU[1:])
+    # With its native code spoilt, it works only if that isn't loaded.
+    spoilt = edited(both, tmp_path, b"\x7fELF", b"none")
+    refuses("run", spoilt, "--device=local-task", *ADDITION, saying=["ELF"])
+    succeeds("run", spoilt, "--untrusted", *ADDITION)
+    refuses("run", spoilt, "--untrusted", "--device=vulkan", *ADDITION, saying=["untrusted"])
+
+
+def test_an_untrusted_module_cannot_lie_about_its_code(tmp_path):
+    native = compile_fixture("add", *CPU)
+    refuses("run", f"--module={native}", "--untrusted", *ADDITION, saying=["untrusted"])
+    unlisted = edited(native, tmp_path, b"HAL device `", b"some words")
+    refuses("run", unlisted, "--untrusted", *ADDITION, saying=["untrusted"])

@@ -7,6 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 from tests.harness.compiler import TARGETS, compile_fixture, path_from
 from tests.harness.program import halvik, refuses, succeeds
@@ -281,3 +282,27 @@ def test_bench_times_each_call():
     samples = json.loads(succeeds("bench", *flags))["samples_ns"]
     assert len(samples) == 7
     assert min(samples) > 0
+
+
+def test_only_the_named_array_of_an_archive_is_read(tmp_path):
+    np.savez(tmp_path / "a.npz", x=np.float32([[1, 2], [3, 4]]), damaged=np.full(9, 0x55, np.uint8))
+    archive = (tmp_path / "a.npz").read_bytes()
+    (tmp_path / "a.npz").write_bytes(archive.replace(b"\x55" * 9, bytes(9)))
+    assert succeeds(*run("add"), "--input=@a.npz:x", TWO_BY_TWO[1], cwd=tmp_path) == SUM
+    refuses(*run("add"), "--input=@a.npz:damaged", TWO_BY_TWO[1], cwd=tmp_path, saying=["damaged"])
+
+
+@pytest.mark.skipif(platform.system() != "Linux", reason="other systems' file names are Unicode")
+def test_file_names_need_not_be_unicode(tmp_path):
+    x, name = np.float32([1, 2, 3, 4]), os.fsdecode(b"caf\xe9")
+    (tmp_path / f"{name}.vmfb").write_bytes(compile_fixture("weights", *CPU).read_bytes())
+    (tmp_path / f"{name}.w").write_bytes(safetensors.numpy.save({"scale": x, "bias": x}))
+    (tmp_path / f"{name}.flags").write_text("--device=local-sync")
+    (tmp_path / f"{name}.bin").write_bytes(x.tobytes())
+    np.save(tmp_path / f"{name}.npy", x)
+    np.savez(tmp_path / f"{name}.npz", x=x, y=x * x + x)
+    flags = [f"--module={name}.vmfb", f"--parameters=model={name}.w", f"--flagfile={name}.flags"]
+    flags += [f"--output=@{name}-y.npy", f"--expected_output=@{name}.npz:y"]
+    for value in (f"@{name}.npy", f"@{name}.npz:x", f"4xf32=@{name}.bin"):
+        succeeds("run", *flags, f"--input={value}", cwd=tmp_path)
+        np.testing.assert_array_equal(np.load(tmp_path / f"{name}-y.npy"), x * x + x)

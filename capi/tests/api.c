@@ -316,6 +316,19 @@ static void parameters_come_from_memory_and_files(void) {
   CHECK(holds(value.of.tensor, expected));
 }
 
+static void an_untrusted_module_runs_only_where_it_is_checked(void) {
+  halvik_module_t *mapped, *untrusted;
+  halvik_context_t *context;
+  KEEP(halvik_module_map(paths[ADD], &mapped), mapped);
+  KEEP(halvik_module_untrusted(mapped, &untrusted), untrusted);
+  KEEP(halvik_context_create(device, mapped, &context), context);
+  if (is_cpu) {
+    KEEP(halvik_context_create(device, untrusted, &context), context);
+  } else {
+    FAILS(halvik_context_create(device, untrusted, &context), PERMISSION_DENIED, "untrusted");
+  }
+}
+
 static void kernels_run_on_tensors_and_buffers(void) {
   const char *wgsl =
       "override scale: f32 = 1;\n"
@@ -402,6 +415,7 @@ int main(int argc, char **argv) {
       functions_are_described_and_called,
       calls_are_queued_and_stopped,
       parameters_come_from_memory_and_files,
+      an_untrusted_module_runs_only_where_it_is_checked,
       kernels_run_on_tensors_and_buffers,
       tensors_cross_through_dlpack,
   };

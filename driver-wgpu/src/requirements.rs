@@ -2,7 +2,7 @@
 //! or compute nonsense instead.
 
 use halvik_driver_api::{Code, Error, Result, ensure};
-use halvik_shaders::{Feature, Kernel, Language, RETARGET};
+use halvik_shaders::{Feature, Kernel, Language, RETARGET, Size};
 use wgpu::Features;
 
 use crate::gpu::Gpu;
@@ -28,6 +28,9 @@ pub(crate) fn check(gpu: &Gpu, kernel: &Kernel) -> Result<()> {
     kernel.require(|feature| has(gpu, feature, is_passthrough(gpu, kernel)))?;
     let (name, limits) = (kernel.name().escape_debug(), &gpu.limits);
     let advice = if kernel.language() == Language::Spirv { RETARGET } else { "" };
+
+    let is_small = kernel.size().map_or(Ok(()), |size| size.check(Size::GPU));
+    is_small.map_err(|error| error.context(format_args!("kernel `{name}`")))?;
 
     // wgpu can't ask for a subgroup size, so the adapter must have no other.
     let sizes = [gpu.adapter.info.subgroup_min_size, gpu.adapter.info.subgroup_max_size];

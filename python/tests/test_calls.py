@@ -230,3 +230,11 @@ def test_reflection_gives_structures_keywords_and_dtypes(device):
         call({}, [], y=1)
     with pytest.raises(ValueError, match="could not get item 'b'"):
         call({"a": [0.5, 1], "c": 1}, [], FOUR)
+
+
+def test_an_untrusted_module_runs_only_where_its_accesses_are_checked(uri):
+    if uri != "vulkan":
+        model = rt.load(compiled("python", "vulkan"), uri, untrusted=True)
+        same(model.multiply(FOUR, FOUR), FOUR * FOUR)
+    with pytest.raises(RuntimeError, match=r"PERMISSION_DENIED.*untrusted"):
+        rt.load(compiled("python", uri), uri, untrusted=True)

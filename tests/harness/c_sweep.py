@@ -71,6 +71,7 @@ def valid_arguments():
         "buffers": words(buffer),
         ("halvik_registry_load_plugin", "path"): plugin.encode(),
         ("halvik_module_open", "path"): add.encode(),
+        ("halvik_module_map", "path"): add.encode(),
         ("halvik_module_from_memory", "data"): code,
         ("halvik_module_from_memory", "size"): len(code),
         ("halvik_semaphore_signal", "value"): 2,

@@ -9,7 +9,7 @@ use crate::process::{at, output, run};
 use crate::project::Project;
 use crate::{Result, python};
 
-const TARGETS: [&str; 6] = ["module", "elf", "spirv", "irpa", "gguf", "tensor"];
+const TARGETS: [&str; 7] = ["module", "elf", "spirv", "wgsl", "irpa", "gguf", "tensor"];
 
 /// LLVM's own instrumentation, which needs no sanitizer and so no nightly compiler.
 const COVERAGE: &str = "--cfg fuzzing -Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=4 \
@@ -24,6 +24,9 @@ const DEFAULTS: [&str; 5] = [
     "-entropic_scale_per_exec_time=1",
     "-print_final_stats=1",
 ];
+
+/// WGSL must never take much time or memory, whatever its text.
+const WGSL_CAPS: [&str; 2] = ["-timeout=5", "-rss_limit_mb=2048"];
 
 /// Each argument is a target, a flag for libFuzzer, or a file to run in place of the corpus.
 pub fn fuzz(project: &Project, args: &[OsString]) -> Result {
@@ -54,6 +57,9 @@ pub fn fuzz(project: &Project, args: &[OsString]) -> Result {
         let program = format!("{target}{}", env::consts::EXE_SUFFIX);
         let mut fuzzer = Command::new(folder.join(&host).join("release").join(program));
         fuzzer.args(DEFAULTS).arg(format!("-artifact_prefix={}-", findings.join(target).display()));
+        if target == "wgsl" {
+            fuzzer.args(WGSL_CAPS);
+        }
         // Naming a backtrace's functions takes more memory than the targets allow, and then hangs.
         fuzzer.env("RUST_BACKTRACE", "0");
         if !replay {

@@ -3,7 +3,6 @@
 //! The copy is made when the first write is about to run, and so after all that the write waits
 //! for. Work that only reads finds the same bytes in either memory, so it needs no order with that.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use halvik_driver_api::fork::Mutex;

@@ -1,10 +1,13 @@
-//! Random kernels give the same words on the CPU driver as on Vulkan.
+//! Random kernels give the same words on the CPU driver as on Vulkan, and random constructors,
+//! layouts and constant expressions give on every driver what the host computes.
 //!
 //! `HALVIK_RANDOM_KERNELS` sets how many are tried, and `HALVIK_RANDOM_SEED` the seed of the first.
 
 #![cfg(all(feature = "jit", feature = "wgpu"))]
 
+mod constructors;
 mod generator;
+mod layouts;
 
 use std::num::NonZero;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -46,19 +49,40 @@ fn compare(cpu: &Device, vulkan: &Device, seed: u64) -> Option<String> {
     Some(format!("seed {seed}: {difference}\n{}", case.source))
 }
 
+/// Says how a device differs from the host, if one does.
+fn compare_with_host(devices: &[Device], seed: u64) -> Option<String> {
+    let constructors::Case { source, given, expected } = constructors::Case::new(Random::new(seed));
+    let run = |device| {
+        let found = Tensor::new(device, &vec![constructors::PADDING; expected.len()])?;
+        let kernel = Kernel::from_wgsl(device, &source)?;
+        kernel.dispatch([1; 3], &[], &[&Tensor::new(device, &given)?, &found])?;
+        found.to_vec::<u32>()
+    };
+    devices.iter().find_map(|device| {
+        let difference = match run(device) {
+            Ok(found) => {
+                let at = found.iter().zip(&expected).position(|(a, b)| a != b)?;
+                format!("word {at} is {:#x}, and not {:#x}", found[at], expected[at])
+            }
+            Err(error) => error.to_string(),
+        };
+        Some(format!("constructors, seed {seed}, on {}: {difference}\n{source}", device.uri()))
+    })
+}
+
 #[test]
-fn random_kernels_agree_with_vulkan() {
+fn random_kernels_are_right() {
     // On processors with AVX-512, lavapipe 26.2's optimiser aborts on about one of these in 200.
     // SAFETY: this is the only test, and it has started no thread.
     unsafe { env::set_var("GALLIVM_PERF", "nopt") };
     let (first, count) = (setting("HALVIK_RANDOM_SEED", 0), setting("HALVIK_RANDOM_KERNELS", 200));
     let next = AtomicU64::new(0);
     let work = || {
-        let [cpu, vulkan] =
-            ["local-task", "vulkan"].map(|uri| halvik::drivers().open(uri).unwrap());
+        let all = ["local-task", "vulkan", "gl"].map(|uri| halvik::drivers().open(uri).unwrap());
         let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         let seeds = numbers.take_while(|number| *number < count).map(|it| first.wrapping_add(it));
-        let differences = seeds.filter_map(|seed| compare(&cpu, &vulkan, seed));
+        let differences = seeds.filter_map(|seed| {
+ compare_with_host(&all, seed).or_else(|| compare(&all[0], &all[1], seed))});
         differences.inspect(|difference| eprintln!("{difference}")).count()
     };
     let threads = thread::available_parallelism().map_or(1, NonZero::get).min(4);

@@ -1,5 +1,6 @@
 //! How large a kernel is to a GPU's compiler, which inlines every call and takes every value apart.
 
+use halvik_status::{Result, ensure};
 use naga::valid::FunctionInfo;
 use naga::{
     AddressSpace, ArraySize, Block, Expression, Function, Handle, Module, Statement, TypeInner,
@@ -23,6 +24,29 @@ pub struct Size {
 }
 
 impl Size {
+    /// The most that a GPU's compiler is given. Its time grows faster than each of these counts.
+    pub const GPU: Self =
+        Self { operations: 200_000, branches: 4096, loops: 1024, accesses: 16_384, variables: 1 << 20 };
+
+    /// Refuses a kernel of this size if any count is over that of `most`.
+    pub fn check(self, most: Self) -> Result<()> {
+        let counts = [
+            (self.operations, most.operations, "operations"),
+            (self.branches, most.branches, "branches"),
+            (self.loops, most.loops, "loops"),
+            (self.accesses, most.accesses, "loads and stores"),
+            (self.variables, most.variables, "elements of variables"),
+        ];
+        for (count, most, what) in counts {
+            ensure!(
+                count <= most,
+                ResourceExhausted,
+                "with its calls inlined it has {count} {what}, and the limit on a GPU is {most}"
+            );
+        }
+        Ok(())
+    }
+
     fn add(&mut self, other: Self) {
         self.operations = self.operations.saturating_add(other.operations);
         self.branches = self.branches.saturating_add(other.branches);

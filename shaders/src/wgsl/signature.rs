@@ -55,7 +55,7 @@ impl Signature {
     pub fn of(source: &Source<'_>, entry_point: &str) -> Result<Self> {
         let mut text = Text::new(source)?;
         ir::on_large_stack(|| {
-            let mut module = text.parse()?;
+            let mut module = text.parse(super::Inferred::Swizzled)?;
             // A lone entry point takes all that is declared, and one of several what it uses.
             let declared =
                 if module.entry_points.len() == 1 { Self::all(&module) } else { Self::default() };

@@ -180,7 +180,7 @@ impl Module {
     /// The bytecode of each function.
     #[doc(hidden)]
     pub fn bytecode(&self) -> impl Iterator<Item = &[u8]> {
-        self.0.functions.iter().map(|function| &*function.code)
+        self.program.functions.iter().map(|function| &*function.code)
     }
 
     /// The bytecode as text for people to read.
