@@ -609,8 +609,17 @@ halvik_status_t halvik_tensor_to_dlpack(const struct halvik_tensor_t *tensor,
                                         halvik_copy_t copy,
                                         struct DLManagedTensorVersioned **out);
 
-// Maps a file, which must not change while anything uses the module. The caller owns *out.
+// Reads a file, which may change or go afterwards. The caller owns *out.
 halvik_status_t halvik_module_open(const char *path, struct halvik_module_t **out);
+
+// Maps a file, which starts sooner, but trusts that nothing changes or shortens the file while
+// anything uses the module. The caller owns *out.
+halvik_status_t halvik_module_map(const char *path, struct halvik_module_t **out);
+
+// Gets the same module, to be run with no native code and no unchecked SPIR-V. A context that has
+// it runs only kernels whose every access is checked, or is refused. The caller owns *out.
+halvik_status_t halvik_module_untrusted(const struct halvik_module_t *module,
+                                        struct halvik_module_t **out);
 
 // Reads a module from bytes, which are copied now. The caller owns *out.
 halvik_status_t halvik_module_from_memory(const void *data,
@@ -629,8 +638,9 @@ halvik_status_t halvik_module_function_name(const struct halvik_module_t *module
 halvik_status_t halvik_parameters_create(struct halvik_parameters_t **out);
 
 // Adds those of an IRPA, GGUF or safetensors file, or of a safetensors index. A key that the set
-// has already stays as it is. `mode` is "mmap" (or null), "preload", "file", "file_async" or
-// "writable". The arguments are borrowed; a mapped file must not change while it is in use.
+// has already stays as it is. `mode` is "copy" (or null), "mmap", "preload", "file", "file_async"
+// or "writable". With "copy", a context copies what it needs as it is made, and the file may then
+// change or go. "mmap" trusts that it doesn't. The arguments are borrowed.
 halvik_status_t halvik_parameters_load(struct halvik_parameters_t *parameters,
                                        const char *path,
                                        const char *mode);
@@ -693,6 +703,9 @@ halvik_status_t halvik_kernel_info(const struct halvik_kernel_t *kernel,
 // Queues a run on tensors, which are its bindings in the order of group and then binding, and
 // returns at once. `workgroups` is three counts: x, y and z. If the run fails, so does every later
 // use of the tensors. The arguments are borrowed.
+//
+// A tensor whose elements are not the scalars of its binding is refused, unless they are narrower
+// ones for u32, or bytes or 32-bit words for a struct. `constants` are the var<immediate>'s bits.
 halvik_status_t halvik_kernel_dispatch(const struct halvik_kernel_t *kernel,
                                        const uint32_t *workgroups,
                                        const uint32_t *constants,

@@ -164,7 +164,11 @@ impl Files {
         let found = match reader.fill_buf()? {
             _ if !rewind => None,
             [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Some("a .npy"),
-            [b'P', b'K', 3, 4, ..] if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("npz")) => Some("an .npz"),
+            [b'P', b'K', 3, 4, ..]
+                if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("npz")) =>
+            {
+                Some("an .npz")
+            }
             _ => None,
         };
         if let Some(found) = found {
@@ -180,7 +184,11 @@ impl Files {
     }
 }
 
-fn open<'a>(readers: &'a mut Readers, path: &Path, rewind: bool) -> Result<&'a mut BufReader<File>> {
+fn open<'a>(
+    readers: &'a mut Readers,
+    path: &Path,
+    rewind: bool,
+) -> Result<&'a mut BufReader<File>> {
     if rewind || !readers.contains_key(path) {
         readers.insert(path.to_owned(), reader_of(path)?);
     }

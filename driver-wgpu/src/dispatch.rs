@@ -66,7 +66,11 @@ pub(crate) fn record(
         }
         views.push(View { buffer, offset, size });
     }
-    views.extend(report.as_deref().map(|buffer| View { buffer, offset: 0, size: LOOP_REPORT_BYTES }));
+    views.extend(report.as_deref().map(|buffer| View {
+        buffer,
+        offset: 0,
+        size: LOOP_REPORT_BYTES,
+    }));
 
     let (base, size) = grid.piece(piece);
     let mut immediates = SmallVec::<[u32; 32]>::from_slice(dispatch.constants);

@@ -201,7 +201,9 @@ impl Engine {
                 Purpose::Counts => *counts = Some(bytemuck::pod_read_unaligned(bytes)),
                 Purpose::Download(place, offset) => deliver_download(jobs, place, offset, bytes),
                 Purpose::LoopReport(_) if bytes == [0; 4] => {}
-                Purpose::LoopReport(place) => fail_dispatch(jobs, place, &loop_limit::failure(&self.gpu)),
+                Purpose::LoopReport(place) => {
+                    fail_dispatch(jobs, place, &loop_limit::failure(&self.gpu))
+                }
                 Purpose::Timestamps(places) => {
                     deliver_times(jobs, &places, bytes, self.gpu.queue.get_timestamp_period());
                 }

@@ -47,7 +47,11 @@ impl Descriptor {
     }
 
     /// Lends the file to `work`. With `unchanged`, it fails if the file has been written.
-    pub(crate) fn with(&self, unchanged: bool, work: impl FnOnce(&File) -> Result<()>) -> Result<()> {
+    pub(crate) fn with(
+        &self,
+        unchanged: bool,
+        work: impl FnOnce(&File) -> Result<()>,
+    ) -> Result<()> {
         let (file, unchanged) = match &self.source {
             Source::Open(file) => (file, unchanged),
             Source::Closed { path, writable } => {

@@ -42,13 +42,14 @@ impl Convention {
         // `sync func @f(%input0: tensor<4xf32>, %input1: !hal.buffer {iree.abi.output = 0}) -> (...)`
         let declaration = export.attributes().get("iree.abi.declaration");
         let list = declaration.and_then(|it| it.split(") -> (").next()?.split_once("(%"));
-        let declared = list.into_iter().flat_map(|(_, list)| list.split(", %")).map(|it| match it {
-            _ if it.contains("iree.abi.output") || it.contains("iree.abi.transients") => {
-                Passing::Storage
-            }
-            _ if it.contains(": !hal.buffer") => Passing::Reference,
-            _ => Passing::Value,
-        });
+        let declared =
+            list.into_iter().flat_map(|(_, list)| list.split(", %")).map(|it| match it {
+                _ if it.contains("iree.abi.output") || it.contains("iree.abi.transients") => {
+                    Passing::Storage
+                }
+                _ if it.contains(": !hal.buffer") => Passing::Reference,
+                _ => Passing::Value,
+            });
         let all = declared.chain(std::iter::repeat(Passing::Value));
         let all = all.take(export.signature().parameters().len()).map(|it| (it, false.into()));
         Self { is_declared: declaration.is_some(), arguments: all.collect() }
@@ -87,7 +88,9 @@ impl Convention {
                 let changed = Tensor::from_view(it.original.device(), it.view()?)?;
                 changed.hold_until(done);
                 let copied = changed.queue_copy(&it.original);
-                carried.extend(&copied.map_err(|e| e.context(format_args!("argument {}", it.argument)))?);
+                carried.extend(
+                    &copied.map_err(|e| e.context(format_args!("argument {}", it.argument)))?,
+                );
             }
         }
         Ok(carried)

@@ -124,7 +124,12 @@ impl Function {
         let devices = self.context.devices();
         let (mut lowered, mut tensors) = (SmallVec::<[_; 8]>::new(), Tensors::default());
         for (index, argument) in arguments.iter().enumerate() {
-            let value = argument.lower((index, self.convention.passing(index)), devices, &mut tensors, control);
+            let value = argument.lower(
+                (index, self.convention.passing(index)),
+                devices,
+                &mut tensors,
+                control,
+            );
             lowered.push(value.map_err(|error| error.context(format_args!("argument {index}")))?);
         }
         let mut done = Fence::new();

@@ -215,7 +215,13 @@ fn by_format(module: &Module) -> Vec<Target> {
     let names = module.rodata().filter(|it| it.len() <= 64 && it.iter().all(u8::is_ascii_graphic));
     let target = |format: &str| {
         let (device_name, format) = ("__device_0".to_owned(), format.to_owned());
-        Some(Target { device_name, device: device_of(&format)?, format, cpu: None, cpu_features: vec![] })
+        Some(Target {
+            device_name,
+            device: device_of(&format)?,
+            format,
+            cpu: None,
+            cpu_features: vec![],
+        })
     };
     names.filter_map(|it| target(str::from_utf8(it).ok()?)).collect()
 }

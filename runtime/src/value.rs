@@ -134,9 +134,9 @@ impl Value {
             Self::Fence(fence) => FenceObject(fence.clone()).into(),
             Self::List(items) => {
                 let list = vm::List::new();
-                items
-                    .iter()
-                    .try_for_each(|item| list.push(item.lower(argument, devices, tensors, control)?))?;
+                items.iter().try_for_each(|item| {
+                    list.push(item.lower(argument, devices, tensors, control)?)
+                })?;
                 list.into()
             }
             Self::Object(object) => object.clone().into(),

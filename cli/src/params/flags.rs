@@ -32,7 +32,8 @@ impl ParameterFlags {
 
 /// A path may have `=` in it, so the text before the first is a scope only if the whole is no file.
 fn split(value: &Path) -> (&str, &Path) {
-    match value.as_os_str().split_once('=').and_then(|(scope, path)| Some((scope.to_str()?, path))) {
+    match value.as_os_str().split_once('=').and_then(|(scope, path)| Some((scope.to_str()?, path)))
+    {
         Some((scope, path))
             if !value.is_file() && (!scope.contains(is_separator) || Path::new(path).exists()) =>
         {

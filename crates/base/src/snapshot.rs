@@ -7,8 +7,8 @@ use std::fs::{File, Metadata};
 use std::num::NonZero;
 use std::ops::{Deref, Range};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
-use std::time::SystemTime;
 use std::thread;
+use std::time::SystemTime;
 
 use halvik_driver_api::fork::{Lazy, PerProcess, thread_body};
 use halvik_status::{Error, Result, ensure, error};
@@ -96,7 +96,8 @@ impl Snapshot {
         thread::scope(|scope| {
             // This thread does the work of any that can't be started.
             let start = |_| thread::Builder::new().spawn_scoped(scope, thread_body(work)).ok();
-            let helpers: Vec<_> = (1..threads).take_while(|&it| it < *CORES).map_while(start).collect();
+            let helpers: Vec<_> =
+                (1..threads).take_while(|&it| it < *CORES).map_while(start).collect();
             helpers.into_iter().fold(work(), |outcome, helper| {
                 let joined = helper.join().map_err(|it| Error::from_panic("a reader", &*it));
                 outcome.and(joined.flatten())

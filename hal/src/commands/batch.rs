@@ -129,7 +129,8 @@ impl Batch {
 
     /// Notes its writes to copy-on-write buffers, and gives those that must be copied first.
     pub(crate) fn expect_writes(&self) -> Vec<Arc<Allocation>> {
-        let shared = self.ranges().filter(|(it, span, role)| !span.is_empty() && it.expect_use(*role));
+        let shared =
+            self.ranges().filter(|(it, span, role)| !span.is_empty() && it.expect_use(*role));
         shared.map(|(allocation, ..)| allocation.clone()).collect()
     }
 

@@ -131,7 +131,9 @@ impl Role {
             };
             self.check_start(start + offset)?;
             // So does an import that a kernel would overrun, and a buffer that may be copied.
-            if buffer.is_copy_on_write() || self.overruns(&buffer.allocation, buffer.offset + offset, length) {
+            if buffer.is_copy_on_write()
+                || self.overruns(&buffer.allocation, buffer.offset + offset, length)
+            {
                 self.check_start(buffer.offset + offset)?;
             }
         }

@@ -1,19 +1,29 @@
 //! NumPy's `.npz` format: a zip archive of `.npy` files, stored or deflated.
 
+use std::cell::RefCell;
 use std::io::{self, BufWriter, Cursor, Read, Seek, Write};
 
 use flate2::read::DeflateDecoder;
 use halvik_status::{Error, Result, bail, ensure, error};
 use rawzip::{
-    CompressionMethod, MutexReader, ZipArchive, ZipArchiveEntryWayfinder, ZipArchiveWriter,
+    CompressionMethod, ReaderAt, ZipArchive, ZipArchiveEntryWayfinder, ZipArchiveWriter, ZipLocator,
 };
 
 use super::Array;
 
 /// An `.npz` archive, whose arrays are read only when they are asked for.
 pub struct NpzReader<R> {
-    archive: ZipArchive<MutexReader<R>>,
+    archive: ZipArchive<Seeking<R>>,
     members: Vec<Member>,
+}
+
+struct Seeking<R>(RefCell<R>);
+
+impl<R: Read + Seek> ReaderAt for Seeking<R> {
+    fn read_at(&self, target: &mut [u8], offset: u64) -> io::Result<usize> {
+        let mut source = self.0.borrow_mut();
+        source.seek(io::SeekFrom::Start(offset)).and_then(|_| source.read(target))
+    }
 }
 
 struct Member {
@@ -27,7 +37,9 @@ impl<R: Read + Seek> NpzReader<R> {
     pub fn new(mut source: R) -> Result<Self> {
         let (length, mut stored) = (source.seek(io::SeekFrom::End(0))?, 0_u64);
         let mut scratch = vec![0; rawzip::RECOMMENDED_BUFFER_SIZE];
-        let archive = ZipArchive::from_seekable(source, &mut scratch).map_err(damaged)?;
+        let archive =
+            ZipLocator::new().locate_in_reader(Seeking(source.into()), &mut scratch, length);
+        let archive = archive.map_err(|(_, cause)| damaged(cause))?;
         let (mut records, mut members) = (archive.entries(&mut scratch), Vec::new());
         while let Some(record) = records.next_entry().map_err(damaged)? {
             let path = String::from_utf8_lossy(record.file_path().as_bytes()).into_owned();

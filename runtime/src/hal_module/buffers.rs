@@ -1,8 +1,8 @@
 //! The imports on allocators, buffers, views and files.
 
 use halvik_hal::{
-    Buffer, BufferUsage, BufferView, CopyWhen, ElementType, Features, File, HostBytes, MemoryAccess,
-    WHOLE_BUFFER,
+    Buffer, BufferUsage, BufferView, CopyWhen, ElementType, Features, File, HostBytes,
+    MemoryAccess, WHOLE_BUFFER,
 };
 use halvik_status::{Result, bail, ensure, error};
 use halvik_vm::{self as vm, Call, Ref};

@@ -95,7 +95,8 @@ fn copy(_: &mut State, call: &mut Call<'_>) -> Result<()> {
         range(target, target_slot, target_offset, length),
     )?;
     if source_offset == 0 && source.is_none_or(Buffer::is_copy_on_write) {
-        let (source, target) = (source.cloned().ok_or(source_slot), target.cloned().ok_or(target_slot));
+        let (source, target) =
+            (source.cloned().ok_or(source_slot), target.cloned().ok_or(target_slot));
         recording.leading_copies.push(LeadingCopy { source, target, target_offset, length });
     }
     Ok(())

@@ -103,7 +103,13 @@ pub(super) fn add(module: Builder) -> Builder {
                     let length = call.u64();
                     buffer.map(|buffer| buffer.0.subspan(offset, length)).transpose()
                 });
-                commands.lock().execute(queue, wait, signal, &table.collect::<Result<Vec<_>>>()?, uses)
+                commands.lock().execute(
+                    queue,
+                    wait,
+                    signal,
+                    &table.collect::<Result<Vec<_>>>()?,
+                    uses,
+                )
             }),
         )
 }

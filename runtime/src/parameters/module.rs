@@ -118,7 +118,8 @@ fn load(parameters: &mut Parameters, call: &mut Call<'_>) -> Result<()> {
             let is_constant =
                 params.usage.contains(BufferUsage::SHARING_IMMUTABLE) && span.buffer_offset == 0;
             let lent = is_constant.then(|| in_place(device, params, entry, span)).flatten().map(Ok);
-            let share = || (is_constant && is_starting).then(|| shared(device, params, entry, span))?;
+            let share =
+                || (is_constant && is_starting).then(|| shared(device, params, entry, span))?;
             let buffer = lent.or_else(share).unwrap_or_else(|| {
                 let buffer = device.allocator().allocate(params, size(span))?;
                 transfers.read(entry, span, &buffer).map(|()| buffer)
@@ -179,7 +180,8 @@ pub(crate) fn scope(call: &mut Call<'_>) -> Result<String> {
 /// Reads three tables: each key's offset and length, the keys' text, and each span's three numbers.
 pub(crate) fn spans(call: &mut Call<'_>) -> Result<Vec<Span>> {
     // Copied, because one buffer may be passed as two of them, and can't be locked twice.
-    let mut table = || call.get::<vm::Buffer>().map(|it| (it.read().to_vec(), it.constant().is_some()));
+    let mut table =
+        || call.get::<vm::Buffer>().map(|it| (it.read().to_vec(), it.constant().is_some()));
     let ((keys, _), (text, _), (spans, is_fixed)) = (table()?, table()?, table()?);
     let ((keys, _), (spans, rest)) = (keys.as_chunks::<8>(), spans.as_chunks::<24>());
     ensure!(

@@ -13,7 +13,7 @@ fn device() -> Device {
 }
 
 fn span(key: &str, offset: u64, buffer_offset: u64, length: u64) -> Span {
-    Span { key: key.into(), offset, buffer_offset, length }
+    Span { key: key.into(), offset, buffer_offset, length, may_be_whole: false }
 }
 
 /// Gathers one span into a buffer of 0xEE that has three bytes more.
@@ -142,7 +142,14 @@ fn providers_are_asked_in_order() {
     index.add(Entry::from_memory("a", [1])).unwrap();
     scopes.add("model", index);
     scopes.add("model", Zeros);
-    let find = |scope, key| scopes.find(scope, &[span(key, 0, 0, 1)], &mut Shortfall::default());
+    let find = |scope, key| {
+        scopes.find(
+            scope,
+            &[span(key, 0, 0, 1)],
+            &super::fit::Fit::of(&[]),
+            &mut Shortfall::default(),
+        )
+    };
 
     assert_eq!(find("model", "a").unwrap().unwrap()[0].to_vec().unwrap(), [1]);
     assert_eq!(find("model", "b").unwrap().unwrap()[0].to_vec().unwrap(), [0]);

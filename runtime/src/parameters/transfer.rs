@@ -1,8 +1,7 @@
 //! Moves parameters' bytes to and from buffers, or lends them to the device where they lie.
 
 use halvik_hal::{
-    Buffer, BufferParams, CopyWhen, Device, Fence, File, HostBytes, MemoryAccess,
-    Queue, Semaphore,
+    Buffer, BufferParams, CopyWhen, Device, Fence, File, HostBytes, MemoryAccess, Queue, Semaphore,
 };
 use halvik_params::{Entry, FileHandle, Mode, Storage};
 use halvik_status::{Result, ensure};

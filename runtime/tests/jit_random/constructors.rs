@@ -67,7 +67,9 @@ fn part(whole: &Type, (text, values): &Value, index: usize) -> Value {
     let values = values[counts[..index].iter().sum()..][..counts[index]].to_vec();
     match whole {
         Type::Struct(..) => (format!("{text}.m{index}"), values),
-        Type::Vector(..) if index % 2 == 1 => (format!("{text}.{}", &"xyzw"[index..=index]), values),
+        Type::Vector(..) if index % 2 == 1 => {
+            (format!("{text}.{}", &"xyzw"[index..=index]), values)
+        }
         _ => (format!("{text}[{index}]"), values),
     }
 }
@@ -118,7 +120,11 @@ impl Writer {
                 let (mut parts, mut left) = (Vec::new(), *length);
                 while left > 0 {
                     let taken = 1 + self.random.below(left.min(length - 1));
-                    parts.push(if taken == 1 { Type::Scalar(kind) } else { Type::Vector(taken, kind) });
+                    parts.push(if taken == 1 {
+                        Type::Scalar(kind)
+                    } else {
+                        Type::Vector(taken, kind)
+                    });
                     left -= taken;
                 }
                 parts
@@ -126,7 +132,8 @@ impl Writer {
             (Type::Matrix(..), 0) => vec![Type::Scalar("f32"); ty.scalars().len()],
             _ => ty.parts().into_iter().map(|it| it.0).collect(),
         };
-        let (texts, values): (Vec<_>, Vec<_>) = parts.iter().map(|it| self.value(it, depth)).unzip();
+        let (texts, values): (Vec<_>, Vec<_>) =
+            parts.iter().map(|it| self.value(it, depth)).unzip();
         (format!("{name}({})", texts.join(", ")), values.concat())
     }
 
@@ -147,7 +154,8 @@ impl Writer {
             (Type::Vector(rows, "f32"), 0) => Type::Matrix(length, *rows),
             (Type::Vector(count, kind), 0 | 1) => {
                 let (text, values) = self.value(&Type::Vector(length, kind), depth);
-                let lanes: Vec<_> = (0..*count).map(|_| self.random.below(length) as usize).collect();
+                let lanes: Vec<_> =
+                    (0..*count).map(|_| self.random.below(length) as usize).collect();
                 let letters: String = lanes.iter().map(|&lane| &"xyzw"[lane..=lane]).collect();
                 return (format!("{text}.{letters}"), lanes.iter().map(|&it| values[it]).collect());
             }

@@ -31,9 +31,12 @@ impl Type {
             0 => Self::Scalar(random.pick(&KINDS)),
             1 | 2 => Self::Vector(2 + random.below(3), random.pick(&KINDS)),
             3 => Self::Matrix(2 + random.below(3), 2 + random.below(3)),
-            4 => Self::Array(Self::any(random, depth - 1, declarations).into(), 1 + random.below(3)),
+            4 => {
+                Self::Array(Self::any(random, depth - 1, declarations).into(), 1 + random.below(3))
+            }
             _ => {
-                let parts = (0..=random.below(3)).map(|_| Self::any(random, depth - 1, declarations));
+                let parts =
+                    (0..=random.below(3)).map(|_| Self::any(random, depth - 1, declarations));
                 let parts = parts.collect();
                 Self::struct_of(parts, random, declarations)
             }
@@ -131,7 +134,8 @@ impl Type {
     pub fn words(&self, values: &[u32], padding: u32) -> Vec<u32> {
         let mut words = vec![padding; self.size() as usize / 4];
         for ((kind, offset), &value) in self.scalars().into_iter().zip(values) {
-            words[offset as usize / 4] = if kind == "f32" { (value as f32).to_bits() } else { value };
+            words[offset as usize / 4] =
+                if kind == "f32" { (value as f32).to_bits() } else { value };
         }
         words
     }

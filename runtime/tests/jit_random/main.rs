@@ -82,7 +82,8 @@ fn random_kernels_are_right() {
         let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         let seeds = numbers.take_while(|number| *number < count).map(|it| first.wrapping_add(it));
         let differences = seeds.filter_map(|seed| {
- compare_with_host(&all, seed).or_else(|| compare(&all[0], &all[1], seed))});
+            compare_with_host(&all, seed).or_else(|| compare(&all[0], &all[1], seed))
+        });
         differences.inspect(|difference| eprintln!("{difference}")).count()
     };
     let threads = thread::available_parallelism().map_or(1, NonZero::get).min(4);

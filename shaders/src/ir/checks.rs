@@ -115,4 +115,3 @@ fn clamped(to: &mut Rewriter, access: Expression, length: IndexableLength) -> Ex
     let least = Expression::Math { fun, arg: index, arg1: Some(last), arg2: None, arg3: None };
     Expression::Access { base, index: to.add(least) }
 }
-

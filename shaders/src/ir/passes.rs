@@ -85,7 +85,9 @@ impl VectorLengths {
     /// What an expression builds a vector from.
     fn parts<'a>(&self, expression: &'a Expression) -> &'a [Value] {
         match expression {
-            Expression::Compose { ty, components } if self.types[ty.index()].is_some() => components,
+            Expression::Compose { ty, components } if self.types[ty.index()].is_some() => {
+                components
+            }
             _ => &[],
         }
     }
@@ -107,8 +109,9 @@ impl Pass for VectorLengths {
         let mut components = Vec::new();
         for &base in parts {
             match self.of_constant(&to.expressions[base]) {
-                Some(length) => components
-                    .extend((0..length).map(|index| to.add(Expression::AccessIndex { base, index }))),
+                Some(length) => components.extend(
+                    (0..length).map(|index| to.add(Expression::AccessIndex { base, index })),
+                ),
                 None => components.push(base),
             }
         }

@@ -104,7 +104,9 @@ impl Rewriter {
             | E::SubgroupBallotResult
             | E::SubgroupOperationResult { .. } => {}
             other if other.needs_pre_emit() => {}
-            other => bail!(Unimplemented, "it can't be rewritten for this device, as it uses {other:?}"),
+            other => {
+                bail!(Unimplemented, "it can't be rewritten for this device, as it uses {other:?}")
+            }
         }
         Ok(())
     }
@@ -171,7 +173,9 @@ impl Rewriter {
                 }
             }
             S::Block(_) | S::Break | S::Continue | S::ControlBarrier(_) | S::MemoryBarrier(_) => {}
-            other => bail!(Unimplemented, "it can't be rewritten for this device, as it uses {other:?}"),
+            other => {
+                bail!(Unimplemented, "it can't be rewritten for this device, as it uses {other:?}")
+            }
         }
         Ok(())
     }

@@ -25,8 +25,13 @@ pub struct Size {
 
 impl Size {
     /// The most that a GPU's compiler is given. Its time grows faster than each of these counts.
-    pub const GPU: Self =
-        Self { operations: 200_000, branches: 4096, loops: 1024, accesses: 16_384, variables: 1 << 20 };
+    pub const GPU: Self = Self {
+        operations: 200_000,
+        branches: 4096,
+        loops: 1024,
+        accesses: 16_384,
+        variables: 1 << 20,
+    };
 
     /// Refuses a kernel of this size if any count is over that of `most`.
     pub fn check(self, most: Self) -> Result<()> {
@@ -132,7 +137,8 @@ impl Counter<'_> {
     /// The elements that a pointer points to, and whether other invocations can reach them.
     fn pointee(&self, pointer: Handle<Expression>, info: &FunctionInfo) -> (u64, bool) {
         let ty = info[pointer].ty.inner_with(&self.module.types);
-        let is_own = matches!(ty.pointer_space(), Some(AddressSpace::Function | AddressSpace::Private));
+        let is_own =
+            matches!(ty.pointer_space(), Some(AddressSpace::Function | AddressSpace::Private));
         match *ty {
             TypeInner::Pointer { base, .. } => (self.elements[base.index()], !is_own),
             _ => (1, !is_own),

@@ -76,7 +76,8 @@ pub(super) fn correct(module: &mut Module) -> Result<()> {
                     let alignment = given("align").unwrap_or(alignment).max(1);
                     if let Some(given) = given("size").filter(|given| *given < size) {
                         let name = member.name.as_deref().unwrap_or("");
-                        let fault = format!("`{name}` has `@size({given})`, but needs {size} bytes");
+                        let fault =
+                            format!("`{name}` has `@size({given})`, but needs {size} bytes");
                         return Err(error!(InvalidArgument, "{fault}"));
                     }
                     member.offset = narrow(end.next_multiple_of(alignment))?;

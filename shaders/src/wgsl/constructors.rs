@@ -82,7 +82,8 @@ pub(super) fn rewrite(outline: &Outline<'_>, zeros: u64, inferred: Inferred) -> 
                 (end, "[0][0]".to_owned()),
             ]),
             // No scalar type has a template list of its own, so naga will refuse a longer one.
-            (Builds::Vector(_), _) if call.open - call.name > ["vec2", "<", "T", ",", ">"].len() => {}
+            (Builds::Vector(_), _)
+                if call.open - call.name > ["vec2", "<", "T", ",", ">"].len() => {}
             (Builds::Vector(_), 0) if is_inferred => edits.push((open + 1, "0".to_owned())),
             (Builds::Vector(_), 0) => edits.extend([(start, head() + "("), (end, ")".to_owned())]),
             (Builds::Vector(size), count) if (2..size).contains(&count) => {

@@ -71,7 +71,8 @@ pub(super) fn check(outline: &Outline<'_>) -> Result<u64, Excess> {
         let mut statement = std::mem::replace(&mut start, end + 1)..end;
         if !done.contains(&end) {
             let mut extent = walk.extent(statement.clone())?;
-            let keyword = statement.find(|at| matches!(outline.token(*at), "const" | "let" | "var"));
+            let keyword =
+                statement.find(|at| matches!(outline.token(*at), "const" | "let" | "var"));
             if let Some((keyword, scope)) = keyword.zip(scopes.last_mut()) {
                 let name = outline.token(outline.after_template(keyword));
                 let hidden = walk.names.remove(name).unwrap_or_default();

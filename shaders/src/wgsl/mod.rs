@@ -66,7 +66,8 @@ fn kernels(source: &Source<'_>, text: &mut Text, inferred: Inferred) -> Result<V
         text.label()
     );
     let info = reflect::validate(&module, text)?;
-    let values = overrides::parse(&module, source.overrides).map_err(|e| e.context(text.label()))?;
+    let values =
+        overrides::parse(&module, source.overrides).map_err(|e| e.context(text.label()))?;
     let kernel = |name: &str| {
         reflect::kernel(name, &module, overrides::apply(&module, &info, name, &values)?)
     };

@@ -48,9 +48,8 @@ impl Container {
         );
         let mut start = 0;
         if file.starts_with(ZIP_MAGIC) {
-            let header = file
-                .get(..ZIP_HEADER_SIZE)
-                .ok_or_else(|| cut_off(file, ZIP_HEADER_SIZE as u64))?;
+            let header =
+                file.get(..ZIP_HEADER_SIZE).ok_or_else(|| cut_off(file, ZIP_HEADER_SIZE as u64))?;
             let length = |at: usize| usize::from(u16::from_le_bytes([header[at], header[at + 1]]));
             start = ZIP_HEADER_SIZE + length(26) + length(28);
             if file.len() < start + PREFIX_SIZE {

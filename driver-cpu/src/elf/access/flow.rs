@@ -5,7 +5,8 @@ use std::mem::offset_of;
 use std::rc::Rc;
 
 use super::step::{
-    DISPATCH_ARGUMENT, Exit, GENERAL, Operation, Place, REGISTERS, Registers, Run, STACK_POINTER, Step, each,
+    DISPATCH_ARGUMENT, Exit, GENERAL, Operation, Place, REGISTERS, Registers, Run, STACK_POINTER,
+    Step, each,
 };
 use super::x86_64::Decoder;
 use crate::elf::abi::Dispatch;
@@ -223,7 +224,8 @@ impl<'a> Analysis<'a> {
 
     /// The state in which it returns, if it does. The outer `None` gives up.
     fn function(&mut self, entry: usize, state: State, depth: usize) -> Option<Option<State>> {
-        let (mut states, mut pending) = (BTreeMap::from([(entry, Box::new(state))]), BTreeSet::from([entry]));
+        let (mut states, mut pending) =
+            (BTreeMap::from([(entry, Box::new(state))]), BTreeSet::from([entry]));
         let mut returned = None::<State>;
         while let Some(address) = pending.pop_first() {
             let ((run, first), mut state) = (self.run(address), State::clone(&states[&address]));

@@ -53,7 +53,10 @@ pub(super) struct Step {
 pub(super) enum Exit {
     Jump(usize),
     Branch(usize, usize),
-    Call { callee: usize, next: usize },
+    Call {
+        callee: usize,
+        next: usize,
+    },
     Return,
     Trap,
     /// Such as a jump to a computed address.

@@ -20,7 +20,8 @@ impl<'a> Decoder<'a> {
 
     pub(super) fn run(&mut self, address: usize) -> Run {
         let code = self.image.code_from(address);
-        let mut decoder = iced_x86::Decoder::with_ip(64, code, address as u64, DecoderOptions::NONE);
+        let mut decoder =
+            iced_x86::Decoder::with_ip(64, code, address as u64, DecoderOptions::NONE);
         let (mut instruction, mut steps, mut starts) = (Instruction::new(), Vec::new(), Vec::new());
         loop {
             decoder.decode_out(&mut instruction);
@@ -82,7 +83,8 @@ impl<'a> Decoder<'a> {
             if is_narrow || (register == Register::RSP && stack_change != 0) {
                 continue;
             }
-            let is_only_address = access == OpAccess::Read && bit(register) & addressing & !operands != 0;
+            let is_only_address =
+                access == OpAccess::Read && bit(register) & addressing & !operands != 0;
             // What is written only sometimes may keep its old value.
             if (is_read(access) && !is_only_address) || access == OpAccess::CondWrite {
                 step.reads |= bit(register);
@@ -103,8 +105,18 @@ fn arithmetic(instruction: &Instruction) -> Option<Step> {
     use Mnemonic::*;
     let is_arithmetic = matches!(
         instruction.mnemonic(),
-        Vfmadd132ps | Vfmadd213ps | Vfmadd231ps | Vaddps | Vsubps | Vmulps | Vdivps | Vbroadcastss
-            | Addps | Subps | Mulps | Divps
+        Vfmadd132ps
+            | Vfmadd213ps
+            | Vfmadd231ps
+            | Vaddps
+            | Vsubps
+            | Vmulps
+            | Vdivps
+            | Vbroadcastss
+            | Addps
+            | Subps
+            | Mulps
+            | Divps
     );
     // A mask keeps some of the register's old lanes.
     let is_whole = instruction.op_mask() == Register::None;
@@ -113,7 +125,8 @@ fn arithmetic(instruction: &Instruction) -> Option<Step> {
 }
 
 fn operation(instruction: &Instruction) -> Operation {
-    let is_wide = instruction.op0_kind() == OpKind::Register && instruction.op0_register().is_gpr64();
+    let is_wide =
+        instruction.op0_kind() == OpKind::Register && instruction.op0_register().is_gpr64();
     let immediate = instruction.try_immediate(1).ok().filter(|_| is_wide).map(|it| it as i64);
     match (instruction.mnemonic(), immediate) {
         (Mnemonic::Mov | Mnemonic::Push | Mnemonic::Pop, _) => Operation::Add(0),
