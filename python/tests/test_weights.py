@@ -13,7 +13,7 @@ import pytest
 import safetensors.numpy
 
 import halvik as rt
-from support import FOUR, compiled, in_child, on_host, placed, same
+from support import FOUR, compiled, in_child, placed, same
 
 WEIGHTS = {"scale": FOUR * 2, "bias": FOUR + 5}
 
@@ -193,7 +193,7 @@ def test_files_are_mapped_on_request(uri, tmp_path):
     for mmap in (False, True):
         model = rt.load(compiled("weights", uri), uri, path, mmap=mmap)
         same(model.main(FOUR), FOUR * WEIGHTS["scale"] + WEIGHTS["bias"])
-        assert (str(path) in Path("/proc/self/maps").read_text()) == (mmap and on_host(uri))
+        assert (str(path) in Path("/proc/self/maps").read_text()) == mmap
 
 
 @in_child

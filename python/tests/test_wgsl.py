@@ -57,9 +57,9 @@ def test_constants_that_double_are_refused(uri):
 
 
 def test_calls_that_double_are_refused(uri):
-    doubled = "".join(f"fn f{n + 1}() {{ f{n}(); f{n}(); }}" for n in range(40))
+    doubled = "".join(f"fn g{n + 1}() {{ g{n}(); g{n}(); }}" for n in range(40))
     with pytest.raises(RuntimeError, match=r"RESOURCE_EXHAUSTED.*inlined"):
-        rt.Kernel(uri, source("f40();", "fn f0() { x[0] += 1; }" + doubled))
+        rt.Kernel(uri, source("g40();", "fn g0() { x[0] += 1; }" + doubled))
 
 
 def branches(count):

@@ -217,17 +217,19 @@ fn types_of(file: &FileHandle, data: u64, alignment: u64, tensors: &[Tensor]) ->
             _ => {}
         }
         // The tensors are so small that padding hides the difference. But padding is zeros.
+        let mut both = [first, second];
+        both.sort_by_key(|&(_, _, block, block_size)| (block_size << 16) / block);
         for tensor in own() {
-            let [short, long] = [first, second].map(|it| tensor.length(&it).unwrap_or(0));
+            let [short, long] = both.map(|it| tensor.length(&it).unwrap_or(0));
             let mut difference = vec![0; long.saturating_sub(short).min(64) as usize];
             if !difference.is_empty() {
                 file.read(data.saturating_add(tensor.offset + short), &mut difference)?;
             }
             if difference.iter().any(|&byte| byte != 0) {
-                return Ok(second);
+                return Ok(both[1]);
             }
         }
-        Ok(first)
+        Ok(both[0])
     };
     let one_of = |rows: &[Type]| match *rows {
         [first, second] => choose(first, second),
