@@ -29,7 +29,9 @@ pub(crate) fn check(gpu: &Gpu, kernel: &Kernel) -> Result<()> {
     let (name, limits) = (kernel.name().escape_debug(), &gpu.limits);
     let advice = if kernel.language() == Language::Spirv { RETARGET } else { "" };
 
-    let is_small = kernel.size().map_or(Ok(()), |size| size.check(Size::GPU));
+    let is_software = gpu.adapter.info.device_type == wgpu::DeviceType::Cpu;
+    let most = if is_software { Size::SOFTWARE } else { Size::GPU };
+    let is_small = kernel.size().map_or(Ok(()), |size| size.check(most));
     is_small.map_err(|error| error.context(format_args!("kernel `{name}`")))?;
 
     // wgpu can't ask for a subgroup size, so the adapter must have no other.

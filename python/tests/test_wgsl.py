@@ -67,6 +67,6 @@ def branches(count):
 
 
 def test_branches_in_a_row_work_up_to_a_limit(uri):
-    assert run(uri, branches(300), np.uint32([123, 0])) == [123, 123]
-    with pytest.raises(RuntimeError, match="RESOURCE_EXHAUSTED"):
-        rt.Kernel(uri, branches(30_000))
+    assert run(uri, branches(100), np.uint32([23, 0])) == [23, 23]
+    with pytest.raises(RuntimeError, match=r"RESOURCE_EXHAUSTED.*tokens"):
+        rt.Kernel(uri, branches(7000))

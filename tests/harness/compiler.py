@@ -56,6 +56,14 @@ def compile_fixture(name, *flags):
     return _compile(source, name, list(flags), path_from("HALVIK_CACHE") / "fixtures")
 
 
+def compile_text(text, *flags):
+    """The same for a program that a test writes."""
+    with tempfile.TemporaryDirectory() as scratch:
+        source = Path(scratch) / "text.mlir"
+        source.write_text(text)
+        return _compile(source, "text", list(flags), path_from("HALVIK_CACHE") / "fixtures")
+
+
 def _compile(source, name, flags, folder):
     key = hashlib.sha256(repr((source.read_bytes(), flags, _toolchain())).encode())
     module = folder / f"{name}-{key.hexdigest()[:16]}.vmfb"

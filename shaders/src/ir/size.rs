@@ -25,13 +25,11 @@ pub struct Size {
 
 impl Size {
     /// The most that a GPU's compiler is given. Its time grows faster than each of these counts.
-    pub const GPU: Self = Self {
-        operations: 200_000,
-        branches: 4096,
-        loops: 1024,
-        accesses: 16_384,
-        variables: 1 << 20,
-    };
+    pub const GPU: Self =
+        Self { operations: 400_000, branches: 8192, loops: 2048, accesses: 32_768, variables: 1 << 20 };
+    /// The same for a software adapter, which takes seconds for a kernel of this size.
+    pub const SOFTWARE: Self =
+        Self { operations: 50_000, branches: 512, loops: 256, accesses: 4096, ..Self::GPU };
 
     /// Refuses a kernel of this size if any count is over that of `most`.
     pub fn check(self, most: Self) -> Result<()> {
@@ -46,7 +44,7 @@ impl Size {
             ensure!(
                 count <= most,
                 ResourceExhausted,
-                "with its calls inlined it has {count} {what}, and the limit on a GPU is {most}"
+                "with its calls inlined it has {count} {what}, and the limit on this device is {most}"
             );
         }
         Ok(())

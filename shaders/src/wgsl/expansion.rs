@@ -11,6 +11,8 @@ use super::outline::{Builds, Call, Outline, is_name};
 
 /// The most parts of constants, counted again at each use.
 const MAX_PARTS: u64 = 1 << 20;
+/// The most tokens of a function. naga's time to read one grows with the square of its length.
+const MAX_FUNCTION_TOKENS: usize = 100_000;
 
 /// An upper bound on a value. The default is a scalar's.
 #[derive(Clone, Default)]
@@ -58,6 +60,11 @@ struct Walk<'a> {
 
 /// Gives the number of times that the zero value of an array or a struct may be written out.
 pub(super) fn check(outline: &Outline<'_>) -> Result<u64, Excess> {
+    let mut functions = outline.declarations.iter().filter(|it| it.keyword == "fn");
+    if let Some(long) = functions.find(|it| it.rest.len() > MAX_FUNCTION_TOKENS) {
+        let message = format!("this function has over {MAX_FUNCTION_TOKENS} tokens");
+        return Err((outline.place(long.rest.start - 1), message));
+    }
     let mut walk = Walk { outline, names: HashMap::new(), parts: 0, zeros: 0 };
     let mut done = HashSet::new();
     for declaration in constants_in_order(outline).into_iter().map(|at| &outline.declarations[at]) {
