@@ -106,7 +106,7 @@ def test_a_bad_flag_file(tmp_path, text, saying):
 def test_a_flag_file_whose_name_is_not_unicode_is_not_ignored():
     done = halvik("devices", "--flagfile=\udcff")
     assert done.returncode == 2
-    assert "--flagfile FILE" in done.stderr
+    assert "can't read the flag file" in done.stderr
 
 
 def test_suggestions(tmp_path):
@@ -135,8 +135,9 @@ def test_a_near_match_for_a_missing_parameter(tmp_path):
 )
 def test_json_shows_no_wrong_number(text, values, tmp_path):
     kernel = tmp_path / "keep.wgsl"
+    element = "f64" if "xf64" in text else "u32"
     kernel.write_text(
-        "@group(0) @binding(0) var<storage, read_write> x: array<u32>;\n"
+        f"enable wgpu_f64; @group(0) @binding(0) var<storage, read_write> x: array<{element}>;\n"
         "@compute @workgroup_size(1) fn main() { x[0] = x[0]; }\n"
     )
     flags = ["--device=local-sync", "--workgroups=1", f"--input={text}", "--format=json"]

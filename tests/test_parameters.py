@@ -202,7 +202,7 @@ def test_everything_that_is_lacking_is_listed(device):
     assert 'scope "model", after searching second, third:\n  "odd"\n  "scale"\n' in message
     assert 'scope "adapter", for which no file was given:\n  "bias"\n' in message
     assert "first has 1 of them, but is in the unnamed scope" in message
-    assert 'first: parameter "total" has 16 bytes, but 20 are needed' in message
+    assert 'first: parameter "total" has 16 bytes, as float32[4], but the module' in message
 
 
 def test_first_of_two_files_wins_with_a_warning():

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import halvik as rt
-from support import compiled, in_child, on_host, placed, same
+from support import DOUBLE, FOUR, compiled, in_child, on_host, placed, same
+from tests.harness.compiler import TARGETS, compile_text
 
 X, U = np.arange(32, dtype=np.float32), np.arange(100, 116, dtype=np.float32)
 
@@ -94,3 +95,16 @@ def test_an_argument_that_is_only_read_is_not_copied(writer):
     before = device.allocator.statistics["device_bytes_allocated"]
     writer.square(x)
     assert size <= device.allocator.statistics["device_bytes_allocated"] - before < 2 * size
+
+
+def test_changing_a_result_does_not_change_the_model(uri):
+    text = """func.func @main() -> tensor<4xf32> {
+        %c = arith.constant dense<[1.0, 2.0, 3.0, 4.0]> : tensor<4xf32>
+        return %c : tensor<4xf32>
+    }"""
+    model = rt.load(compile_text(text, *TARGETS["cpu" if on_host(uri) else "vulkan"]), uri)
+    result = model.main()
+    rt.Kernel(uri, DOUBLE)(result, workgroups=1)
+    same(result, 2 * FOUR)
+    model.main().to_host()[:] = 0
+    same(model.main(), FOUR)

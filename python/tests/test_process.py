@@ -7,16 +7,18 @@ from support import DOUBLE, child, on_host, with_fences
 # Leaves a thread inside a kernel on `x`, until `flags[0]` is set.
 HELD = """
         hold = rt.Kernel(device, '''
-            @group(0) @binding(0) var<storage, read_write> x: array<atomic<u32>>;
+            @group(0) @binding(0) var<storage, read_write> x: array<f32>;
+            @group(0) @binding(1) var<storage, read_write> flags: array<atomic<u32>>;
             @compute @workgroup_size(1)
             fn main() {
-                atomicStore(&x[1], 1u);
-                while atomicLoad(&x[0]) == 0u {}
-                atomicStore(&x[2], 5u);
+                atomicStore(&flags[1], 1u);
+                while atomicLoad(&flags[0]) == 0u {}
+                x[2] = 5.0;
             }''')
         model, x = rt.load(path, device), rt.asdevicearray(device, four * 0)
-        alias, flags = model.same(x), x.to_host().view(np.uint32)
-        threading.Thread(target=lambda: hold(x, workgroups=1).wait()).start()
+        words = rt.asdevicearray(device, np.uint32([0, 0]))
+        alias, flags = model.same(x), words.to_host()
+        threading.Thread(target=lambda: hold(x, words, workgroups=1).wait()).start()
         while not flags[1]:
             time.sleep(0.001)
 """
@@ -133,7 +135,7 @@ def test_a_forked_child_works_or_raises_and_exits(uri):
 def test_waiting_for_another_threads_kernel_releases_the_gil(uri):
     source = """
         threading.Timer(0.1, flags.put, [0, 1]).start()
-        print(alias.to_host().view(np.uint32)[2])
+        print(int(alias.to_host()[2]))
     """
     assert child(uri, HELD + source) == ["5"]
 
@@ -147,7 +149,7 @@ def test_a_forked_child_does_not_wait_for_its_parents_kernel(uri):
                 alias.to_host,
                 x.__dlpack__,
                 lambda: model.multiply(x, four),
-                lambda: hold(x, workgroups=1).wait(),
+                lambda: hold(x, words, workgroups=1).wait(),
             ]:
                 try:
                     work()
@@ -157,7 +159,7 @@ def test_a_forked_child_does_not_wait_for_its_parents_kernel(uri):
             sys.exit(7)
         print(os.waitstatus_to_exitcode(os.wait()[1]))
         flags[0] = 1
-        print(x.to_host().view(np.uint32)[2])
+        print(int(x.to_host()[2]))
     """
     assert child(uri, HELD + source) == ["forked"] * 5 + ["30.0", "7", "5"]
 

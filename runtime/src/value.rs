@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use halvik_hal::{Buffer, Device, Fence};
+use halvik_hal::{Buffer, BufferView, CopyWhen, Device, Fence};
 use halvik_status::{Result, bail, ensure, error};
 use halvik_vm as vm;
 use smallvec::SmallVec;
@@ -161,13 +161,16 @@ impl Value {
         };
         Ok(if let Some(ViewObject(view)) = object.downcast() {
             let borrowed = tensors.borrowed.get(&view.buffer().allocation_id());
-            let unchanged = borrowed.and_then(|it| it.unchanged(view));
+            let (unchanged, is_argument) =
+                (borrowed.and_then(|it| it.unchanged(view)), borrowed.is_some());
             let tensor = match (unchanged, tensors.sharing(view.buffer())) {
                 (Some(argument), _) => argument?,
                 (None, Some(alias)) => alias.alias(view.clone()),
-                (None, None) => Tensor::on_one_of(devices, view.clone()).ok_or_else(|| {
-                    error!(InvalidArgument, "a result is on none of the context's devices")
-                })?,
+                (None, None) => {
+                    Tensor::on_one_of(devices, apart(view, is_argument)?).ok_or_else(|| {
+                        error!(InvalidArgument, "a result is on none of the context's devices")
+                    })?
+                }
             };
             tensors.all.push(tensor.clone());
             Self::Tensor(tensor)
@@ -234,4 +237,13 @@ impl From<&Tensor> for Value {
     fn from(tensor: &Tensor) -> Self {
         Self::Tensor(tensor.clone())
     }
+}
+
+/// A result, which if it is one of the module's constants can be changed without changing that.
+fn apart(view: &BufferView, is_argument: bool) -> Result<BufferView> {
+    if is_argument || !view.buffer().is_copy_on_write() {
+        return Ok(view.clone());
+    }
+    let own = view.buffer().copy_on_write(CopyWhen::MaybeWritten)?;
+    BufferView::new(own, view.shape(), view.element_type())
 }

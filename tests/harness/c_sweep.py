@@ -12,8 +12,8 @@ from pathlib import Path
 INVALID_ARGUMENT, F32, TENSOR = 3, 0x21000020, 5
 # The pointers that may be null.
 OPTIONAL = {"sync", "options", "release", "user", "mode", ("halvik_context_function", "name")}
-WGSL = b"""@group(0) @binding(0) var<storage, read_write> x: u32;
-var<immediate> c: u32;
+WGSL = b"""@group(0) @binding(0) var<storage, read_write> x: f32;
+var<immediate> c: f32;
 @compute @workgroup_size(1) fn main() { x = c; }"""
 
 header, library, add, plugin, scratch = sys.argv[1:]

@@ -65,7 +65,7 @@ fn arguments(s: &mut Topic<'_>) {
         let (kernel, bytes) = (t.kernel("increment")?, pages(&[0xff; 16])?);
         needs(t.device.info().imports_host_memory, "the device doesn't import host memory")?;
         // Native code is trusted to keep to its bindings, so it only gets the whole word.
-        let is_native = kernel.info().bindings[0].access == BindingAccess::Unknown;
+        let is_native = kernel.info().bindings[0].max_length == u64::MAX;
         let buffer = t.device.allocator().import(ANY_USE, bytes.slice(0, 7)?)?;
         t.dispatch(&kernel, [if is_native { 1 } else { 2 }, 1, 1], &[], &[&buffer])?;
         host_holds(&bytes.slice(0, 4)?, &[0; 4])?;

@@ -37,7 +37,7 @@ fn load_or_refuse(device: &Device, executable: &[u8], cause: &str) -> Option<Ker
 }
 
 #[test]
-fn bytes_are_stored_directly_where_the_adapter_can() {
+fn bytes_are_stored_with_or_without_the_adapters_help() {
     let executable = for_ampere(
         "func.func @main(%a: tensor<7xi8>) -> tensor<7xi8> {
            %squares = arith.muli %a, %a : tensor<7xi8>
@@ -45,15 +45,11 @@ fn bytes_are_stored_directly_where_the_adapter_can() {
          }",
     );
     on_each_api(|device| {
-        let kernel = load_or_refuse(device, &executable, "8-bit");
-        let has = |feature| device.query("vulkan.feature", feature) == Some(1);
-        assert_eq!(kernel.is_some(), has("storage_buffer_8bit_access") && has("shader_int8"));
-        if let Some(kernel) = kernel {
-            let (input, output) =
-                (buffer(device, &[1i8, -2, 3, 4, 5, 6, 12]), buffer(device, &[9i8; 8]));
-            run(device, &kernel, [1; 3], &[], &[(&input).into(), output.range(0, 7)]);
-            assert_eq!(contents::<i8>(&output), [1, 4, 9, 16, 25, 36, -112, 9]);
-        }
+        let kernel = load_or_refuse(device, &executable, "8-bit").unwrap();
+        let (input, output) =
+            (buffer(device, &[1i8, -2, 3, 4, 5, 6, 12]), buffer(device, &[9i8; 8]));
+        run(device, &kernel, [1; 3], &[], &[(&input).into(), output.range(0, 7)]);
+        assert_eq!(contents::<i8>(&output), [1, 4, 9, 16, 25, 36, -112, 9]);
     });
 }
 

@@ -175,8 +175,8 @@ impl Binding {
             ElementType::COMPLEX128 => ElementType::F64,
             other => other,
         };
-        // WGSL has no narrow types to speak of, so `u32` is how a kernel takes them, packed.
-        let is_packed = self.scalars == [ElementType::UI32] && given.bits() < 32;
+        // WGSL has no types of other widths to speak of, so `u32` is how a kernel takes them.
+        let is_packed = self.scalars == [ElementType::UI32] && !(32..=64).contains(&part.bits());
         // No element type is a struct, so the caller has laid one out in bytes or words.
         let is_raw = || ElementType::UI8.accepts(given) || ElementType::UI32.accepts(given);
         self.scalars.iter().any(|scalar| scalar.accepts(part))

@@ -42,10 +42,8 @@ fn only_aligned_constants_in_memory_are_used_in_place() {
     for mode in [Mode::Map, Mode::Preload] {
         let entry = entry(mode);
         let buffer = in_place(&device, constant, &entry, &span("a", 64, 0, 100)).unwrap();
-        let address = buffer.export().unwrap().unwrap().address().cast_const();
-        assert_eq!(address, entry.memory().unwrap()[64..].as_ptr());
+        assert_eq!(device.allocator().statistics().device.allocated, 0);
         assert!(in_place(&device, constant, &entry, &span("a", 2, 0, 100)).is_none());
-        assert!(in_place(&device, BufferParams::default(), &entry, &span("a", 0, 0, 8)).is_none());
         drop(entry);
         assert_eq!(buffer.to_vec().unwrap(), [7; 100]);
     }

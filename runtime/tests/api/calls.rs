@@ -192,3 +192,48 @@ fn in_a_long_list_only_tensors_that_share_memory_share_their_order() {
     let written: Vec<_> = (0..102).filter(|&at| !tensor(at).ready().is_empty()).collect();
     assert_eq!(written, [0, 99, 100, 101]);
 }
+
+#[test]
+fn an_argument_is_unchanged_by_a_function_that_computes_in_it() {
+    let program = compile(include_str!("../../../tests/fixtures/in_place.mlir"), &[]);
+    for device in devices() {
+        let context = Context::new(program.on(&device), &device).unwrap();
+        let x = Tensor::new(&device, &[1.0_f32; 32]).unwrap();
+        let y: Vec<f32> =
+            context.function("by_kernel").unwrap().input(&x).input(&[3.0_f32; 16]).run().unwrap();
+        assert_eq!((y, x.to_vec::<f32>().unwrap()), ([9.0, 1.0].repeat(16), vec![1.0; 32]));
+    }
+}
+
+#[test]
+fn a_kernel_that_writes_a_constant_leaves_the_lent_module_as_it_was() {
+    let numbers = (0..20_000).map(|it| format!("{it}.0")).collect::<Vec<_>>().join(", ");
+    let source = format!(
+        "func.func @main(%u: tensor<2xf32>) -> tensor<20000xf32> {{
+           %c = arith.constant dense<[{numbers}]> : tensor<20000xf32>
+           %y = tensor.insert_slice %u into %c[0] [2] [2] : tensor<2xf32> into tensor<20000xf32>
+           %z = arith.addf %y, %y : tensor<20000xf32>
+           return %z : tensor<20000xf32>
+         }}"
+    );
+    for module in compile(&source, &[]).0 {
+        // Aligned, so that its constants can be used where they are.
+        let mut room = vec![0; module.bytes().len() + 64];
+        let start = room.as_ptr().align_offset(64);
+        room[start..][..module.bytes().len()].copy_from_slice(module.bytes());
+        let lent: &[u8] = &room.leak()[start..][..module.bytes().len()];
+        let options = halvik::LoadOptions::new().device("local-task");
+        let main = options.load_module(&halvik::Module::from_bytes(lent).unwrap()).unwrap();
+        let z: Vec<f32> = main.only_function().unwrap().input(&[7.0_f32; 2]).run().unwrap();
+        assert_eq!(z[..4], [14.0, 2.0, 14.0, 6.0]);
+        assert!(std::hint::black_box(lent) == &**module.bytes());
+    }
+}
+
+#[test]
+fn native_code_of_an_untrusted_module_is_refused() {
+    let [native, checked] = compile(include_str!("../../../tests/fixtures/add.mlir"), &[]).0;
+    let options = halvik::LoadOptions::new().untrusted();
+    assert!(options.load_module(&native).unwrap_err().message().contains("untrusted"));
+    assert_eq!(options.load_module(&checked).unwrap().devices()[0].uri(), "local-task://0");
+}

@@ -25,8 +25,13 @@ pub struct Size {
 
 impl Size {
     /// The most that a GPU's compiler is given. Its time grows faster than each of these counts.
-    pub const GPU: Self =
-        Self { operations: 400_000, branches: 8192, loops: 2048, accesses: 32_768, variables: 1 << 20 };
+    pub const GPU: Self = Self {
+        operations: 400_000,
+        branches: 8192,
+        loops: 2048,
+        accesses: 32_768,
+        variables: 1 << 20,
+    };
     /// The same for a software adapter, which takes seconds for a kernel of this size.
     pub const SOFTWARE: Self =
         Self { operations: 50_000, branches: 512, loops: 256, accesses: 4096, ..Self::GPU };

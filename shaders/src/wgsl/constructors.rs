@@ -8,7 +8,7 @@
 //! | Written | Parsed |
 //! |---|---|
 //! | `vec3i(a, b)` | `vec3i(vec3i(a, b)).xyz` |
-//! | `vec2i()` | `vec2i(vec2i())` |
+//! | `vec2i()`, `vec2i(a)` | `vec2i(vec2i())`, `vec2i(vec2i(a))` |
 //! | `vec2()` | `vec2(0)` |
 //! | `vec3(a, b)` | `vec3(a, b).xyz`; see [`Inferred`] |
 //! | `S()`, of an array or a struct | `array<array<S, N>, 1>()[0][0]` |
@@ -85,7 +85,9 @@ pub(super) fn rewrite(outline: &Outline<'_>, zeros: u64, inferred: Inferred) -> 
             (Builds::Vector(_), _)
                 if call.open - call.name > ["vec2", "<", "T", ",", ">"].len() => {}
             (Builds::Vector(_), 0) if is_inferred => edits.push((open + 1, "0".to_owned())),
-            (Builds::Vector(_), 0) => edits.extend([(start, head() + "("), (end, ")".to_owned())]),
+            (Builds::Vector(_), 0 | 1) if !is_inferred => {
+                edits.extend([(start, head() + "("), (end, ")".to_owned())])
+            }
             (Builds::Vector(size), count) if (2..size).contains(&count) => {
                 let (before, after) = match (is_inferred, inferred) {
                     (false, _) => (head() + "(", ")"),
