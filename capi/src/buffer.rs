@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use halvik::hal::{Buffer, BufferParams, BufferUsage, HostBytes, HostMemory};
-use halvik_status::ensure;
+use halvik_base::ensure;
 
 use crate::device::halvik_device_t;
 use crate::handles::{Object, get};

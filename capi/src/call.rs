@@ -5,7 +5,7 @@ use std::ptr;
 use std::time::Duration;
 
 use halvik::{Canceller, Function, Value, ValueType};
-use halvik_status::{Result, bail, ensure};
+use halvik_base::{Result, bail, ensure};
 
 use crate::buffer::halvik_buffer_t;
 use crate::context::halvik_context_t;

@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 
 use halvik::Context;
-use halvik_status::ensure;
+use halvik_base::ensure;
 
 use crate::device::halvik_device_t;
 use crate::handles::{Object, get};

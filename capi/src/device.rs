@@ -5,7 +5,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use halvik::hal::{DeviceKind, Driver};
 use halvik::{Device, Registry};
-use halvik_status::{Result, error};
+use halvik_base::{Result, error};
 
 use crate::handles::{Object, get};
 use crate::module::halvik_module_t;

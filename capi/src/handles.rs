@@ -5,7 +5,7 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use halvik_status::{Result, bail, ensure, error};
+use halvik_base::{Result, bail, ensure, error};
 
 /// What a handle can stand for.
 pub(crate) trait Object: Any + Send + Sync {

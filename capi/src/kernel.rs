@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_char};
 
 use halvik::Kernel;
-use halvik_status::Result;
+use halvik_base::Result;
 
 use crate::buffer::halvik_buffer_t;
 use crate::device::halvik_device_t;

@@ -7,7 +7,7 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::path::PathBuf;
 use std::{mem, ptr, slice};
 
-use halvik_status::{Result, ensure, error};
+use halvik_base::{Result, ensure, error};
 
 use crate::handles::{self, Object};
 

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use halvik::hal::{Fence, Queue};
-use halvik_status::{Result, error};
+use halvik_base::{Result, error};
 
 use crate::buffer::{halvik_buffer_t, halvik_release_fn, params};
 use crate::device::halvik_device_t;

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 use std::time::Duration;
 
 use halvik::hal::{Fence, Semaphore, Timeout};
-use halvik_status::Result;
+use halvik_base::Result;
 
 use crate::handles::{Object, get};
 use crate::pointers::{create, items, place, read_optional, text};

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use halvik_status::{Code, Error, Result, ensure};
+use halvik_base::{Code, Error, Result, ensure};
 
 use crate::{handles, pointers};
 

@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use halvik::dlpack::{Copying, DLManagedTensorVersioned, ManagedTensor};
 use halvik::hal::{BufferView, Timeout};
 use halvik::{ElementType, Tensor};
-use halvik_status::{Result, bail, ensure, error};
+use halvik_base::{Result, bail, ensure, error};
 
 use crate::buffer::halvik_buffer_t;
 use crate::device::halvik_device_t;

@@ -1,4 +1,4 @@
-/* The C API as a program uses it; `tests/test_c.py` builds this as C99 and as C++, and runs it.
+/* The C API as a program uses it; `tests/e2e/test_c.py` builds this as C99 and as C++, and runs it.
  *
  *   api DEVICE ADD ASYNC_ADD ECHO WEIGHTS SCRATCH_FILE
  */

@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use halvik::{Array, Error, NpzReader, Result};
-use halvik_status::{bail, did_you_mean, ensure, error};
+use halvik_base::{bail, did_you_mean, ensure, error};
 use os_str_bytes::OsStrBytesExt;
 
 enum Source {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use halvik::{Device, Function, Result, Value};
-use halvik_status::ensure;
+use halvik_base::ensure;
 
 use crate::inputs;
 use crate::setup::SetupFlags;

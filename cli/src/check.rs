@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{ArgAction, Args};
 use halvik::Result;
-use halvik_status::ensure;
+use halvik_base::ensure;
 use serde_json::json;
 
 use crate::print::{self, Format};

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum, value_parser};
 use halvik::{Code, Origin, Registry, Result};
+use halvik_base::{bail, ensure};
 use halvik_conformance::{Progress, Report, Suite, Verdict};
-use halvik_status::{bail, ensure};
 use serde_json::{Value, json};
 
 use crate::devices::{PluginFlags, warn_of_problems};

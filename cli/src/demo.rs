@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use halvik::{Array, Context, Device, Module, Requirements, Result, Tensor, Tolerance};
-use halvik_status::ensure;
+use halvik_base::ensure;
 use serde_json::{Value, json};
 
 use crate::devices::{PluginFlags, warn_of_problems};

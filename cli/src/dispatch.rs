@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use halvik::hal::{BindingAccess, ElementKind, Timeout};
 use halvik::{Array, Constant, ElementType, Kernel, Result, Tensor, Value, ValueType};
-use halvik_status::{ensure, error};
+use halvik_base::{ensure, error};
 
 use crate::devices::{PluginFlags, announce};
 use crate::outputs::OutputFlags;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, value_parser};
 use halvik::Result;
-use halvik_status::{bail, ensure, error};
+use halvik_base::{bail, ensure, error};
 use os_str_bytes::OsStrBytesExt;
 
 use crate::text_file;

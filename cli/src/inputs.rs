@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use halvik::{Array, Device, Element, ElementType, Result, Tensor, Value, ValueType};
-use halvik_status::{bail, ensure};
+use halvik_base::{bail, ensure};
 use os_str_bytes::OsStrBytesExt;
 
 use crate::array_files::{ArrayFiles, reader_of};

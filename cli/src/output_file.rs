@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use halvik::{Array, Error, Result};
-use halvik_replace::Replacement;
+use halvik_base::Replacement;
 
 /// What the file's extension asks for.
 enum Layout {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use clap::{Args, ValueEnum};
 use halvik::{ElementType, Result, Tolerance, Value};
-use halvik_status::{bail, ensure};
+use halvik_base::{bail, ensure};
 use os_str_bytes::OsStrBytesExt;
 use serde_json::json;
 

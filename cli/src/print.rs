@@ -7,7 +7,7 @@ use std::io::{self, Write};
 
 use clap::ValueEnum;
 use halvik::{Error, Result};
-use halvik_status::escape;
+use halvik_base::escape;
 
 /// For people, or for programs.
 #[derive(Clone, Copy, ValueEnum)]

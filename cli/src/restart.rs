@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use halvik::Result;
-use halvik_status::bail;
+use halvik_base::bail;
 
 /// What goes before a subcommand, for a program that was given `args`, its name first.
 pub fn command(args: &[OsString]) -> Result<Vec<OsString>> {

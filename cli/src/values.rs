@@ -2,7 +2,7 @@
 
 use halvik::hal::ElementKind;
 use halvik::{Array, ElementType, Error, Result, Value, vm};
-use halvik_status::bail;
+use halvik_base::bail;
 use serde_json::{Number, Value as Json, json};
 
 pub fn to_array(value: &Value) -> Result<Array> {

@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-use halvik_status::{Result, bail, ensure};
+use halvik_base::{Result, bail, ensure};
 
 use crate::{DeviceInfo, DeviceListing, Host, KernelInfo, Submission};
 

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 use std::sync::{Arc, RwLock};
 
-use halvik_status::{Error, Result, error};
+use halvik_base::{Error, Result, error};
 
 use crate::abi::{HalvikBytes, HalvikError, HalvikHost};
 

@@ -14,8 +14,6 @@ pub mod abi;
 mod describe;
 mod driver;
 mod export;
-#[doc(hidden)]
-pub mod fork;
 mod host;
 #[doc(hidden)]
 pub mod raw;
@@ -30,6 +28,6 @@ pub use driver::{Device, Driver, ExecutableSource, HostMemory, OpenRequest, Wait
 pub use export::Plugin;
 #[doc(hidden)]
 pub use export::Tables;
-pub use halvik_status::{Code, Error, Result, bail, ensure, error};
+pub use halvik_base::{Code, Error, Result, bail, ensure, error};
 pub use host::Host;
 pub use submission::{Command, Dispatch, DownloadTarget, Range, Submission, Workgroups};

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 
-use halvik_status::Result;
+use halvik_base::Result;
 
 use crate::Device;
 use crate::abi::{self, HalvikRange, HalvikSubmission};

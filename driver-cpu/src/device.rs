@@ -1,7 +1,5 @@
 //! The two drivers and their device: the contract's calls, each handed to the part that does it.
 
-use std::num::NonZero;
-
 use halvik_driver_api::{
     Device, DeviceInfo, DeviceKind, DeviceListing, Driver, ExecutableSource, Features, HostMemory,
     KernelInfo, OpenRequest, Result, Submission, Wait, error,
@@ -62,7 +60,7 @@ impl Driver for CpuDriver {
 
 /// The cores that affinity and container quotas leave to this process.
 fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_WORKERS)
+    halvik_base::parallel::cores().min(MAX_WORKERS)
 }
 
 fn parse_workers(text: &str) -> Result<usize> {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use halvik_driver_api::fork::Lazy;
+use halvik_base::fork::Lazy;
 use halvik_driver_api::{Command, Result, Submission, Workgroups, bail, shared};
 
 use crate::device::CpuDevice;

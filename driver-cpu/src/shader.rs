@@ -1,13 +1,9 @@
 //! WGSL and SPIR-V executables, whose kernels are compiled to machine code as they are loaded.
 
 use std::ops::Range;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 
-use halvik_driver_api::{
-    BindingAccess, BindingInfo, ExecutableSource, KernelInfo, Result, ensure, error,
-};
+use halvik_base::parallel;
+use halvik_driver_api::{BindingAccess, BindingInfo, ExecutableSource, KernelInfo, Result, ensure};
 use halvik_jit::{Binding, Dispatch, SUBGROUP_SIZE};
 use halvik_shaders::{Feature, Language, Options, Prepared, RETARGET, Slot, Source};
 use smallvec::SmallVec;
@@ -40,26 +36,9 @@ impl Shaders {
         let is_native = |feature| !matches!(feature, Feature::Int8 | Feature::Storage8);
         let kernels = halvik_shaders::load(&shader)?.into_iter().map(|it| it.emulating(is_native));
         let kernels = kernels.collect::<Result<Vec<_>>>()?;
-        let compiled: Vec<_> = kernels.iter().map(|_| OnceLock::new()).collect();
-        let next = AtomicUsize::new(0);
-        let work = || {
-            while let Some((kernel, result)) =
-                kernels.iter().zip(&compiled).nth(next.fetch_add(1, Ordering::Relaxed))
-            {
-                result.get_or_init(|| Kernel::compile(kernel));
-            }
-        };
-        thread::scope(|scope| {
-            let builder =
-                || thread::Builder::new().name("halvik-compile".into()).stack_size(COMPILER_STACK);
-            // One thread that starts is enough to do them all.
-            (0..threads.min(kernels.len())).for_each(|_| drop(builder().spawn_scoped(scope, work)));
-        });
-        let no_thread =
-            || Err(error!(ResourceExhausted, "the host can't start a thread to compile kernels"));
         let compiled =
-            compiled.into_iter().map(|result| result.into_inner().unwrap_or_else(no_thread));
-        let compiled = compiled.collect::<Result<_>>().map_err(|error| match source.label {
+            parallel::map(kernels.iter(), threads, Some(COMPILER_STACK), Kernel::compile);
+        let compiled = compiled.map_err(|error| match source.label {
             "" => error,
             label => error.context(label.escape_debug()),
         })?;

@@ -2,9 +2,8 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 
+use halvik_base::parallel;
 use halvik_driver_api::{
     BindingAccess, BindingInfo, Error, ExecutableSource, KernelInfo, Result, error,
 };
@@ -72,31 +71,11 @@ impl Executable {
 
 /// Compiles each kernel for its shortest bindings, so that a bad one fails the load.
 fn compile_all(gpu: &Gpu, kernels: &[Kernel]) -> Result<()> {
-    let next = AtomicUsize::new(0);
-    let work = || {
-        loop {
-            let index = next.fetch_add(1, Ordering::Relaxed);
-            let kernel = kernels.get(index)?;
-            let lengths: Vec<_> = kernel.source.bindings().iter().map(|it| it.min_length).collect();
-            if let Err(error) = kernel.variant(gpu, &lengths) {
-                next.store(kernels.len(), Ordering::Relaxed);
-                return Some((index, error));
-            }
-        }
+    let compile = |kernel: &Kernel| {
+        let lengths: Vec<_> = kernel.source.bindings().iter().map(|it| it.min_length).collect();
+        kernel.variant(gpu, &lengths).map(drop)
     };
-    let cores = || thread::available_parallelism().map_or(1, usize::from);
-    let helpers = if kernels.len() > 1 { cores().min(kernels.len()) } else { 1 };
-    let failure = thread::scope(|scope| {
-        let start =
-            |_| thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, work).ok();
-        let helpers: Vec<_> = (0..helpers).map_while(start).collect();
-        // The caller's own stack may be small, so it only compiles if no thread can be started.
-        let own = helpers.is_empty().then(work).flatten();
-        let panicked = |panic: Box<_>| Some((0, Error::from_panic("wgpu", &*panic)));
-        let others = helpers.into_iter().map(|helper| helper.join().unwrap_or_else(panicked));
-        others.chain([own]).flatten().min_by_key(|failure| failure.0)
-    });
-    failure.map_or(Ok(()), |failure| Err(failure.1))
+    parallel::map(kernels.iter(), parallel::cores(), Some(STACK_SIZE), compile).map(drop)
 }
 
 impl Kernel {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{env, fs, io};
 
-use halvik_replace::Replacement;
+use halvik_base::Replacement;
 use parking_lot::Mutex;
 
 use crate::gpu::Gpu;

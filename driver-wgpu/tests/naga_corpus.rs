@@ -22,7 +22,7 @@ fn executables() -> Vec<(String, Vec<u8>)> {
     let tools =
         std::env::var_os("HALVIK_TOOLS").expect("HALVIK_TOOLS is unset: run `cargo xtask test`");
     let listing = Command::new(PathBuf::from(tools).join("python"))
-        .args(["-m", "tests.modules", "vulkan"])
+        .args(["-m", "tests.e2e.modules", "vulkan"])
         .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))
         .stderr(Stdio::inherit())
         .output()

@@ -3,7 +3,7 @@
 use std::env::{self, consts};
 use std::path::{Path, PathBuf};
 
-use halvik_status::{Error, Result, error};
+use halvik_base::{Error, Result, error};
 
 const VARIABLE: &str = "HALVIK_DRIVER_PATH";
 

@@ -7,9 +7,9 @@ use std::env::consts::ARCH;
 use std::fs;
 use std::path::Path;
 
+use halvik_base::{Error, Result, bail, ensure, error};
 use halvik_driver_api::Plugin;
 use halvik_driver_api::abi::{HALVIK_ABI_MAJOR, HalvikPluginEntry};
-use halvik_status::{Error, Result, bail, ensure, error};
 use object::read::ReadCache;
 use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64};
 use object::{Architecture, FileKind, Object, ObjectSegment};

@@ -4,8 +4,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use halvik_base::{Error, Result, error};
 use halvik_hal::{Device, Driver, Plugin};
-use halvik_status::{Error, Result, error};
 
 use crate::{DeviceUri, discover, library};
 
@@ -92,7 +92,7 @@ impl Registry {
             let names: Vec<_> =
                 self.drivers().iter().map(|it| it.driver.name().to_owned()).collect();
             let problems: String = self.problems().iter().map(|it| format!("\n  {it}")).collect();
-            let hint = halvik_status::did_you_mean(name, names.iter().map(String::as_str));
+            let hint = halvik_base::did_you_mean(name, names.iter().map(String::as_str));
             let names = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
             error!(NotFound, "unknown driver {name:?}; available drivers: {names}{hint}{problems}")
         })

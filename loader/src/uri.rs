@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use halvik_status::{Error, Result, ensure, error};
+use halvik_base::{Error, Result, ensure, error};
 
 /// A device's name: `DRIVER[://ORDINAL][?KEY=VALUE&...]`, such as `local-task` or
 /// `vulkan://1?shaders=naga`. The driver and the keys are read in any case.

@@ -8,10 +8,10 @@ from halvik import _native
 
 
 def join() -> None:
-    _native.set_main_thread(threading.main_thread().ident or 0, forked=False)
+    _native.set_main_thread(threading.main_thread().ident or 0)
     _native.prepare_calls()
     atexit.register(_native.at_exit)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(
-            after_in_child=lambda: _native.set_main_thread(threading.get_ident(), forked=True)
+            after_in_child=lambda: _native.set_main_thread(threading.get_ident())
         )

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import halvik
-from tests.harness.compiler import TARGETS, compile_fixture
+from tests.e2e.harness.compiler import TARGETS, compile_fixture
 
 LOCAL, USAGE = halvik.MemoryType.DEVICE_LOCAL, halvik.BufferUsage.DEFAULT
 FOUR = np.array([1, 2, 3, 4], np.float32)

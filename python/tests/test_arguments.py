@@ -6,7 +6,7 @@ import pytest
 
 import halvik as rt
 from support import DOUBLE, FOUR, compiled, in_child, on_host, placed, same
-from tests.harness.compiler import TARGETS, compile_text
+from tests.e2e.harness.compiler import TARGETS, compile_text
 
 X, U = np.arange(32, dtype=np.float32), np.arange(100, 116, dtype=np.float32)
 

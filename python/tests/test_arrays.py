@@ -107,7 +107,7 @@ def test_asdevicearray_moves_and_converts(device):
 
 
 def test_a_kernel_binds_in_order_with_constants_and_overrides(device):
-    source = Path("tests/fixtures/saxpy.wgsl").read_text()
+    source = Path("tests/e2e/fixtures/saxpy.wgsl").read_text()
     saxpy = rt.Kernel(device, source, overrides={"scale": 3})
     x, y = rt.asdevicearray(device, FOUR), rt.asdevicearray(device, FOUR * 10)
     for constants in ([0.5], 0.5, np.float32([0.5]), np.float32(0.5).tobytes()):

@@ -12,7 +12,7 @@ import pytest
 
 import halvik as rt
 from support import FOUR, compiled, in_child, on_host, placed, same, with_fences
-from tests.harness.compiler import TARGETS, compile_fixture
+from tests.e2e.harness.compiler import TARGETS, compile_fixture
 
 
 def test_one_line_runs_a_module_on_the_best_device():
@@ -163,7 +163,7 @@ def test_an_array_of_another_device_is_shared_or_follows_the_transfer_rule(model
 
 
 def test_a_file_that_is_no_module_says_what_it_is(tmp_path):
-    source = shutil.copy("tests/fixtures/add.mlir", tmp_path)
+    source = shutil.copy("tests/e2e/fixtures/add.mlir", tmp_path)
     with pytest.raises(ValueError, match="iree-compile"):
         rt.load(source)
     with pytest.raises(FileNotFoundError, match=r"absent\.vmfb"):
@@ -176,7 +176,7 @@ def test_a_file_that_is_no_module_says_what_it_is(tmp_path):
 def test_a_module_for_something_else_says_what_it_needs(uri, device):
     refused = (ValueError, RuntimeError)
     with pytest.raises(refused, match=r"iree-compile 3\.11 to"):
-        rt.load("tests/fixtures/releases/3.10.vmfb", device)
+        rt.load("tests/e2e/fixtures/releases/3.10.vmfb", device)
     vmvx = compile_fixture("add", TARGETS["cpu"][0], "--iree-hal-local-target-device-backends=vmvx")
     with pytest.raises(refused, match=f"(?s)compiled for .*vmvx.*{uri}"):
         rt.load(vmvx, device)

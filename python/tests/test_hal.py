@@ -11,7 +11,7 @@ import pytest
 
 import halvik as rt
 from support import DOUBLE, FOUR, LOCAL, USAGE, buffer_of, in_child, placed, read, same
-from tests.harness.program import built_library
+from tests.e2e.harness.program import built_library
 
 
 def test_devices_are_found_by_any_spelling(uri, device):

@@ -8,7 +8,7 @@ import pytest
 
 import halvik as rt
 from support import same
-from tests.harness.compiler import TARGETS, compile_text
+from tests.e2e.harness.compiler import TARGETS, compile_text
 
 DEVICES = ["local-task", "vulkan", "vulkan://0?shaders=naga", "gl"]
 DTYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "i8": np.int8, "i16": np.int16}

@@ -6,9 +6,9 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::Poll;
 
-use halvik_driver_api::fork::{self, Mutex};
+use halvik_base::fork::{self, Mutex};
+use halvik_base::{Error, Result, error};
 use halvik_hal::{HostThreads, Semaphore};
-use halvik_status::{Error, Result, error};
 
 /// Runs `work` on one of `threads`. It owns all that it uses, so the future may be dropped or
 /// leaked at any time.

@@ -12,8 +12,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use halvik_base::{Result, ensure};
 use halvik_hal::{Buffer, BufferView, CopyWhen, Fence, MemoryAccess};
-use halvik_status::{Result, ensure};
 use halvik_vm::Export;
 
 use crate::{Tensor, Value};

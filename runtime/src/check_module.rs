@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use halvik_status::{Result, ensure};
+use halvik_base::{Result, ensure};
 use halvik_vm::{Call, Context, NativeModule};
 
 use crate::hal_module::objects::ViewObject;
@@ -65,7 +65,7 @@ fn array(call: &mut Call<'_>) -> Result<Array> {
 fn compare(found: &Array, expected: &Array, tolerance: Tolerance) -> Result<()> {
     found.check_matches(expected, tolerance).map_err(|error| {
         let (expected, found) = (expected.abridged(SHOWN), found.abridged(SHOWN));
-        halvik_status::error!(
+        halvik_base::error!(
             FailedPrecondition,
             "check failed: {error}\n  expected: {expected}\n  found:    {found}"
         )

@@ -5,10 +5,10 @@
 
 use std::sync::Arc;
 
+use halvik_base::Result;
+use halvik_base::fork::{Lazy, PerProcess};
 use halvik_base::{Reader, Snapshot, WeakTable, same_bytes};
-use halvik_driver_api::fork::{Lazy, PerProcess};
 use halvik_hal::{Buffer, BufferParams, CopyWhen, Device, Features, HostBytes, WeakBuffer};
-use halvik_status::Result;
 
 use crate::array::zeroed;
 use crate::tensor::ALIGNMENT;

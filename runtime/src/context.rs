@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use halvik_base::{Error, Result, ensure, error};
 use halvik_hal::{Device, HostThreads};
-use halvik_status::{Error, Result, ensure, error};
 use halvik_vm::{self as vm, Module};
 
 use crate::channel::ChannelProvider;

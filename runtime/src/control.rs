@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use halvik_base::{Result, ensure};
 use halvik_hal::{Fence, Timeout};
-use halvik_status::{Result, ensure};
 use halvik_vm as vm;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;

@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
+use halvik_base::{Result, error};
 use halvik_hal::{Device, DeviceKind, Driver};
 use halvik_loader::Registry;
-use halvik_status::{Result, error};
 use halvik_vm::Module;
 
 use crate::Requirements;

@@ -1,8 +1,8 @@
 //! What the Python package needs beyond the public API, because IREE's works at the level of the
 //! VM. None of it is a promise.
 
+use halvik_base::Result;
 use halvik_hal::{Buffer, BufferView, Device, Fence};
-use halvik_status::Result;
 use halvik_vm::{self as vm, Ref};
 
 use crate::control::Control;

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use halvik_base::{Code, Error, Result, ensure, error};
 use halvik_hal::{Device, Fence, Semaphore};
-use halvik_status::{Code, Error, Result, ensure, error};
 use halvik_vm::{self as vm, Export, Module, Parameter, ValueType};
 use smallvec::SmallVec;
 

@@ -3,8 +3,8 @@
 //! The compiler then makes kernels that take such a tensor for `f32`. A driver refuses those whose
 //! names mention `f16`, but a copy or a fused conversion doesn't, and only the function's type tells.
 
+use halvik_base::{Result, ensure};
 use halvik_hal::{Device, ElementType};
-use halvik_status::{Result, ensure};
 use halvik_vm::Module;
 
 use crate::{Requirements, declaration};

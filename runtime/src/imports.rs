@@ -1,6 +1,6 @@
 //! Tells, before anything runs, whether the runtime's own modules offer what a module imports.
 
-use halvik_status::{Result, bail, ensure};
+use halvik_base::{Result, bail, ensure};
 use halvik_vm::{Export, Import, Module};
 
 use crate::{check_module, hal_module, parameters};

@@ -5,8 +5,8 @@ mod signature;
 use std::fmt;
 use std::sync::Arc;
 
+use halvik_base::{Result, bail};
 use halvik_hal::{self as hal, Device, ExecutableSource, Fence, KernelInfo};
-use halvik_status::{Result, bail};
 
 pub use self::signature::Constant;
 use self::signature::Signature;

@@ -67,10 +67,10 @@ pub use context::{Context, ContextBuilder};
 pub use control::Canceller;
 pub use drivers::{best_device, best_device_for_format, best_devices, drivers};
 pub use function::{Function, entry_points};
+pub use halvik_base::{Code, Error, Result};
 pub use halvik_hal as hal;
 pub use halvik_hal::{Device, ElementType};
 pub use halvik_loader::{DeviceUri, Origin, Registered, Registry};
-pub use halvik_status::{Code, Error, Result};
 pub use halvik_vm as vm;
 pub use halvik_vm::{Module, ValueType};
 #[doc(hidden)]

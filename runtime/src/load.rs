@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use halvik_status::Result;
+use halvik_base::Result;
 
 use crate::parameters::{Index, Mode};
 use crate::{Context, Device, Module, best_devices, drivers};

@@ -9,8 +9,8 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
+use halvik_base::{Error, Result, bail, error};
 use halvik_hal::{Device, Driver};
-use halvik_status::{Error, Result, bail, error};
 use halvik_vm::Module;
 
 use crate::drivers::list;

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use halvik_base::Result;
 use halvik_hal::ElementType;
-use halvik_status::Result;
 use halvik_vm::{
     Call, Context, Export, Import, List, Module, NativeModule, Object, Parameter, Ref, Value,
     ValueType,
@@ -74,7 +74,7 @@ pub(crate) fn extents(module: &Module) -> Extents {
 pub fn declaration(module: &Module, export: &Export) -> String {
     let declared = export.attributes().get("iree.abi.declaration");
     if let Some((_, text)) = declared.and_then(|text| text.split_once('@')) {
-        return text.replace(halvik_status::is_unprintable, " ");
+        return text.replace(halvik_base::is_unprintable, " ");
     }
     // Modules imported from ONNX or PyTorch declare nothing.
     let types = Survey::start(module).ok().and_then(|mut survey| survey.types(module, export));

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
+use halvik_base::{Result, ensure};
 use halvik_hal::{
     BufferParams, BufferRef, BufferUsage, BufferView, Device, ElementType, Features, Fence,
     HostThreads, MemoryType, Semaphore, Timeout,
 };
-use halvik_status::{Result, ensure};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 

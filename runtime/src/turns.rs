@@ -2,9 +2,9 @@
 
 use std::sync::atomic::{AtomicU32, Ordering, fence};
 
-use halvik_driver_api::fork;
+use halvik_base::fork;
+use halvik_base::{Result, ensure};
 use halvik_hal::Fence;
-use halvik_status::{Result, ensure};
 use halvik_vm as vm;
 use parking_lot::{Mutex, MutexGuard};
 

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use halvik_base::{Result, bail, ensure, error};
 use halvik_hal::{Buffer, BufferView, CopyWhen, Device, Fence};
-use halvik_status::{Result, bail, ensure, error};
 use halvik_vm as vm;
 use smallvec::SmallVec;
 

@@ -19,10 +19,10 @@
 
 use std::sync::LazyLock;
 
+use halvik_base::{Result, error};
 /// The wgpu that this module takes.
 pub use halvik_driver_wgpu::wgpu;
 use halvik_hal::{Buffer, BufferView, Driver, Fence, Timeout};
-use halvik_status::{Result, error};
 
 use crate::control::Control;
 use crate::{Device, ElementType, Tensor, tensor};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use halvik_status::{Error, Result, ensure, error};
+use halvik_base::{Error, Result, ensure, error};
 
 use crate::layout::View;
 use crate::{Feature, Ir, Layout, Options, Prepared, Size, Windows, ir, spirv, wgsl};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use halvik_status::{Result, bail, ensure};
+use halvik_base::{Result, bail, ensure};
 
 use crate::{BufferKind, Kernel};
 

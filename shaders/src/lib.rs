@@ -55,7 +55,7 @@
 //! ```no_run
 //! use halvik_shaders::{Language, Options, Source};
 //!
-//! # fn demo(data: &[u8], lengths: &[u64]) -> halvik_status::Result<()> {
+//! # fn demo(data: &[u8], lengths: &[u64]) -> halvik_base::Result<()> {
 //! for kernel in halvik_shaders::load(&Source::new("vulkan-spirv-fb", data))? {
 //!     let mut options = Options::default();
 //!     options.all_writable = true;

@@ -1,6 +1,6 @@
 //! The way in: a source of any format becomes kernels.
 
-use halvik_status::{Result, bail, ensure};
+use halvik_base::{Result, bail, ensure};
 
 use crate::{Kernel, container, spirv, wgsl};
 

@@ -54,7 +54,8 @@ pub fn build(project: &Project) -> Command {
 
 /// The model is a workspace of its own, with a target folder of its own.
 pub fn model(project: &Project, args: &[OsString]) -> Result {
-    let mut cargo = project.cargo(&["run", "--manifest-path", "model/Cargo.toml", "--"]);
+    let mut cargo =
+        project.cargo(&["run", "--manifest-path", "tests/interleavings/Cargo.toml", "--"]);
     run(cargo.args(args).env("CARGO_TARGET_DIR", project.target.join("model")))
 }
 
@@ -104,7 +105,7 @@ fn tools_and_vulkan(project: &Project, profile: &str) -> Result<Environment> {
 
 fn linters(project: &Project, steps: &mut Steps) -> Result {
     // Each is a workspace of its own.
-    let manifests = [".", "model", "fuzz", "examples/search"]
+    let manifests = [".", "tests/interleavings", "tests/fuzz", "examples/search"]
         .map(|folder| format!("--manifest-path={folder}/Cargo.toml"));
     let each = |command: &str, flags: &[&str]| {
         manifests.iter().try_for_each(|manifest| {

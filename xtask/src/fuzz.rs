@@ -1,4 +1,4 @@
-//! `cargo xtask fuzz`: builds the crate in `fuzz/` with libFuzzer's coverage counters, and runs it.
+//! `cargo xtask fuzz`: builds the crate in `tests/fuzz/` with libFuzzer's coverage counters, and runs it.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -66,7 +66,7 @@ pub fn fuzz(project: &Project, args: &[OsString]) -> Result {
             let corpus = folder.join("corpus").join(target);
             if !corpus.exists() {
                 python::set_up(project)?;
-                run(python::module(project, &["fuzz.seeds", target]).arg(&corpus))?;
+                run(python::module(project, &["tests.fuzz.seeds", target]).arg(&corpus))?;
             }
             fuzzer.arg(corpus);
         }
@@ -78,12 +78,12 @@ pub fn fuzz(project: &Project, args: &[OsString]) -> Result {
 /// Builds every target, and returns the name of this machine's platform.
 fn build(project: &Project, folder: &Path) -> Result<String> {
     // The workspace's versions are the ones to test. Cargo adds libFuzzer, and drops the unused.
-    let lock = project.root.join("fuzz/Cargo.lock");
+    let lock = project.root.join("tests/fuzz/Cargo.lock");
     fs::copy(project.root.join("Cargo.lock"), &lock).map_err(at(&lock))?;
     let host = output(Command::new("rustc").args(["--print", "host-tuple"]));
     let host = host.ok_or("can't ask `rustc` for this machine's platform")?.trim().to_owned();
     // With the platform named, build scripts and macros are built without the counters.
-    let mut cargo = project.cargo(&["build", "--release", "--manifest-path=fuzz/Cargo.toml"]);
+    let mut cargo = project.cargo(&["build", "--release", "--manifest-path=tests/fuzz/Cargo.toml"]);
     run(cargo.args(["--target", &host, "--target-dir"]).arg(folder).env("RUSTFLAGS", COVERAGE))?;
     Ok(host)
 }

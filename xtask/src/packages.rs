@@ -220,10 +220,11 @@ impl Check<'_> {
     }
 }
 
-/// The names of the crates at the top of the workspace that don't have `publish = false`.
+/// The names of the crates at the top and in `crates/` that don't have `publish = false`.
 fn published_crates(root: &Path) -> Result<Vec<String>> {
-    let mut names = Vec::new();
-    for path in files_named(root, "", "").iter().map(|folder| folder.join("Cargo.toml")) {
+    let (mut names, folders) =
+        (Vec::new(), ["", "crates"].map(|it| files_named(root.join(it), "", "")));
+    for path in folders.concat().iter().map(|folder| folder.join("Cargo.toml")) {
         let manifest = fs::read_to_string(&path).unwrap_or_default();
         let name = manifest.lines().find_map(|line| line.strip_prefix("name = "));
         if let (Some(name), false) = (name, manifest.contains("publish = false")) {

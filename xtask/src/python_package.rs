@@ -43,7 +43,8 @@ pub fn set_up(project: &Project) -> Result {
 /// Checks the staged build: its types, its own tests and, where they are beside the clone, IREE's.
 pub fn test(project: &Project, environment: &Environment, steps: &mut Steps) -> Result {
     let mut stubs = python::module(project, &["mypy.stubtest", "halvik._native"]);
-    let stubs = steps.run("stubs", environment.apply(stubs.args(["--mypy-config-file=mypy.ini"])));
+    let stubs =
+        steps.run("stubs", environment.apply(stubs.args(["--mypy-config-file=pyproject.toml"])));
     let mut own = python::module(project, &["pytest", "--quiet", "python/tests"]);
     let own = steps.run("package", environment.apply(&mut own));
 

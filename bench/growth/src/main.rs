@@ -7,7 +7,7 @@ use halvik::hal::{
     Timeout,
 };
 use halvik::{Kernel, Result, Tensor};
-use halvik_status::ensure;
+use halvik_base::ensure;
 use serde_json::json;
 
 const COUNTS: [u64; 3] = [1_000, 10_000, 100_000];

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use halvik::hal::{Device, Timeout};
 use halvik::{Kernel, Result, Tensor};
-use halvik_status::{bail, ensure, error};
+use halvik_base::{bail, ensure, error};
 use serde_json::json;
 
 use crate::cases::{CASES, Case, Words};

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 use halvik::Result;
 use halvik::parameters::{Entry, Index, Storage};
-use halvik_status::{did_you_mean, ensure, error};
+use halvik_base::{did_you_mean, ensure, error};
 
 use super::{Files, Progress, count, find};
 use crate::print;

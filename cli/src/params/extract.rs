@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use halvik::parameters::Entry;
 use halvik::{Error, Result};
-use halvik_replace::Replacement;
+use halvik_base::Replacement;
 use serde_json::json;
 
 use super::{Files, Progress, find};

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use halvik::Result;
 use halvik::parameters::{Entry, Index, Mode};
-use halvik_status::{did_you_mean, error};
+use halvik_base::{did_you_mean, error};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use crate::print;

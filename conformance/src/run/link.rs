@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 use std::{env, fmt, thread};
 
-use halvik_status::{Error, Result, bail};
+use halvik_base::{Error, Result, bail};
 
 use super::message::{Event, MARK, Request, VARIABLE};
 use super::{Isolation, Suite, worker};

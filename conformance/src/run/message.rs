@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use halvik_status::{Code, Error};
+use halvik_base::{Code, Error};
 use serde_json::{Value, json};
 
 use crate::Verdict;

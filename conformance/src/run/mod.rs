@@ -7,8 +7,8 @@ mod worker;
 use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
+use halvik_base::{Result, bail, ensure};
 use halvik_loader::{DeviceUri, Registry};
-use halvik_status::{Result, bail, ensure};
 use link::Link;
 use message::{Event, Request};
 pub use worker::serve_if_worker;

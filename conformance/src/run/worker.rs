@@ -6,8 +6,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 use std::{env, process, thread};
 
+use halvik_base::Error;
 use halvik_loader::Registry;
-use halvik_status::Error;
 
 use super::message::{Event, MARK, Request, VARIABLE};
 use crate::Verdict;

@@ -1,12 +1,22 @@
-//! The few things that several of Halvik's crates need, and that no kept crate gives.
+//! The error type, and the few things that several of Halvik's crates need and no kept crate gives.
 //!
-//! **This crate is internal to Halvik.** Anything in it may change in any release.
+//! **This crate is internal to Halvik**, apart from [`Error`], [`Code`] and [`Result`], which the
+//! other crates hand on. Anything else in it may change in any release.
 
-#![deny(unsafe_code)]
-
+mod error;
+mod escape;
+pub mod flatbuffer;
+pub mod fork;
+mod machine_code;
+pub mod parallel;
 pub mod positional;
+mod replace;
 mod snapshot;
 mod weak_table;
 
+pub use error::{Code, Error, Result, did_you_mean};
+pub use escape::{escape, is_unprintable};
+pub use machine_code::flush_instruction_cache;
+pub use replace::Replacement;
 pub use snapshot::{FileVersion, Reader, Snapshot, same_bytes};
 pub use weak_table::WeakTable;

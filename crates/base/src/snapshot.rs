@@ -4,17 +4,15 @@
 //! and time can all stay the same while its content changes.
 
 use std::fs::{File, Metadata};
-use std::num::NonZero;
 use std::ops::{Deref, Range};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
-use std::thread;
+use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
-use halvik_driver_api::fork::{Lazy, PerProcess, thread_body};
-use halvik_status::{Error, Result, ensure, error};
+use crate::fork::{Lazy, PerProcess};
+use crate::{Result, ensure, error};
 use memmap2::MmapMut;
 
-use crate::{WeakTable, positional};
+use crate::{WeakTable, parallel, positional};
 
 /// What compiled kernels assume of an address, and how far they may load past a buffer's end.
 const ALIGNMENT: usize = 64;
@@ -80,8 +78,6 @@ impl Snapshot {
     }
 
     fn read(length: u64, in_order: bool, read: Reader<'_>) -> Result<Self> {
-        static CORES: Lazy<usize> =
-            Lazy::new(|| thread::available_parallelism().map_or(1, NonZero::get));
         let mut new = usize::try_from(length).ok().and_then(Self::zeroed).ok_or_else(|| {
             error!(ResourceExhausted, "the host has no memory for a copy of {length} bytes")
         })?;
@@ -89,20 +85,10 @@ impl Snapshot {
             Memory::Heap(bytes) => &mut bytes[new.range.clone()],
             Memory::Pages(pages) => &mut pages[new.range.clone()],
         };
-        let threads = if in_order { 1 } else { bytes.len().div_ceil(HUGE_PAGE).min(MOST_THREADS) };
-        let pieces = Mutex::new((0..).step_by(HUGE_PAGE).zip(bytes.chunks_mut(HUGE_PAGE)));
-        let next = || pieces.lock().unwrap_or_else(PoisonError::into_inner).next();
-        let work = || std::iter::from_fn(next).try_for_each(|(at, piece)| read(at, piece));
-        thread::scope(|scope| {
-            // This thread does the work of any that can't be started.
-            let start = |_| thread::Builder::new().spawn_scoped(scope, thread_body(work)).ok();
-            let helpers: Vec<_> =
-                (1..threads).take_while(|&it| it < *CORES).map_while(start).collect();
-            helpers.into_iter().fold(work(), |outcome, helper| {
-                let joined = helper.join().map_err(|it| Error::from_panic("a reader", &*it));
-                outcome.and(joined.flatten())
-            })
-        })?;
+        let is_alone = in_order || bytes.len() <= HUGE_PAGE;
+        let threads = if is_alone { 1 } else { parallel::cores().min(MOST_THREADS) };
+        let pieces = bytes.chunks_mut(HUGE_PAGE).enumerate();
+        parallel::map(pieces, threads, None, |(index, it)| read((index * HUGE_PAGE) as u64, it))?;
         Ok(new)
     }
 

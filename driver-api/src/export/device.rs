@@ -8,7 +8,7 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicU32;
 use std::time::{Duration, Instant};
 
-use halvik_status::{Result, error};
+use halvik_base::{Result, error};
 
 use crate::abi::{
     HalvikBinding, HalvikBytes, HalvikDeviceInfo, HalvikError, HalvikExecutableSource,

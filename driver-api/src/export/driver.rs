@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use halvik_status::{Error, Result};
+use halvik_base::{Error, Result};
 
 use super::device::{self, Opened};
 use crate::abi::{

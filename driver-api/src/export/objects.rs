@@ -7,7 +7,7 @@ use std::any::Any;
 use std::ffi::c_void;
 use std::sync::atomic::AtomicU8;
 
-use halvik_status::Result;
+use halvik_base::Result;
 
 use super::device::Opened;
 use crate::Device;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use cbindgen::{Builder, Config, DocumentationStyle, Language, Style};
-use halvik_status::Code;
+use halvik_base::Code;
 
 const CRATE: &str = env!("CARGO_MANIFEST_DIR");
 

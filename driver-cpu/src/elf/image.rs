@@ -9,7 +9,7 @@ use region::Protection;
 
 use super::dynamic::{self, Entries};
 use super::file::{File, damaged};
-use super::machine::{self, Machine};
+use super::machine::Machine;
 
 /// The most bytes in the name of a kernel or an import.
 const MAX_NAME: usize = 4096;
@@ -47,7 +47,7 @@ impl Image {
         let code = file.segments.iter().filter(|segment| segment.executable);
         let code: Vec<_> = code.map(|segment| segment.place.clone()).collect();
         for place in &code {
-            machine::flush_instruction_cache(&pages[place.clone()]);
+            halvik_base::flush_instruction_cache(&pages[place.clone()]);
         }
         Ok((Self { pages: pages.into(), code }, entries))
     }
@@ -153,6 +153,7 @@ mod tests {
     use super::compile::compile;
     use super::*;
     use crate::elf::abi::QUERY;
+    use crate::elf::machine;
     use crate::elf::tables::{read_kernels, read_tables, resolve_imports};
 
     /// The library's header begins this section.

@@ -71,7 +71,7 @@ impl Library {
         );
         let kernels = read_kernels(&image, &tables)?;
         let access: Vec<_> = std::cfg_select! {
-            target_arch = "x86_64" => super::access::of_kernels(&image, &kernels),
+            target_arch = "x86_64" => super::access::of_kernels(&image, &kernels, threads)?,
             _ => {{
                 let unknown = |count: u8| vec![BindingAccess::Unknown; count.into()];
                 kernels.iter().map(|kernel| unknown(kernel.attributes.binding_count)).collect()

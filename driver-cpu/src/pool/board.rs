@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64, AtomicUsize};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use crossbeam_utils::CachePadded;
-use halvik_driver_api::fork::Mutex;
+use halvik_base::fork::Mutex;
 use halvik_driver_api::{Host, Result, Submission, error};
 
 use super::job::{Job, Stage};

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use crossbeam_utils::CachePadded;
-use halvik_driver_api::fork::Mutex;
+use halvik_base::fork::Mutex;
 use halvik_driver_api::{Error, Result, Submission};
 
 use super::costs;

@@ -13,7 +13,8 @@ mod seats;
 
 use std::sync::{Arc, OnceLock};
 
-use halvik_driver_api::{Host, Submission, Wait, fork};
+use halvik_base::fork;
+use halvik_driver_api::{Host, Submission, Wait};
 
 use crate::device::CpuDevice;
 use crate::plan::Plan;

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU8, AtomicU64};
 use std::thread::{self, JoinHandle};
 
-use halvik_driver_api::fork::{self, Mutex};
+use halvik_base::fork::{self, Mutex};
 
 use crate::plan::now;
 

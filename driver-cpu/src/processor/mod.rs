@@ -1,6 +1,6 @@
 //! The host's processor: its name, and its features under the names that LLVM gives them.
 
-use halvik_driver_api::fork::Lazy;
+use halvik_base::fork::Lazy;
 
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "arm_64.rs")]

@@ -8,7 +8,7 @@ use halvik::{Code, Error};
 use parking_lot::{Mutex, MutexGuard};
 use pyo3::prelude::*;
 
-use super::{blocking, forks, poller};
+use super::{blocking, poller};
 use crate::error::Result;
 
 /// Waiters sleep and don't queue, so that a fork leaves none behind to be handed the lock.
@@ -25,7 +25,7 @@ pub struct Lock<T> {
 
 impl<T: Send> Lock<T> {
     pub fn new(name: &'static str, value: T) -> Self {
-        Self { value: value.into(), name, forks: forks().into() }
+        Self { value: value.into(), name, forks: halvik_base::fork::watch().into() }
     }
 
     /// Does brief `work` for a thread that has the GIL, which it releases only if it must wait.
@@ -52,7 +52,7 @@ impl<T: Send> Lock<T> {
     }
 
     fn try_lock(&self) -> halvik::Result<Option<MutexGuard<'_, T>>> {
-        let now = forks();
+        let now = halvik_base::fork::watch();
         if self.forks.load(Ordering::Acquire) != now {
             // A thread of this process names it before it locks, so this looks in the other order.
             let is_held = self.value.is_locked();

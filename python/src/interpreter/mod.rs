@@ -13,4 +13,4 @@ pub use bytes::{Borrowed, Memory, memoryview};
 pub use calls::call_python;
 pub use lock::Lock;
 pub use owner::{Held, Owner, at_exit};
-pub use signals::{blocking, forks, poller, set_main_thread, wait};
+pub use signals::{blocking, poller, set_main_thread, wait};

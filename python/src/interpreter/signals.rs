@@ -4,7 +4,7 @@
 //! asks now and then while it waits or interprets; no other thread needs to.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use halvik::Code;
@@ -28,18 +28,11 @@ enum Asked {
 thread_local!(static ASKED: Cell<Asked> = const { Cell::new(Asked::Never) });
 
 static MAIN_THREAD: AtomicU64 = AtomicU64::new(0);
-static FORKS: AtomicU32 = AtomicU32::new(0);
 
 /// Names the main thread: at import, or in the child of a fork.
 #[pyfunction]
-pub fn set_main_thread(ident: u64, forked: bool) {
+pub fn set_main_thread(ident: u64) {
     MAIN_THREAD.store(ident, Relaxed);
-    FORKS.fetch_add(forked.into(), Relaxed);
-}
-
-/// A number that differs in the child of a fork.
-pub fn forks() -> u32 {
-    FORKS.load(Relaxed)
 }
 
 /// What a call must ask now and then, if it is on the main thread.

@@ -10,7 +10,7 @@ use std::{fs, process};
 use halvik::hal::HostBytes;
 use halvik::parameters::{self, Entry, Index, Mode, Provider, Storage};
 use halvik::{ContextBuilder, front};
-use halvik_replace::Replacement;
+use halvik_base::Replacement;
 use parking_lot::Mutex;
 use pyo3::exceptions::PyUserWarning;
 use pyo3::prelude::*;

@@ -1,7 +1,7 @@
 //! Checks an array against the one that was expected.
 
+use halvik_base::{Result, bail, ensure};
 use halvik_hal::ElementType;
-use halvik_status::{Result, bail, ensure};
 
 use super::Array;
 use super::number::Number;

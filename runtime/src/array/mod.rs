@@ -7,8 +7,8 @@ pub(crate) mod number;
 mod text;
 
 use bytemuck::Pod;
+use halvik_base::{Result, ensure, error};
 use halvik_hal::{BufferView, ElementType};
-use halvik_status::{Result, ensure, error};
 
 pub use compare::Tolerance;
 pub use npz::NpzReader;

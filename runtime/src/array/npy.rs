@@ -5,8 +5,8 @@
 
 use std::io::{Read, Write};
 
+use halvik_base::{Result, bail, ensure, error};
 use halvik_hal::{ElementKind, ElementType};
-use halvik_status::{Result, bail, ensure, error};
 
 use super::{Array, dense_size, type_name, zeroed};
 

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::io::{self, BufWriter, Cursor, Read, Seek, Write};
 
 use flate2::read::DeflateDecoder;
-use halvik_status::{Error, Result, bail, ensure, error};
+use halvik_base::{Error, Result, bail, ensure, error};
 use rawzip::{
     CompressionMethod, ReaderAt, ZipArchive, ZipArchiveEntryWayfinder, ZipArchiveWriter, ZipLocator,
 };

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use half::{bf16, f16};
+use halvik_base::{Result, ensure, error};
 use halvik_hal::{ElementKind, ElementType};
-use halvik_status::{Result, ensure, error};
 
 use super::Array;
 

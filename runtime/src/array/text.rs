@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use halvik_base::{Error, Result, ensure, error};
 use halvik_hal::ElementType;
-use halvik_status::{Error, Result, ensure, error};
 
 use super::Array;
 use super::number::Number;

@@ -1,7 +1,7 @@
 //! The caller's own memory and tensors, as places for results.
 
+use halvik_base::{Error, Result, ensure};
 use halvik_hal::{Features, Fence, Timeout};
-use halvik_status::{Error, Result, ensure};
 use smallvec::{SmallVec, smallvec};
 
 use super::output::for_tuples;

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
+use halvik_base::{Error, Result, error};
 use halvik_hal::{Buffer, Device, ElementType, Fence};
-use halvik_status::{Error, Result, error};
 use smallvec::SmallVec;
 
 use crate::{Array, Element, Tensor, Value, ValueType};

@@ -13,8 +13,8 @@ mod output;
 use std::fmt;
 use std::time::{Duration, Instant};
 
+use halvik_base::{Result, ensure};
 use halvik_hal::Features;
-use halvik_status::{Result, ensure};
 use smallvec::SmallVec;
 
 use crate::control::Control;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use halvik_status::{Result, ensure, error};
+use halvik_base::{Result, ensure, error};
 use ndarray_0_17::{Array, ArrayBase, ArrayRef, ArrayView, ArrayViewMut, Data, DataMut, Dimension};
 
 use super::destination::Source;

@@ -1,6 +1,6 @@
 //! What a call gives.
 
-use halvik_status::{Result, bail, ensure};
+use halvik_base::{Result, bail, ensure};
 
 use super::sealed::Sealed;
 use crate::{Array, Element, Tensor, Value};

@@ -1,8 +1,8 @@
 //! The collective operations, built on a channel's messages.
 
 use half::{bf16, f16};
+use halvik_base::{Result, bail, ensure};
 use halvik_hal::ElementType;
-use halvik_status::{Result, bail, ensure};
 
 use super::Channel;
 

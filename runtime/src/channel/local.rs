@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use halvik_status::{Result, ensure, error};
+use halvik_base::{Result, ensure, error};
 use parking_lot::{Condvar, Mutex};
 
 use super::{Channel, ChannelProvider};

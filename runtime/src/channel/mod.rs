@@ -9,7 +9,7 @@ mod local;
 
 use std::sync::Arc;
 
-use halvik_status::Result;
+use halvik_base::Result;
 
 pub use collective::{Collective, Operation, Reduction};
 pub use local::LocalRank;

@@ -1,7 +1,7 @@
 //! Where a strided tensor's elements lie, and how they become dense.
 
+use halvik_base::{Result, ensure, error};
 use halvik_hal::ElementType;
-use halvik_status::{Result, ensure, error};
 
 use super::types::DataType;
 use crate::array::{dense_size, type_name, zeroed};

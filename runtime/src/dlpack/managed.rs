@@ -5,8 +5,8 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::{fmt, slice};
 
+use halvik_base::{Result, bail, ensure, error};
 use halvik_hal::{BufferView, HostBytes, HostMemory};
-use halvik_status::{Result, bail, ensure, error};
 
 use super::types::DataType;
 use super::{CPU, Layout, aligned_copy};

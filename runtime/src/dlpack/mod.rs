@@ -24,8 +24,8 @@ mod managed;
 mod tests;
 mod types;
 
+use halvik_base::{Result, bail};
 use halvik_hal::{BufferView, Device, Features, HostBytes, MemoryAccess, Timeout};
-use halvik_status::{Result, bail};
 
 use crate::tensor::{self, ALIGNMENT, Tensor};
 use layout::Layout;

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use halvik_status::Code;
+use halvik_base::Code;
 
 use super::types::DataType;
 use super::*;

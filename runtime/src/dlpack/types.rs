@@ -1,7 +1,7 @@
 //! Element types as DLPack names them.
 
+use halvik_base::{Result, error};
 use halvik_hal::{ElementKind, ElementType};
-use halvik_status::{Result, error};
 
 /// DLPack's `DLDataType`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

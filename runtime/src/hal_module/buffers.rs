@@ -1,10 +1,10 @@
 //! The imports on allocators, buffers, views and files.
 
+use halvik_base::{Result, bail, ensure, error};
 use halvik_hal::{
     Buffer, BufferUsage, BufferView, CopyWhen, ElementType, Features, File, HostBytes,
     MemoryAccess, WHOLE_BUFFER,
 };
-use halvik_status::{Result, bail, ensure, error};
 use halvik_vm::{self as vm, Call, Ref};
 
 use super::objects::{

@@ -4,8 +4,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread;
 
+use halvik_base::{Error, Result, bail, ensure, error};
 use halvik_hal::{Buffer, ElementType, Fence, Queue, Semaphore};
-use halvik_status::{Error, Result, bail, ensure, error};
 use halvik_vm::{self as vm, Call, Object, Ref};
 use parking_lot::Mutex;
 

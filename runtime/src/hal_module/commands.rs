@@ -1,7 +1,7 @@
 //! The imports that record command buffers.
 
+use halvik_base::Result;
 use halvik_hal::{Buffer, BufferRef, CommandBuffer, CommandBufferMode, Kernel, Workgroups};
-use halvik_status::Result;
 use halvik_vm::{self as vm, Call};
 use parking_lot::Mutex;
 use smallvec::SmallVec;

@@ -1,7 +1,7 @@
 //! The imports with which a program picks its devices and loads its executables.
 
+use halvik_base::{Result, ensure};
 use halvik_hal::ExecutableSource;
-use halvik_status::{Result, ensure};
 use halvik_vm::{self as vm, Call};
 
 use super::buffers::give;

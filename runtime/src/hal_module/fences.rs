@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use halvik_base::{Code, Error, Result};
 use halvik_hal::{Fence, Semaphore};
-use halvik_status::{Code, Error, Result};
 use halvik_vm::{Call, Ref};
 
 use super::buffers::give;

@@ -15,8 +15,8 @@ mod recording;
 
 use std::sync::{Arc, LazyLock};
 
+use halvik_base::Result;
 use halvik_hal::{Device, Fence};
-use halvik_status::Result;
 use halvik_vm::{Context, NativeModule, NativeModuleBuilder, Ref};
 
 use crate::borrowed::Uses;

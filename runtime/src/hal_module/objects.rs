@@ -1,10 +1,10 @@
 //! The HAL's types as a program holds them, and readers for the arguments that recur.
 
+use halvik_base::Result;
 use halvik_hal::{
     Allocator, Buffer, BufferParams, BufferUsage, BufferView, Device, ElementKind, ElementType,
     Executable, Fence, File, MemoryType, Queue,
 };
-use halvik_status::Result;
 use halvik_vm::{self as vm, Call, Object, Ref};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -129,7 +129,7 @@ impl<'a> Arguments<'a> for Call<'a> {
         let (bytes, length) = (self.u64().to_le_bytes(), self.u32());
         let pattern = bytes.get(..length as usize).map(SmallVec::from_slice);
         pattern.ok_or_else(|| {
-            halvik_status::error!(
+            halvik_base::error!(
                 InvalidArgument,
                 "a fill's pattern has {length} bytes; the most is 8"
             )

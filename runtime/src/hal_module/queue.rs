@@ -1,7 +1,7 @@
 //! The imports that queue work.
 
+use halvik_base::Result;
 use halvik_hal::{Fence, Queue, QueueAffinity};
-use halvik_status::Result;
 use halvik_vm::{self as vm, Call};
 
 use super::buffers::give;

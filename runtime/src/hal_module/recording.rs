@@ -1,7 +1,7 @@
 //! A program's command buffer. Collectives run on the host, so each cuts it into parts.
 
+use halvik_base::Result;
 use halvik_hal::{Buffer, CommandBuffer, CommandBufferMode, Device, Fence, Queue, Semaphore};
-use halvik_status::Result;
 
 use super::channels::Exchange;
 use crate::borrowed::Uses;

@@ -4,8 +4,8 @@
 
 use std::fmt;
 
+use halvik_base::{Result, ensure, error};
 use halvik_hal::{ElementKind, ElementType, KernelInfo};
-use halvik_status::{Result, ensure, error};
 
 use crate::Tensor;
 use crate::array::number::Number;

@@ -7,8 +7,8 @@
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
+use halvik_base::{Result, ensure};
 use halvik_params::Entry;
-use halvik_status::{Result, ensure};
 use halvik_vm::Module;
 
 use super::scopes::Span;

@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, LazyLock};
 
+use halvik_base::{Result, bail, ensure, error};
 use halvik_hal::{BufferUsage, Fence, Queue, QueueAffinity, Semaphore};
 use halvik_params::Entry;
-use halvik_status::{Result, bail, ensure, error};
 use halvik_vm::{self as vm, Call, Import, List, Module, NativeModule, Value};
 use parking_lot::Mutex;
 

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use halvik_base::{Code, Error, Result, did_you_mean};
 use halvik_params::{Entry, Index};
-use halvik_status::{Code, Error, Result, did_you_mean};
 
 use super::fit::Fit;
 

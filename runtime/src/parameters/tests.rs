@@ -1,7 +1,7 @@
 //! What can't be seen from the command line: addresses, ordering, and parameters in memory.
 
+use halvik_base::{Code, Result, error};
 use halvik_hal::{BufferParams, BufferUsage, Device, Fence, MemoryType, Semaphore, Timeout};
-use halvik_status::{Code, Result, error};
 use halvik_vm as vm;
 
 use super::scopes::{Shortfall, Span};
@@ -132,7 +132,7 @@ fn providers_are_asked_in_order() {
     struct Zeros;
     impl Provider for Zeros {
         fn find(&self, key: &str) -> Result<Option<Entry>> {
-            halvik_status::ensure!(key != "broken", Unavailable, "the store is down");
+            halvik_base::ensure!(key != "broken", Unavailable, "the store is down");
             Entry::splat(key, &[0], 1).map(Some)
         }
     }

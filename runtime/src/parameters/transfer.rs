@@ -1,10 +1,10 @@
 //! Moves parameters' bytes to and from buffers, or lends them to the device where they lie.
 
+use halvik_base::{Result, ensure};
 use halvik_hal::{
     Buffer, BufferParams, CopyWhen, Device, Fence, File, HostBytes, MemoryAccess, Queue, Semaphore,
 };
 use halvik_params::{Entry, FileHandle, Mode, Storage};
-use halvik_status::{Result, ensure};
 
 use super::scopes::Span;
 use crate::constants::{self, Constant};

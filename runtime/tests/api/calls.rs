@@ -195,7 +195,7 @@ fn in_a_long_list_only_tensors_that_share_memory_share_their_order() {
 
 #[test]
 fn an_argument_is_unchanged_by_a_function_that_computes_in_it() {
-    let program = compile(include_str!("../../../tests/fixtures/in_place.mlir"), &[]);
+    let program = compile(include_str!("../../../tests/e2e/fixtures/in_place.mlir"), &[]);
     for device in devices() {
         let context = Context::new(program.on(&device), &device).unwrap();
         let x = Tensor::new(&device, &[1.0_f32; 32]).unwrap();
@@ -232,7 +232,7 @@ fn a_kernel_that_writes_a_constant_leaves_the_lent_module_as_it_was() {
 
 #[test]
 fn native_code_of_an_untrusted_module_is_refused() {
-    let [native, checked] = compile(include_str!("../../../tests/fixtures/add.mlir"), &[]).0;
+    let [native, checked] = compile(include_str!("../../../tests/e2e/fixtures/add.mlir"), &[]).0;
     let options = halvik::LoadOptions::new().untrusted();
     assert!(options.load_module(&native).unwrap_err().message().contains("untrusted"));
     assert_eq!(options.load_module(&checked).unwrap().devices()[0].uri(), "local-task://0");

@@ -4,7 +4,7 @@
 //! Without them, a stray index into a private array overwrites the process's memory on a software
 //! adapter.
 
-use halvik_status::Result;
+use halvik_base::Result;
 use naga::proc::IndexableLength;
 use naga::valid::FunctionInfo;
 use naga::{

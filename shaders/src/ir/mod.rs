@@ -11,7 +11,7 @@ use std::fmt::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;
 
-use halvik_status::{Error, Result, error};
+use halvik_base::{Error, Result, error};
 use naga::valid::{Capabilities, FunctionInfo, ModuleInfo, ValidationFlags, Validator};
 use naga::{Block, Function, Handle, Module, Span, Statement, Type, TypeInner};
 

@@ -6,7 +6,7 @@
 
 use std::num::NonZero;
 
-use halvik_status::{Result, error};
+use halvik_base::{Result, error};
 use naga::proc::Layouter;
 use naga::valid::FunctionInfo;
 use naga::{

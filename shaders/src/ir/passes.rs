@@ -1,6 +1,6 @@
 //! Rewrites of expressions that steer naga's back ends clear of their faults.
 
-use halvik_status::Result;
+use halvik_base::Result;
 use naga::{BinaryOperator, Expression, Function, Handle, Module, TypeInner};
 
 use super::rewrite::{Pass, Rewriter, Value, rewrite};

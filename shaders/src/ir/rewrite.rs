@@ -3,7 +3,7 @@
 
 use std::mem::take;
 
-use halvik_status::{Result, bail};
+use halvik_base::{Result, bail};
 use naga::{
     Arena, AtomicFunction, BinaryOperator, Block, Expression, Function, GatherMode, Handle,
     Literal, Range, Span, Statement,

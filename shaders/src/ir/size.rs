@@ -1,6 +1,6 @@
 //! How large a kernel is to a GPU's compiler, which inlines every call and takes every value apart.
 
-use halvik_status::{Result, ensure};
+use halvik_base::{Result, ensure};
 use naga::valid::FunctionInfo;
 use naga::{
     AddressSpace, ArraySize, Block, Expression, Function, Handle, Module, Statement, TypeInner,

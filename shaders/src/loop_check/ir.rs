@@ -2,7 +2,7 @@
 
 use std::num::NonZero;
 
-use halvik_status::Result;
+use halvik_base::Result;
 use naga::{
     AddressSpace, ArraySize, BinaryOperator as Op, Block, Expression as E, Function,
     GlobalVariable, LocalVariable, MemoryDecorations, ResourceBinding, Scalar, Span, Statement,

@@ -15,7 +15,7 @@
 mod ir;
 mod spirv;
 
-use halvik_status::Result;
+use halvik_base::Result;
 
 use crate::kernel::Code;
 use crate::{Ir, Kernel, Prepared};

@@ -1,6 +1,6 @@
 //! The check, in SPIR-V.
 
-use halvik_status::{Result, error};
+use halvik_base::{Result, error};
 use rspirv::binary::Assemble;
 use rspirv::dr::{self, Builder, Operand};
 use rspirv::spirv::{

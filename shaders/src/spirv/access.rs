@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use halvik_status::Result;
+use halvik_base::Result;
 use rspirv::binary::Assemble;
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{Op, StorageClass};

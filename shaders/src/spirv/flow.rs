@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use halvik_status::{Result, ensure};
+use halvik_base::{Result, ensure};
 use rspirv::dr::{Function, Instruction};
 use rspirv::spirv::Op;
 

@@ -11,7 +11,7 @@ mod types;
 mod typing;
 mod widened;
 
-use halvik_status::{Code, Result, ensure};
+use halvik_base::{Code, Result, ensure};
 use rspirv::spirv::Decoration;
 
 pub(crate) use module::Module;

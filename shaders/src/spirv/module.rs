@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::mem::take;
 
-use halvik_status::{Error, Result, ensure, error};
+use halvik_base::{Error, Result, ensure, error};
 use rspirv::binary::Assemble;
 use rspirv::dr::{self, Instruction, Operand};
 use rspirv::spirv::{Decoration, ExecutionMode, FunctionControl, MAGIC_NUMBER, Op, StorageClass};

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use halvik_status::{Result, ensure};
+use halvik_base::{Result, ensure};
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{Decoration, GlslStd450Op, Op, StorageClass};
 

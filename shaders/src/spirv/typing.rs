@@ -1,7 +1,7 @@
 //! Checks the types of the declarations and instructions that compilers of kernels emit. It catches
 //! a damaged file before naga or a Vulkan driver trips over it; it isn't all of SPIR-V's validation.
 
-use halvik_status::Result;
+use halvik_base::Result;
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{GlslStd450Op as Glsl, Op, StorageClass};
 

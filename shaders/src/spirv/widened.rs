@@ -7,7 +7,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use halvik_status::{Result, bail};
+use halvik_base::{Result, bail};
 use rspirv::dr::Instruction;
 use rspirv::spirv::{Op, StorageClass};
 

@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
-use halvik_status::{Result, error};
+use halvik_base::{Result, error};
 use naga::proc::Layouter;
 use naga::valid::MAX_TYPE_SIZE;
 use naga::{ArraySize, Expression, Literal, Module, Type, TypeInner};

@@ -12,7 +12,7 @@ mod text;
 mod tokens;
 mod workgroup_base;
 
-use halvik_status::{Error, Result, ensure};
+use halvik_base::{Error, Result, ensure};
 use naga::{AddressSpace, Module, StorageAccess, Type, TypeInner};
 
 use crate::{Ir, Kernel, Options, Source, ir};

@@ -1,6 +1,6 @@
 //! Gives `override` declarations their values, and removes them from the module.
 
-use halvik_status::{Result, bail, error};
+use halvik_base::{Result, bail, error};
 use naga::back::PipelineConstants;
 use naga::back::pipeline_constants::{PipelineConstantError, process_overrides};
 use naga::compact::{KeepUnused, compact};
@@ -30,7 +30,7 @@ pub(super) fn parse(module: &Module, given: &[(String, String)]) -> Result<Pipel
                 "unknown override `{}`; the source declares {}{}",
                 name.escape_debug(),
                 if names.is_empty() { "none".to_owned() } else { names.join(", ") },
-                halvik_status::did_you_mean(name, names.iter().copied())
+                halvik_base::did_you_mean(name, names.iter().copied())
             );
         };
         let value = value(text.trim(), scalar).map_err(|expected| {

@@ -1,6 +1,6 @@
 //! Checks that a WGSL module holds only kernels, and finds out what each needs.
 
-use halvik_status::{Code, Error, Result, ensure};
+use halvik_base::{Code, Error, Result, ensure};
 use naga::valid::{Capabilities as Caps, ModuleInfo, ValidationFlags, Validator};
 use naga::{
     AddressSpace, ArraySize, Block, GlobalVariable, Module, ResourceBinding, ShaderStage, Span,

@@ -1,6 +1,6 @@
 //! The WGSL types of a kernel's bindings and constants, for a host that checks its arguments.
 
-use halvik_status::Result;
+use halvik_base::Result;
 use naga::common::wgsl::TypeContext;
 use naga::compact::{KeepUnused, compact};
 use naga::{AddressSpace, ArraySize, Handle, Module, Scalar, Type, TypeInner, VectorSize};

@@ -3,7 +3,7 @@
 use std::fmt::{Display, Write};
 use std::ops::Range;
 
-use halvik_status::{Code, Error, Result, ensure, error};
+use halvik_base::{Code, Error, Result, ensure};
 use naga::{Module, Span};
 
 use super::constructors::{self, Inferred, Rewritten, ZEROS};
@@ -36,13 +36,8 @@ impl Text {
             "{label} has {} bytes, over the limit of {MAX_BYTES} for WGSL",
             source.data.len()
         );
-        let text = match source.data {
-            [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-            [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-            [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).ok().map(str::to_owned),
-        };
-        let text =
-            text.ok_or_else(|| error!(InvalidArgument, "{label} isn't WGSL: expected UTF-8 text"))?;
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(source.data);
+        ensure!(!is_malformed, InvalidArgument, "{label} isn't WGSL: expected UTF-8 text");
         let text = Self { label, text: text.replace("\r\n", "\n"), parsed: None };
         text.check_depth()?;
         match declarations::excess(&text.text) {
@@ -218,12 +213,7 @@ struct List {
     templates: usize,
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (units, []) = bytes.as_chunks() else { return None };
-    char::decode_utf16(units.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
-}
-
 /// Text that can't steer a terminal, with as many characters as before.
 fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
+    text.replace(halvik_base::is_unprintable, " ")
 }

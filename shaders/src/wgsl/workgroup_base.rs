@@ -1,7 +1,7 @@
 //! The workgroup base for WGSL: a new entry point moves the built-in ids and calls the old one. The
 //! immediates become plain words on the way.
 
-use halvik_status::{Result, bail};
+use halvik_base::{Result, bail};
 use naga::{
     AddressSpace, BinaryOperator, Binding, BuiltIn, Expression, Function, GlobalVariable, Handle,
     Literal, Module, Scalar, Span, Statement, StructMember, Type, TypeInner, VectorSize,

@@ -1,7 +1,7 @@
 //! Damaged executables give errors, and never a panic, not even one that is caught.
 
+use halvik_base::{Code, Result};
 use halvik_shaders::{Source, load};
-use halvik_status::{Code, Result};
 
 use crate::assemble::Assembler;
 use crate::container::EXECUTABLE;

@@ -42,7 +42,7 @@ fn options(change: impl FnOnce(&mut Options)) -> Options {
 }
 
 #[track_caller]
-fn assert_says(error: &halvik_status::Error, parts: &[&str]) {
+fn assert_says(error: &halvik_base::Error, parts: &[&str]) {
     for part in parts {
         assert!(error.message().contains(part), "expected `{part}` in: {error}");
     }

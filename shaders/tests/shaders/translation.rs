@@ -59,7 +59,7 @@ fn a_continuing_block_may_use_the_result_of_a_call_or_an_atomic() {
 #[test]
 fn the_test_programs_translate_for_every_api() {
     let listing = Command::new(tool("python"))
-        .args(["-m", "tests.modules", "vulkan"])
+        .args(["-m", "tests.e2e.modules", "vulkan"])
         .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))
         .stderr(Stdio::inherit())
         .output()

@@ -1,7 +1,7 @@
 //! Loading WGSL: reflection, overrides, and what is refused.
 
+use halvik_base::{Code, Result};
 use halvik_shaders::{BufferKind, Feature, Kernel, Options, Source};
-use halvik_status::{Code, Result};
 
 use crate::interpret::{Ids, run};
 use crate::{assert_says, load_wgsl, options};

@@ -193,7 +193,7 @@ impl State {
     }
 }
 
-/// Analyses the kernels of one library, which share the functions that they call.
+/// Analyses one kernel, and the functions that it calls.
 pub(super) struct Analysis<'a> {
     decoder: Decoder<'a>,
     runs: BTreeMap<usize, Rc<Run>>,
@@ -203,11 +203,11 @@ pub(super) struct Analysis<'a> {
 
 impl<'a> Analysis<'a> {
     pub(super) fn new(decoder: Decoder<'a>) -> Self {
-        Self { decoder, runs: BTreeMap::new(), steps_left: 1 << 20, written: 0 }
+        Self { decoder, runs: BTreeMap::new(), steps_left: 1 << 16, written: 0 }
     }
 
     /// A bit for each binding that the kernel at `entry` may write, if its code can be followed.
-    pub(super) fn written(&mut self, entry: usize, binding_count: usize) -> Option<u64> {
+    pub(super) fn written(mut self, entry: usize, binding_count: usize) -> Option<u64> {
         if binding_count > BINDINGS.count_ones() as usize {
             return None;
         }
@@ -215,11 +215,7 @@ impl<'a> Analysis<'a> {
         let mut state = State { registers, live: 0, slots: BTreeMap::new() };
         state.set(1 << STACK_POINTER, Value::start_of(STACK));
         state.set(1 << DISPATCH_ARGUMENT, Value::start_of(DISPATCH));
-        self.written = 0;
-        let outcome = self.function(entry, state, 0).map(|_| self.written);
-        // Kernels share little code, and its steps take far more memory than it does.
-        self.runs.clear();
-        outcome
+        self.function(entry, state, 0).map(|_| self.written)
     }
 
     /// The state in which it returns, if it does. The outer `None` gives up.

@@ -13,24 +13,31 @@ mod flow;
 mod step;
 mod x86_64;
 
-use halvik_driver_api::BindingAccess;
+use halvik_base::parallel;
+use halvik_driver_api::{BindingAccess, Result};
 
 use self::flow::Analysis;
 use super::image::Image;
 use super::tables::Kernel;
 
 /// The access of each binding of each of `kernels`, which are x86-64 code in `image`.
-pub(super) fn of_kernels(image: &Image, kernels: &[Kernel]) -> Vec<Vec<BindingAccess>> {
-    let mut analysis = Analysis::new(x86_64::Decoder::new(image));
-    let of_kernel = |kernel: &Kernel| {
-        let count = kernel.attributes.binding_count.into();
-        let written = analysis.written(kernel.function as usize, count);
+pub(super) fn of_kernels(
+    image: &Image,
+    kernels: &[Kernel],
+    threads: usize,
+) -> Result<Vec<Vec<BindingAccess>>> {
+    /// Fewer take about as long as starting a thread.
+    const KERNELS_A_THREAD: usize = 8;
+    let entries =
+        kernels.iter().map(|it| (it.function as usize, it.attributes.binding_count.into()));
+    let threads = threads.min(kernels.len().div_ceil(KERNELS_A_THREAD));
+    parallel::map(entries, threads, None, |(entry, count)| {
+        let written = Analysis::new(x86_64::Decoder::new(image)).written(entry, count);
         let access = |binding| match written {
             Some(set) if set >> binding & 1 == 1 => BindingAccess::Write,
             Some(_) => BindingAccess::Read,
             None => BindingAccess::Unknown,
         };
-        (0..count).map(access).collect()
-    };
-    kernels.iter().map(of_kernel).collect()
+        Ok((0..count).map(access).collect())
+    })
 }

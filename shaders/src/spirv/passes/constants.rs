@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use halvik_status::Result;
+use halvik_base::Result;
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::Op;
 

@@ -1,7 +1,7 @@
 //! Expands the instructions that give a low and a high word, which naga lacks. IREE builds 64-bit
 //! integers from them.
 
-use halvik_status::Result;
+use halvik_base::Result;
 use rspirv::spirv::Op;
 
 use crate::spirv::module::{Id, Module, Parts};

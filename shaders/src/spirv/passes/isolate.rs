@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use halvik_status::{Result, bail, ensure};
+use halvik_base::{Result, bail, ensure};
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{Decoration, ExecutionModel, Op, StorageClass};
 

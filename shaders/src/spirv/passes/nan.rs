@@ -1,7 +1,7 @@
 //! Keeps what instructions do with NaN. naga drops it, and Metal, HLSL and GLSL compilers may
 //! assume that no float is NaN, so in the end every test for one looks at the bits.
 
-use halvik_status::Result;
+use halvik_base::Result;
 use rspirv::dr::Operand;
 use rspirv::spirv::{GlslStd450Op as Glsl, Op};
 

@@ -7,7 +7,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use halvik_status::Result;
+use halvik_base::Result;
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{GlslStd450Op as Glsl, Op};
 

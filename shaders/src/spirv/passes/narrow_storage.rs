@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use halvik_status::{Result, ensure, error};
+use halvik_base::{Result, ensure, error};
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{Decoration, GlslStd450Op as Glsl, Op, Scope, StorageClass};
 

@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::mem::take;
 
-use halvik_status::{Error, Result, error};
+use halvik_base::{Error, Result, error};
 use rspirv::binary::Assemble;
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{Capability, Decoration, GlslStd450Op as Glsl, Op};

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use halvik_status::{Result, bail, ensure};
+use halvik_base::{Result, bail, ensure};
 use rspirv::spirv::{Decoration, Op, StorageClass};
 
 use crate::spirv::module::{Id, Module, Parts, malformed, refs};

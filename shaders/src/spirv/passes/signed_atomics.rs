@@ -1,7 +1,7 @@
 //! Atomic minimum and maximum of the other sign than the memory's type. No bitcast can change a
 //! pointer's type, so they become compare-and-exchange loops.
 
-use halvik_status::{Result, bail};
+use halvik_base::{Result, bail};
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{LoopControl, Op};
 

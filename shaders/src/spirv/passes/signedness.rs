@@ -1,7 +1,7 @@
 //! In SPIR-V the instruction says whether integers are signed; in naga their type does. IREE types
 //! every integer as unsigned.
 
-use halvik_status::Result;
+use halvik_base::Result;
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{GlslStd450Op as Glsl, Op};
 

@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use halvik_status::Result;
+use halvik_base::Result;
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{Decoration, Op, StorageClass};
 

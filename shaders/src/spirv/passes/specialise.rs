@@ -1,6 +1,6 @@
 //! Turns specialisation constants into plain ones, since wgpu passes no values to SPIR-V.
 
-use halvik_status::{Result, ensure};
+use halvik_base::{Result, ensure};
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{Decoration, Op};
 

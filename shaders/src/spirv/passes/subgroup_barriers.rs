@@ -1,7 +1,7 @@
 //! Keeps a subgroup's barrier from becoming the whole workgroup's. naga drops a barrier's scope, and
 //! goes by the memory that it orders; GLSL's `subgroupBarrier` names that of buffers and workgroups.
 
-use halvik_status::Result;
+use halvik_base::Result;
 use rspirv::dr::Operand;
 use rspirv::spirv::{MemorySemantics, Op, Scope};
 

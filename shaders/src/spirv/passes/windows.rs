@@ -1,6 +1,6 @@
 //! Takes one buffer as several windows, and makes each access pick the one that holds its element.
 
-use halvik_status::{Result, bail, ensure};
+use halvik_base::{Result, bail, ensure};
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{Decoration, Op, SelectionControl, StorageClass};
 

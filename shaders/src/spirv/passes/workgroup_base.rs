@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use halvik_status::{Result, bail};
+use halvik_base::{Result, bail};
 use rspirv::dr::Operand;
 use rspirv::spirv::{BuiltIn, Decoration, Op};
 

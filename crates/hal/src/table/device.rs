@@ -1,0 +1,281 @@
+//! The calls on an open device, with Rust's types. Nothing here validates.
+
+use std::any::Any;
+use std::ffi::c_void;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::time::Duration;
+
+use halvik_base::{Result, bail, ensure};
+use halvik_driver_api::abi::{
+    HalvikBytes, HalvikDriver, HalvikExecutableSource, HalvikImportHostMemory, HalvikOpenRequest,
+    HalvikOption, HalvikSubmission,
+};
+use halvik_driver_api::raw::{IMPORT_HOST_MEMORY, RustObjects, read_sized, size_field, slice};
+use halvik_driver_api::{
+    DeviceInfo, DeviceKind, ExecutableSource, Features, HostMemory, KernelInfo,
+};
+
+use super::callbacks::take_result;
+use super::split_list;
+use crate::queue::{Ledger, worklist};
+
+const CHECKED: &str = "checked when the table was read";
+
+/// A driver's buffer. Whoever holds it frees it, once.
+pub(crate) struct RawBuffer {
+    pub(crate) handle: *mut c_void,
+    /// Where the bytes that were asked for begin in the driver's buffer.
+    pub(crate) offset: u64,
+    /// Where the host can reach those bytes.
+    pub(crate) address: Option<NonNull<u8>>,
+}
+
+/// A driver's executable. Whoever holds it frees it, once.
+pub(crate) struct RawExecutable(pub(crate) *mut c_void);
+
+/// What closing a device needs, which may have to move to another thread.
+struct Handle {
+    table: HalvikDriver,
+    device: *mut c_void,
+    /// The driver points to it until `close_device` returns.
+    ledger: Arc<Ledger>,
+}
+
+macro_rules! usable_on_any_thread {
+    ($($type:ty),*) => {$(
+        // SAFETY: the contract lets any thread use a driver's handles, several at once.
+        unsafe impl Send for $type {}
+        // SAFETY: as above.
+        unsafe impl Sync for $type {}
+    )*};
+}
+usable_on_any_thread!(RawBuffer, RawExecutable, Handle);
+
+impl Handle {
+    fn close(self) {
+        // SAFETY: everything that uses the device holds its `RawDevice`, which is being dropped.
+        unsafe { self.table.close_device.expect(CHECKED)(self.device) }
+    }
+}
+
+/// An open device, closed when dropped.
+pub(crate) struct RawDevice {
+    handle: Handle,
+    import: Option<HalvikImportHostMemory>,
+    features: Features,
+}
+
+impl RawDevice {
+    /// # Safety
+    /// `table` is a driver's, and has every required call.
+    pub(super) unsafe fn open(
+        table: HalvikDriver,
+        ordinal: u32,
+        options: &[(String, String)],
+    ) -> Result<(Self, DeviceInfo)> {
+        let ledger = Arc::new(Ledger::new());
+        let options = HalvikOption::list(options);
+        let request = HalvikOpenRequest {
+            size: size_field::<HalvikOpenRequest>(),
+            ordinal,
+            owner: Arc::as_ptr(&ledger).cast_mut().cast(),
+            options: options.as_ptr(),
+            option_count: options.len() as u32,
+        };
+        let (mut device, mut raw) = (ptr::null_mut(), ptr::null());
+        // SAFETY: the request outlives the call, and what the driver stores outlives the device.
+        unsafe {
+            let open = table.open_device.expect(CHECKED);
+            take_result(open(table.context, &request, &mut device, &mut raw))?;
+            let handle = Handle { table, device, ledger };
+            let mut this = Self { handle, import: None, features: Features::empty() };
+            ensure!(!raw.is_null(), Internal, "the driver didn't describe the device");
+            let raw = read_sized(raw);
+            this.features = Features::from_bits_truncate(raw.features);
+            this.import = table
+                .extension
+                .map(|find| find(device, HalvikBytes::new(IMPORT_HOST_MEMORY)))
+                .filter(|found| !found.is_null())
+                .map(|found| read_sized(found.cast::<HalvikImportHostMemory>()));
+
+            let kind = DeviceKind::from_number(raw.kind);
+            let mut info = DeviceInfo::new(raw.name.text(), kind, raw.max_buffer_size);
+            info.features = this.features;
+            info.imports_host_memory = this.import.is_some_and(|it| it.import.is_some());
+            if table.load_executable.is_some() {
+                info.formats = split_list(&raw.formats.text());
+            }
+            Ok((this, info))
+        }
+    }
+
+    pub(crate) fn ledger(&self) -> &Arc<Ledger> {
+        &self.handle.ledger
+    }
+
+    /// `size` is at least 1, and at most the device's limit.
+    pub(crate) fn allocate(&self, size: u64) -> Result<RawBuffer> {
+        let Handle { table, device, .. } = &self.handle;
+        let (mut handle, mut address) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the device is open, and the driver stores only during the call.
+        unsafe {
+            take_result(table.allocate.expect(CHECKED)(*device, size, &mut handle, &mut address))?;
+        }
+        ensure!(!handle.is_null(), Internal, "the driver gave a null buffer");
+        let mapped = self.features.contains(Features::HOST_MEMORY);
+        let address = NonNull::new(address.cast::<u8>()).filter(|_| mapped);
+        let buffer = RawBuffer { handle, offset: 0, address };
+        if mapped && !address.is_some_and(|it| it.addr().get().is_multiple_of(64)) {
+            // SAFETY: it is this device's, and unused.
+            unsafe { self.free_buffer(&buffer) };
+            bail!(Internal, "the driver gave host address {address:?}; it must be 64-byte aligned");
+        }
+        Ok(buffer)
+    }
+
+    /// # Safety
+    /// `memory` isn't empty, and stays valid until the buffer is freed.
+    pub(crate) unsafe fn import(&self, memory: HostMemory) -> Result<RawBuffer> {
+        let Some(import) = self.import.and_then(|extension| extension.import) else {
+            bail!(Unimplemented, "this device can't import host memory; allocate and copy instead")
+        };
+        let (address, size) = (memory.address().as_ptr().cast(), memory.size() as u64);
+        let (mut handle, mut offset) = (ptr::null_mut(), 0);
+        let writable = memory.is_writable().into();
+        // SAFETY: the device is open, and the caller vouches for the memory.
+        unsafe {
+            let device = self.handle.device;
+            take_result(import(device, address, size, writable, &mut handle, &mut offset))?;
+        }
+        ensure!(!handle.is_null(), Internal, "the driver gave a null buffer");
+        Ok(RawBuffer { handle, offset, address: Some(memory.address()) })
+    }
+
+    /// A buffer over a Rust value's memory, and its size.
+    pub(crate) fn import_object(&self, object: &dyn Any) -> Result<(RawBuffer, u64)> {
+        // SAFETY: the table is this device's, which is open.
+        let (handle, size) = unsafe { (self.rust_objects()?.import)(self.handle.device, object) }?;
+        Ok((RawBuffer { handle, offset: 0, address: None }, size))
+    }
+
+    /// # Safety
+    /// `buffer` is this device's.
+    pub(crate) unsafe fn export_object(&self, buffer: &RawBuffer) -> Result<Box<dyn Any + Send>> {
+        // SAFETY: the table is this device's, which is open; the rest is the caller's promise.
+        unsafe { (self.rust_objects()?.export)(self.handle.device, buffer.handle) }
+    }
+
+    fn rust_objects(&self) -> Result<RustObjects> {
+        let (Handle { table, device, .. }, name) = (&self.handle, RustObjects::name());
+        // SAFETY: the device is open, and only a driver that shares the type knows the name.
+        let found = table.extension.and_then(|find| unsafe {
+            find(*device, HalvikBytes::new(&name)).cast::<RustObjects>().as_ref().copied()
+        });
+        let Some(found) = found else {
+            bail!(Unimplemented, "only a driver that is linked into the program takes Rust values")
+        };
+        Ok(found)
+    }
+
+    /// # Safety
+    /// `buffer` is this device's, no open submission uses it, and it isn't used again.
+    pub(crate) unsafe fn free_buffer(&self, buffer: &RawBuffer) {
+        // SAFETY: the caller's promise.
+        unsafe { self.handle.table.free_buffer.expect(CHECKED)(self.handle.device, buffer.handle) }
+    }
+
+    /// `source.format` is one of the device's.
+    pub(crate) fn load(
+        &self,
+        source: &ExecutableSource<'_>,
+    ) -> Result<(RawExecutable, Vec<KernelInfo>)> {
+        let Handle { table, device, .. } = &self.handle;
+        let overrides = HalvikOption::list(source.overrides);
+        let raw = HalvikExecutableSource {
+            size: size_field::<HalvikExecutableSource>(),
+            constant_count: source.constants.len() as u32,
+            constants: source.constants.as_ptr(),
+            format: HalvikBytes::new(source.format),
+            data: HalvikBytes::new(source.data),
+            label: HalvikBytes::new(source.label),
+            overrides: overrides.as_ptr(),
+            override_count: overrides.len() as u32,
+        };
+        let mut handle = ptr::null_mut();
+        // SAFETY: the source outlives the call, and the descriptions outlive the executable.
+        unsafe {
+            take_result(table.load_executable.expect(CHECKED)(*device, &raw, &mut handle))?;
+            ensure!(!handle.is_null(), Internal, "the driver gave a null executable");
+            let kernels = (0..=u32::MAX)
+                .map(|index| table.describe_kernel.expect(CHECKED)(handle, index))
+                .take_while(|kernel| !kernel.is_null())
+                .map(|kernel| {
+                    let raw = read_sized(kernel);
+                    let bindings = slice(raw.bindings, raw.binding_count.into());
+                    let bindings = bindings.iter().map(|&binding| binding.into()).collect();
+                    let mut info = KernelInfo::new(raw.name.text(), raw.constant_count, bindings);
+                    info.workgroup_size = raw.workgroup_size;
+                    info
+                });
+            Ok((RawExecutable(handle), kernels.collect()))
+        }
+    }
+
+    /// # Safety
+    /// `executable` is this device's, no open submission uses it, and it isn't used again.
+    pub(crate) unsafe fn free_executable(&self, executable: &RawExecutable) {
+        let Handle { table, device, .. } = &self.handle;
+        // SAFETY: the caller's promise.
+        unsafe { table.free_executable.expect(CHECKED)(*device, executable.0) }
+    }
+
+    /// # Safety
+    /// The submission is validated for this device, and what it points to stays valid until the
+    /// driver completes it.
+    pub(crate) unsafe fn submit(&self, submission: &HalvikSubmission) {
+        // SAFETY: the caller's promise.
+        unsafe { self.handle.table.submit.expect(CHECKED)(self.handle.device, submission) }
+    }
+
+    pub(crate) fn query(&self, category: &str, key: &str) -> Option<i64> {
+        let query = self.handle.table.query?;
+        let (category, key, mut value) = (HalvikBytes::new(category), HalvikBytes::new(key), 0);
+        // SAFETY: the device is open, and the text outlives the call.
+        (unsafe { query(self.handle.device, category, key, &mut value) } != 0).then_some(value)
+    }
+
+    /// Lends the driver this thread, until `stop` is set or the driver has no use for it.
+    pub(crate) fn wait(&self, stop: &AtomicU32, timeout: Option<Duration>) {
+        let nanoseconds = timeout.and_then(|it| it.as_nanos().try_into().ok()).unwrap_or(u64::MAX);
+        if let Some(wait) = self.handle.table.wait {
+            // SAFETY: the device is open, and `stop` outlives the call.
+            unsafe { wait(self.handle.device, stop.as_ptr(), nanoseconds) }
+        }
+    }
+
+    pub(crate) fn flush(&self) {
+        self.notify(self.handle.table.flush);
+    }
+
+    pub(crate) fn trim(&self) {
+        self.notify(self.handle.table.trim);
+    }
+
+    fn notify(&self, call: Option<unsafe extern "C" fn(*mut c_void)>) {
+        if let Some(call) = call {
+            // SAFETY: the device is open, which is all that these calls need.
+            unsafe { call(self.handle.device) }
+        }
+    }
+}
+
+impl Drop for RawDevice {
+    fn drop(&mut self) {
+        let handle = Handle { ledger: self.handle.ledger.clone(), ..self.handle };
+        // If no thread can be had the device stays open, and its ledger must outlive it.
+        let handle = std::mem::ManuallyDrop::new(handle);
+        worklist::outside(move || std::mem::ManuallyDrop::into_inner(handle).close());
+    }
+}

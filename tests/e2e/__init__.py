@@ -1,0 +1,1 @@
+"""The program, the C library and the manual, end to end."""
