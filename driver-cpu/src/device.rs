@@ -131,8 +131,7 @@ impl Device for CpuDevice {
             // The number of queues, which programs spread their work over.
             ("hal.device", "concurrency") => Some(1),
             ("hal.dispatch", "concurrency") => Some(self.threads as i64),
-            #[cfg(feature = "jit")]
-            ("halvik.checked_format", _) => Some(crate::shader::FORMATS.contains(&key).into()),
+            ("halvik.checked_format", _) => Some(executable::CHECKED_FORMATS.contains(&key).into()),
             _ => None,
         }
     }

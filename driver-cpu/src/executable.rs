@@ -10,12 +10,15 @@ use crate::scratch::Scratch;
 #[cfg(feature = "jit")]
 use crate::shader;
 
+/// The formats that this driver compiles itself, and so checks every access of.
+pub(crate) const CHECKED_FORMATS: &[&str] = std::cfg_select! {
+    feature = "jit" => shader::FORMATS,
+    _ => &[],
+};
+
 /// The formats that [`Executable::load`] takes, the native one first.
 pub(crate) fn formats() -> Vec<String> {
-    let formats = elf::native_format().into_iter();
-    #[cfg(feature = "jit")]
-    let formats = formats.chain(shader::FORMATS.iter().copied());
-    formats.map(str::to_owned).collect()
+    elf::native_format().iter().chain(CHECKED_FORMATS).map(|&it| it.to_owned()).collect()
 }
 
 pub(crate) struct Executable {

@@ -65,7 +65,14 @@ pub(crate) struct Allocation {
 
 impl Allocation {
     pub(super) fn new(core: Arc<Core>, params: BufferParams, size: u64, storage: Storage) -> Self {
-        Self { core, params, size, storage, owners: AtomicU32::new(1), was_queued: false.into() }
+        Self {
+            core,
+            params,
+            size,
+            storage,
+            owners: AtomicU32::new(1),
+            was_queued: AtomicBool::new(false),
+        }
     }
 
     /// Its size the first time, and then 0: more work on the same buffer holds no more memory.

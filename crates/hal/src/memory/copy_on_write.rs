@@ -49,7 +49,7 @@ impl Buffer {
             ends_inside_a_word: source.ends_inside_a_word()
                 && self.offset + self.length.next_multiple_of(4) > source.size,
             when,
-            is_written: false.into(),
+            is_written: AtomicBool::new(false),
         });
         let params = BufferParams::new(self.memory_type(), self.usage() | BufferUsage::DEFAULT);
         let params = params.granted(source.core.has(Features::HOST_MEMORY));

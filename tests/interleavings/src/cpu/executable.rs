@@ -11,6 +11,8 @@ use halvik_driver_api::{BindingAccess, BindingInfo, ExecutableSource, KernelInfo
 
 use super::scratch::Scratch;
 
+pub(crate) const CHECKED_FORMATS: &[&str] = &[];
+
 pub(crate) fn formats() -> Vec<String> {
     vec!["model".into()]
 }
