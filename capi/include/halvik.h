@@ -206,7 +206,7 @@ typedef uint32_t halvik_copy_t;
 
 // Parameters for one scope of a module.
 typedef struct halvik_scope_t {
-  // The scope; "" is the unnamed one.
+  // The scope; "" is the unnamed one, and null is every scope.
   const char *name;
   // The context takes the set as it is now.
   struct halvik_parameters_t *parameters;
@@ -224,7 +224,7 @@ typedef struct halvik_context_desc_t {
   struct halvik_module_t *const *modules;
   // At least 1.
   size_t module_count;
-  // Those with the same name are searched in order.
+  // Those with a scope's name are searched in order, and then those for every scope.
   const struct halvik_scope_t *scopes;
   // How many there are.
   size_t scope_count;

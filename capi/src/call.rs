@@ -176,7 +176,7 @@ pub unsafe extern "C" fn halvik_context_function(
             };
             Ok(halvik_function_t {
                 name: c_string(function.name()),
-                declaration: c_string(&function.to_string()),
+                declaration: c_string(&function.declaration()),
                 arguments: function.parameters().iter().map(kind_of).collect(),
                 results: function.results().iter().map(kind_of).collect(),
                 function,
@@ -231,7 +231,8 @@ pub unsafe extern "C" fn halvik_function_call(
         ensure!(
             count == result_count,
             InvalidArgument,
-            "`result_count` must be {count}, but is {result_count}; the function is {function}"
+            "`result_count` must be {count}, but is {result_count}; the function is {}",
+            function.declaration()
         );
         let mut call = function.prepare().inputs(given);
         if let Some(options) = read_optional(options, "options")? {

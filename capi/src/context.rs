@@ -2,14 +2,14 @@
 
 use std::ffi::c_char;
 
-use halvik::Context;
+use halvik::{Context, LoadOptions};
 use halvik_base::ensure;
 
 use crate::device::halvik_device_t;
 use crate::handles::{Object, get};
 use crate::module::halvik_module_t;
 use crate::parameters::halvik_parameters_t;
-use crate::pointers::{create, items, read_sized, text};
+use crate::pointers::{create, items, optional_text, read_sized};
 use crate::status::{guard, halvik_status_t};
 
 /// Modules with their kernels and constants on their devices, and their own globals. Calls into one
@@ -23,7 +23,7 @@ impl Object for halvik_context_t {
 /// Parameters for one scope of a module.
 #[repr(C)]
 pub struct halvik_scope_t {
-    /// The scope; "" is the unnamed one.
+    /// The scope; "" is the unnamed one, and null is every scope.
     pub name: *const c_char,
     /// The context takes the set as it is now.
     pub parameters: *mut halvik_parameters_t,
@@ -42,7 +42,7 @@ pub struct halvik_context_desc_t {
     pub modules: *const *mut halvik_module_t,
     /// At least 1.
     pub module_count: usize,
-    /// Those with the same name are searched in order.
+    /// Those with a scope's name are searched in order, and then those for every scope.
     pub scopes: *const halvik_scope_t,
     /// How many there are.
     pub scope_count: usize,
@@ -55,7 +55,7 @@ pub unsafe extern "C" fn halvik_context_create(
     module: *const halvik_module_t,
     out: *mut *mut halvik_context_t,
 ) -> halvik_status_t {
-    let build = || Context::new(&get(module)?.module, &get(device)?.device);
+    let build = || LoadOptions::new().on(&get(device)?.device).load_module(&get(module)?.module);
     guard(|| create(out, || build().map(halvik_context_t)))
 }
 
@@ -67,19 +67,21 @@ pub unsafe extern "C" fn halvik_context_create_with(
 ) -> halvik_status_t {
     guard(|| {
         create(out, || {
-            let (desc, mut builder) = (read_sized(desc, "desc")?, Context::builder());
+            let (desc, mut options) = (read_sized(desc, "desc")?, LoadOptions::new());
             ensure!(desc.module_count > 0, InvalidArgument, "a context needs at least one module");
+            ensure!(desc.device_count > 0, InvalidArgument, "a context needs at least one device");
             for &device in items(desc.devices, desc.device_count, "devices")? {
-                builder = builder.device(&get(device)?.device);
+                options = options.on(&get(device)?.device);
             }
+            let mut modules = Vec::new();
             for &module in items(desc.modules, desc.module_count, "modules")? {
-                builder = builder.module(&get(module)?.module);
+                modules.push(get(module)?.module.clone());
             }
             for scope in items(desc.scopes, desc.scope_count, "scopes")? {
                 let index = get(scope.parameters)?.index().clone();
-                builder = builder.parameters(text(scope.name, "name")?, index);
+                options = options.provider(optional_text(scope.name, "name")?, index);
             }
-            builder.build().map(halvik_context_t)
+            options.prepare(&modules)?.builder().build().map(halvik_context_t)
         })
     })
 }

@@ -34,8 +34,8 @@ pub struct Call {
 
 impl CallFlags {
     pub fn prepare(&self) -> Result<Call> {
-        let setup = self.setup.open(&self.module)?;
-        let (context, devices) = (setup.context()?, setup.devices);
+        let context = self.setup.open(&self.module)?.builder().build()?;
+        let devices = context.devices().to_vec();
         let function = match &self.function {
             Some(name) => context.function(name.trim_start_matches('@'))?,
             None => context.only_function()?,
@@ -45,11 +45,12 @@ impl CallFlags {
         ensure!(
             parameters.len() == given.len(),
             InvalidArgument,
-            "`{}` takes {} input{}, but got {}; it is {function}",
+            "`{}` takes {} input{}, but got {}; it is {}",
             function.name(),
             parameters.len(),
             if parameters.len() == 1 { "" } else { "s" },
-            given.len()
+            given.len(),
+            function.declaration()
         );
         let arguments =
             given.iter().zip(parameters).map(|(it, kind)| it.to_value(kind, &devices[0]));

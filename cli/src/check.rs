@@ -41,7 +41,7 @@ pub struct Flags {
 pub fn run(flags: &Flags) -> Result<()> {
     let paths: Vec<_> = flags.module.iter().chain(&flags.file).cloned().collect();
     let setup = flags.setup.open(&paths)?;
-    let module = setup.modules.last().expect("clap requires one");
+    let module = setup.modules().last().expect("clap requires one");
     let all: Vec<_> = halvik::entry_points(module).map(|export| export.name()).collect();
     let tests: Vec<_> = all.iter().filter(|name| name.contains(&flags.filter)).collect();
     ensure!(!all.is_empty(), NotFound, "the module exports no test");
@@ -54,7 +54,7 @@ pub fn run(flags: &Flags) -> Result<()> {
 
     let (mut failed, mut records) = (0, Vec::new());
     for name in &tests {
-        let function = setup.context()?.function(&format!("{}.{name}", module.name()))?;
+        let function = setup.builder().build()?.function(&format!("{}.{name}", module.name()))?;
         let problem = function.call(&[]).err().map(|error| error.to_string());
         failed += usize::from(problem.is_some());
         match (flags.format, problem) {

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum, value_parser};
@@ -11,7 +12,7 @@ use halvik_conformance::{Progress, Report, Suite, Verdict};
 use serde_json::{Value, json};
 
 use crate::devices::{PluginFlags, warn_of_problems};
-use crate::{print, restart};
+use crate::print;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -33,6 +34,9 @@ pub struct Flags {
     /// Run only the cases that have this text in their names
     #[arg(long, value_name = "TEXT")]
     filter: Option<String>,
+    /// A folder with the suite's kernels in a format of yours: kernels.FORMAT.bin and constants.FORMAT.bin
+    #[arg(long, value_name = "FOLDER")]
+    kernels: Option<PathBuf>,
     /// How to print the results
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
@@ -45,11 +49,12 @@ pub struct Flags {
     timeout: u64,
 }
 
-/// `args` are those that the program was given, with its name.
-pub fn run(flags: &Flags, args: &[OsString]) -> Result<()> {
+/// `program` is the command that comes before a subcommand.
+pub fn run(flags: &Flags, program: &[OsString]) -> Result<()> {
     let registry = flags.plugins.registry()?;
     halvik_conformance::serve_if_worker(&registry);
-    let mut child = restart::command(args)?;
+    ensure!(!program.is_empty(), Unavailable, "the system doesn't say where this program is");
+    let mut child = program.to_vec();
     child.push("conformance".into());
     for path in &flags.plugins.plugin {
         child.push([OsString::from("--plugin="), path.into()].into_iter().collect());
@@ -72,6 +77,7 @@ fn run_one(flags: &Flags, registry: &Registry, child: &[OsString], device: &str)
         .child_command(child.iter().cloned())
         .seed(flags.seed)
         .time_limit(Duration::from_secs(flags.timeout));
+    let suite = flags.kernels.iter().fold(suite, Suite::kernels);
     if !io::stderr().is_terminal() {
         return suite.run();
     }
@@ -133,13 +139,13 @@ fn device_names(flags: &Flags, registry: &Registry) -> Vec<String> {
     names
 }
 
-/// The reports that have failures, and then a row for each.
+/// The reports that have failures or ran no kernel, and then a row for each.
 fn table(reports: &[Report]) -> String {
     let mut rows =
         vec![["device", "passed", "failed", "skipped", "time", "name"].map(String::from)];
     let mut text = String::new();
     for report in reports {
-        if report.failed() > 0 {
+        if report.failed() > 0 || report.lacked_kernels() {
             text += &format!("{report}\n\n");
         }
         rows.push([

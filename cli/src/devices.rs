@@ -24,9 +24,8 @@ impl PluginFlags {
 }
 
 /// Says which device was picked for a user who named none.
-pub fn announce(device: Device) -> Device {
+pub fn announce(device: &Device) {
     print::note(format_args!("using {} ({})", device.uri(), device.info().name));
-    device
 }
 
 /// Warns of the libraries on the search path that couldn't be used.

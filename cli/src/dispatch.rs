@@ -72,7 +72,7 @@ pub fn run(flags: &Flags) -> Result<()> {
     let registry = flags.plugins.registry()?;
     let device = match &flags.device {
         Some(uri) => registry.open(uri)?,
-        None => announce(halvik::best_device_for_format(&registry, "wgsl")?),
+        None => halvik::best_device_for_format(&registry, "wgsl").inspect(announce)?,
     };
     let kernel = builder.build(&device)?;
 
@@ -95,7 +95,8 @@ pub fn run(flags: &Flags) -> Result<()> {
     let results = values.iter().zip(&info.bindings);
     let results = results.filter(|(_, binding)| wants_all || binding.access != BindingAccess::Read);
     let results: Vec<_> = results.map(|(value, _)| value.clone()).collect();
-    outputs.check_count(results.len(), "one for each binding that the kernel can write")?;
+    outputs
+        .check_count(results.len(), || "one for each binding that the kernel can write".into())?;
 
     let constants = constant_words(&kernel, &flags.constant)?;
     flags.profile.around(std::slice::from_ref(&device), flags.outputs.format, || {

@@ -23,7 +23,6 @@ mod outputs;
 mod params;
 mod print;
 mod profile;
-mod restart;
 mod run;
 mod setup;
 mod text_file;
@@ -79,9 +78,9 @@ enum Command {
 /// Runs the program with `args`, of which the first is its name, and returns its exit status: 0 for
 /// success, 1 for a failure and 2 for a mistake in the flags.
 ///
-/// `conformance` starts the program again for its workers. Inside an interpreter that needs the
-/// name to be the path of the executable script, or `args` to be the last of the process's own.
-pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+/// `program` is the command that runs this function, such as `python -m halvik`. `conformance`
+/// runs its cases in child processes, which it starts with that.
+pub fn main(program: &[OsString], args: impl IntoIterator<Item = OsString>) -> u8 {
     let args: Vec<_> = args.into_iter().collect();
     let fail = |error, status| {
         print::note(format_args!("error: {error}"));
@@ -92,7 +91,9 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
         Err(error) => return fail(error, MISUSE),
     };
     match grammar().try_get_matches_from(expanded).and_then(|it| Arguments::from_arg_matches(&it)) {
-        Ok(parsed) => run(&parsed.command, &args).map_or_else(|it| fail(it, FAILURE), |()| SUCCESS),
+        Ok(parsed) => {
+            run(&parsed.command, program).map_or_else(|it| fail(it, FAILURE), |()| SUCCESS)
+        }
         // Help and the version come this way too.
         Err(message) => {
             let _ = message.print();
@@ -101,7 +102,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
     }
 }
 
-fn run(command: &Command, args: &[OsString]) -> Result<()> {
+fn run(command: &Command, program: &[OsString]) -> Result<()> {
     match command {
         Command::Run(flags) => run::run(flags),
         Command::Bench(flags) => bench::run(flags),
@@ -110,7 +111,7 @@ fn run(command: &Command, args: &[OsString]) -> Result<()> {
         Command::Inspect(flags) => inspect::run(flags),
         Command::Check(flags) => check::run(flags),
         Command::Devices(flags) => devices::run(flags),
-        Command::Conformance(flags) => conformance::run(flags, args),
+        Command::Conformance(flags) => conformance::run(flags, program),
         Command::Demo(flags) => demo::run(flags),
         Command::Completions(flags) => completions::run(flags, grammar()),
     }

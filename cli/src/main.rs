@@ -3,5 +3,6 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    halvik_cli::main(std::env::args_os()).into()
+    let program = Vec::from_iter(std::env::current_exe().map(Into::into));
+    halvik_cli::main(&program, std::env::args_os()).into()
 }

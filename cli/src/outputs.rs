@@ -126,15 +126,16 @@ impl Outputs<'_> {
     }
 
     /// Refuses flags that aren't one for each result. `source` says where those come from.
-    pub fn check_count(&self, results: usize, source: impl std::fmt::Display) -> Result<()> {
+    pub fn check_count(&self, results: usize, source: impl Fn() -> String) -> Result<()> {
         for (flag, given) in
             [("output", self.places.len()), ("expected_output", self.expected.len())]
         {
             ensure!(
                 given == 0 || given == results,
                 InvalidArgument,
-                "expected {results} --{flag} flag{}, but got {given}: {source}",
-                if results == 1 { "" } else { "s" }
+                "expected {results} --{flag} flag{}, but got {given}: {}",
+                if results == 1 { "" } else { "s" },
+                source()
             );
         }
         Ok(())

@@ -25,8 +25,9 @@ pub struct Flags {
 pub fn run(flags: &Flags) -> Result<()> {
     let Call { devices, function, arguments } = flags.call.prepare()?;
     let outputs = flags.outputs.open()?;
-    outputs
-        .check_count(function.results().len(), format_args!("one for each result of {function}"))?;
+    outputs.check_count(function.results().len(), || {
+        format!("one for each result of {}", function.declaration())
+    })?;
     outputs.finish(
         &flags.profile.around(&devices, flags.outputs.format, || function.call(&arguments))?,
     )

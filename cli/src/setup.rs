@@ -1,12 +1,14 @@
 //! The flags that say where and with what modules run, which several commands share.
 
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, is_separator};
 
 use clap::{Args, ValueEnum};
-use halvik::{Context, Device, Error, Module, Result};
+use halvik::parameters::Mode;
+use halvik::{Error, LoadOptions, Module, Prepared, Result};
+use os_str_bytes::OsStrBytesExt;
 
 use crate::devices::{PluginFlags, announce};
-use crate::params::ParameterFlags;
+use crate::print;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum ModuleMode {
@@ -23,8 +25,12 @@ pub struct SetupFlags {
     device: Vec<String>,
     #[command(flatten)]
     plugins: PluginFlags,
-    #[command(flatten)]
-    parameters: ParameterFlags,
+    /// Weights, for one scope or else for all: an IRPA, GGUF or safetensors file, or a safetensors *.index.json [repeatable]
+    #[arg(long, value_name = "[SCOPE=]FILE")]
+    parameters: Vec<PathBuf>,
+    /// How to open them: copy, mmap, preload, file, file_async, or writable for a program that stores
+    #[arg(long = "parameter_mode", alias = "parameter-mode", value_name = "MODE", default_value_t)]
+    parameter_mode: Mode,
     /// How to load the module
     #[arg(long = "module_mode", alias = "module-mode", value_enum, default_value = "preload")]
     module_mode: ModuleMode,
@@ -33,28 +39,30 @@ pub struct SetupFlags {
     untrusted: bool,
 }
 
-/// Loaded modules and open devices.
-pub struct Setup<'a> {
-    pub modules: Vec<Module>,
-    pub devices: Vec<Device>,
-    parameters: &'a ParameterFlags,
-}
-
 impl SetupFlags {
-    pub fn open(&self, paths: &[PathBuf]) -> Result<Setup<'_>> {
-        let registry = self.plugins.registry()?;
+    pub fn open(&self, paths: &[PathBuf]) -> Result<Prepared> {
+        let options = LoadOptions::new().registry(self.plugins.registry()?);
+        let mut options = self.device.iter().fold(options, |options, uri| options.device(uri));
+        for value in &self.parameters {
+            options = match split_scope(value) {
+                Some((scope, path)) => options.scoped_parameters(scope, path),
+                None => options.parameters(value),
+            };
+        }
+        if self.untrusted {
+            options = options.untrusted();
+        }
         let modules: Vec<_> = paths.iter().map(|path| self.load(path)).collect::<Result<_>>()?;
-        let devices = match (&self.device[..], modules.last()) {
-            ([], Some(last)) => {
-                halvik::best_devices(&registry, last)?.into_iter().map(announce).collect()
-            }
-            (uris, _) => uris.iter().map(|uri| registry.open(uri)).collect::<Result<_>>()?,
-        };
-        Ok(Setup { modules, devices, parameters: &self.parameters })
+        let prepared = options.parameter_mode(self.parameter_mode).prepare(&modules)?;
+        if self.device.is_empty() {
+            prepared.devices().iter().for_each(announce);
+        }
+        prepared.warnings().iter().for_each(|it| print::note(format_args!("warning: {it}")));
+        Ok(prepared)
     }
 
     fn load(&self, path: &Path) -> Result<Module> {
-        let module = match self.module_mode {
+        match self.module_mode {
             _ if path.as_os_str() == "-" => {
                 let mut bytes = Vec::new();
                 let read = std::io::Read::read_to_end(&mut std::io::stdin(), &mut bytes);
@@ -63,17 +71,13 @@ impl SetupFlags {
             }
             ModuleMode::Preload => Module::open(path),
             ModuleMode::Mmap => Module::map(path),
-        }?;
-        Ok(if self.untrusted { module.untrusted() } else { module })
+        }
     }
 }
 
-impl Setup<'_> {
-    /// A new context, with globals of its own.
-    pub fn context(&self) -> Result<Context> {
-        let builder =
-            self.devices.iter().fold(Context::builder(), |builder, it| builder.device(it));
-        let builder = self.parameters.add_to(builder)?;
-        self.modules.iter().fold(builder, |builder, it| builder.module(it)).build()
-    }
+/// A path may have `=` in it, so the text before the first is a scope only if the whole is no file.
+fn split_scope(value: &Path) -> Option<(&str, &Path)> {
+    let (scope, path) = value.as_os_str().split_once('=')?;
+    let (scope, path) = (scope.to_str()?, Path::new(path));
+    (!value.is_file() && (!scope.contains(is_separator) || path.exists())).then_some((scope, path))
 }

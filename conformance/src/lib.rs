@@ -21,7 +21,7 @@ pub use halvik_hal::Plugin;
 pub use halvik_loader::Registry;
 pub use report::{CaseReport, Report, Verdict};
 #[doc(hidden)]
-pub use rig::tap::{Call, Fault, Tap};
+pub use rig::interceptor::{Call, Fault, Interceptor};
 pub use run::{Isolation, Progress, Suite, serve_if_worker};
 
 /// Runs the whole suite on a device of `plugin`, from a `#[test]` function, in child processes.

@@ -6,6 +6,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
+/// The statement of the skipped case that stands for those of a format with no kernels.
+pub(crate) const UNKNOWN_FORMAT: &str = "kernels run";
+
 /// How a case ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -77,13 +80,21 @@ impl Report {
         self.count(|verdict| matches!(verdict, Verdict::Skipped(_)))
     }
 
+    /// Whether no kernel ran, because the suite has none in any of the device's formats.
+    /// [`Suite::kernels`](crate::Suite::kernels) supplies them.
+    pub fn lacked_kernels(&self) -> bool {
+        let of_kernels = self.cases.iter().filter(|it| it.topic_and_statement().0.contains('/'));
+        of_kernels.clone().all(|it| matches!(it.verdict, Verdict::Skipped(_)))
+            && of_kernels.clone().any(|it| it.topic_and_statement().1 == UNKNOWN_FORMAT)
+    }
+
     /// The time of all cases.
     pub fn time(&self) -> Duration {
         self.cases.iter().map(|case| case.time).sum()
     }
 
     /// A JSON object: `device`, `device_name`, `seed`, `passed`, `failed`, `skipped`, `seconds`,
-    /// and `cases`, each with `name`, `status`, `message` and `seconds`.
+    /// `lacked_kernels` and `cases`, each with `name`, `status`, `message` and `seconds`.
     pub fn to_json(&self) -> String {
         let case = |case: &CaseReport| {
             let ((status, message), seconds) = (case.verdict.parts(), case.time.as_secs_f64());
@@ -96,6 +107,7 @@ impl Report {
             "passed": self.passed(),
             "failed": self.failed(),
             "skipped": self.skipped(),
+            "lacked_kernels": self.lacked_kernels(),
             "seconds": self.time().as_secs_f64(),
             "cases": self.cases.iter().map(case).collect::<Vec<_>>(),
         });
@@ -171,6 +183,13 @@ impl fmt::Display for Report {
         }
         for (reason, count) in skips {
             writeln!(f, "skipped {count}: {reason}")?;
+        }
+        if self.lacked_kernels() {
+            writeln!(
+                f,
+                "WARNING: NO KERNEL WAS RUN. The suite has none in this device's formats, so nothing \
+                 here shows that it computes. Supply them with --kernels=FOLDER, or Suite::kernels."
+            )?;
         }
         let (passed, failed, skipped) = (self.passed(), self.failed(), self.skipped());
         write!(

@@ -15,6 +15,7 @@ mod describe;
 mod driver;
 mod export;
 mod host;
+mod loaded;
 #[doc(hidden)]
 pub mod raw;
 #[doc(hidden)]

@@ -7,8 +7,8 @@ use halvik_base::Result;
 
 use crate::Device;
 use crate::abi::{self, HalvikRange, HalvikSubmission};
-use crate::export::Loaded;
 use crate::host::Ticket;
+use crate::loaded::Loaded;
 use crate::raw::{read_sized, slice};
 
 /// Validated work that is ready to run. It keeps its buffers, executables and host memory alive.
@@ -58,7 +58,7 @@ impl<D: Device> Submission<D> {
             let bytes = || slice(raw.data.cast::<u8>(), raw.data_size);
             let dispatch = |workgroups, bindings| {
                 Command::Dispatch(Dispatch {
-                    executable: &(*raw.executable.cast::<Loaded<D>>()).executable,
+                    executable: &(*raw.executable.cast::<Loaded<D::Executable>>()).executable,
                     kernel: raw.kernel as usize,
                     workgroups,
                     constants: slice(raw.data.cast::<u32>(), raw.data_size / 4),

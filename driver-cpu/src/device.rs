@@ -77,7 +77,7 @@ fn device_name(threads: usize) -> String {
 pub(crate) struct CpuDevice {
     threads: usize,
     /// `None` on `local-sync`.
-    pool: Option<Pool>,
+    pool: Option<Pool<Self>>,
 }
 
 impl Device for CpuDevice {

@@ -11,6 +11,9 @@
 //!
 //! With the feature `jit`, which is on by default, they also take `wgsl`, `vulkan-spirv-fb` and
 //! `spirv`. Those kernels are compiled as they are loaded, and are bounds-checked.
+//!
+//! Imports run one way. `device` answers the host, and hands work to `pool/`, which runs a `plan`.
+//! A plan uses `buffer`, `transfer` and `executable`, and executables come from `elf/` or `shader`.
 
 mod buffer;
 mod device;

@@ -11,10 +11,18 @@ use std::time::Instant;
 use halvik_base::fork::Lazy;
 use halvik_driver_api::{Command, Result, Submission, Workgroups, bail, shared};
 
-use crate::device::CpuDevice;
+use crate::buffer::Buffer;
 use crate::executable::{Call, Executable};
 use crate::scratch::Scratch;
 use crate::transfer::Transfer;
+
+/// A device with this driver's buffers and executables, which is all that running its work needs.
+pub(crate) trait CpuTypes:
+    halvik_driver_api::Device<Buffer = Buffer, Executable = Executable>
+{
+}
+
+impl<D: halvik_driver_api::Device<Buffer = Buffer, Executable = Executable>> CpuTypes for D {}
 
 /// The largest plan whose storage a thread keeps: about 12 MB, which no trim can reach.
 const MOST_KEPT_TASKS: usize = 1 << 17;
@@ -96,7 +104,7 @@ pub(crate) enum Cost {
 }
 
 impl Plan {
-    pub(crate) fn new(submission: &Submission<CpuDevice>) -> Box<Self> {
+    pub(crate) fn new<D: CpuTypes>(submission: &Submission<D>) -> Box<Self> {
         let mut plan = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
         plan.tasks.clear();
         plan.addresses.clear();
@@ -118,8 +126,8 @@ impl Plan {
     }
 
     /// `None` for a barrier.
-    fn resolve(&mut self, command: Command<'_, CpuDevice>) -> Option<Action> {
-        let at = |range: halvik_driver_api::Range<'_, CpuDevice>| range.buffer.at(range.offset);
+    fn resolve<D: CpuTypes>(&mut self, command: Command<'_, D>) -> Option<Action> {
+        let at = |range: halvik_driver_api::Range<'_, D>| range.buffer.at(range.offset);
         Some(Action::Transfer(match command {
             Command::Barrier => return None,
             Command::Fill { target, pattern } => Transfer::fill(pattern, at(target), target.length),
@@ -247,7 +255,7 @@ impl Plan {
     }
 
     /// Runs a submission from start to end on this thread, and completes it.
-    pub(crate) fn run_here(submission: Submission<CpuDevice>) {
+    pub(crate) fn run_here<D: CpuTypes>(submission: Submission<D>) {
         let plan = Self::new(&submission);
         let result = Scratch::enter(|scratch| {
             // SAFETY: the submission is held open here, and its tasks run whole and in order.
@@ -262,7 +270,7 @@ impl Plan {
     }
 
     /// Gives the host the times of the dispatches that ran, if it wants them.
-    pub(crate) fn report_times(&self, submission: &Submission<CpuDevice>) {
+    pub(crate) fn report_times<D: CpuTypes>(&self, submission: &Submission<D>) {
         for (task, [begin, end]) in self.tasks.iter().zip(&self.times) {
             let (begin, end) = (begin.load(Relaxed), end.load(Relaxed));
             if matches!(task.action, Action::Dispatch(_)) && begin <= end {

@@ -100,6 +100,7 @@ impl Registry {
 
     /// Opens the device that a [`DeviceUri`] names.
     pub fn open(&self, uri: &str) -> Result<Device> {
+        let _span = tracing::info_span!("open_device", uri).entered();
         let uri: DeviceUri = uri.parse()?;
         self.driver(&uri.driver)?.open(uri.ordinal, &uri.options)
     }

@@ -1,7 +1,7 @@
 """From a file to functions, in one call."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,19 +9,17 @@ from numpy.typing import NDArray
 
 from halvik import _native
 from halvik._enums import HalElementType
-from halvik._modules import create_hal_module, create_io_parameters_module
 from halvik._native import (
     HalDevice,
     ParameterIndex,
     ParameterProvider,
-    VmContext,
     VmInstance,
     VmModule,
 )
 from halvik.array_interop import asdevicearray
 from halvik.io import parameter_index_add_numpy_ndarray
 from halvik.system_api import BoundModule
-from halvik.system_setup import as_device, get_device
+from halvik.system_setup import as_device
 
 Path: TypeAlias = str | os.PathLike[str]
 Parameters: TypeAlias = (
@@ -58,19 +56,12 @@ def load(
     if untrusted:
         module = module.untrusted()
 
-    if device is None:
-        devices = [get_device(uri) for uri in _native.best_device_uris(module)]
-    else:
-        devices = [
-            as_device(it) for it in ([device] if isinstance(device, str | HalDevice) else device)
-        ]
-
-    providers = [] if parameters is None else _providers(parameters, None, "mmap" if mmap else "copy")
-    own = (
-        create_hal_module(instance, devices=devices),
-        create_io_parameters_module(instance, *providers),
+    named = [device] if isinstance(device, str | HalDevice) else device or []
+    weights = [] if parameters is None else list(_weights(parameters, None))
+    context, first = _native.load_context(
+        module, [as_device(it) for it in named], weights, mmap, as_device
     )
-    return BoundModule(VmContext(instance, [*own, module]), devices[0], module)
+    return BoundModule(context, first, module)
 
 
 def _add_array(index: ParameterIndex, name: str, array: NDArray[Any]) -> None:
@@ -82,28 +73,29 @@ def _add_array(index: ParameterIndex, name: str, array: NDArray[Any]) -> None:
         index.add_buffer(name, asdevicearray("local-sync", array)._buffer_view.map())
 
 
-def _providers(source: Any, scope: str | None, mode: str) -> list[ParameterProvider]:
+def _weights(
+    source: Any, scope: str | None
+) -> Iterator[ParameterProvider | tuple[str | None, Path]]:
+    """Each provider, and each file with its scope, in the order in which they were given."""
     if isinstance(source, ParameterProvider):
-        return [source]
-    if isinstance(source, ParameterIndex):
-        return [source.create_provider(scope)]
-
-    # Files that share an index are checked for keys that they share.
-    index, providers = ParameterIndex(), []
-    if isinstance(source, Mapping):
+        yield source
+    elif isinstance(source, ParameterIndex):
+        yield source.create_provider(scope)
+    elif isinstance(source, str | os.PathLike):
+        yield scope, source
+    elif isinstance(source, list | tuple):
+        for item in source:
+            yield from _weights(item, scope)
+    elif isinstance(source, Mapping):
+        arrays = ParameterIndex()
         for name, value in source.items():
             if hasattr(value, "__array__"):
-                _add_array(index, name, np.asarray(value))
+                _add_array(arrays, name, np.asarray(value))
             elif scope is None:
-                providers += _providers(value, name, mode)
+                yield from _weights(value, name)
             else:
                 raise TypeError(f"the parameter {name!r} is a {type(value).__name__}, not an array")
-    elif isinstance(source, str | os.PathLike | list | tuple):
-        for item in source if isinstance(source, list | tuple) else [source]:
-            if isinstance(item, str | os.PathLike):
-                index.load(item, mode=mode)
-            else:
-                providers += _providers(item, scope, mode)
+        if len(arrays):
+            yield arrays.create_provider(scope)
     else:
         raise TypeError(f"parameters come from a file, an index or a dict, not from {source!r}")
-    return ([index.create_provider(scope)] if len(index) or not providers else []) + providers

@@ -12,6 +12,4 @@ def join() -> None:
     _native.prepare_calls()
     atexit.register(_native.at_exit)
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(
-            after_in_child=lambda: _native.set_main_thread(threading.get_ident())
-        )
+        os.register_at_fork(after_in_child=lambda: _native.set_main_thread(threading.get_ident()))

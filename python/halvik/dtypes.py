@@ -1,8 +1,6 @@
 """NumPy's dtypes, by the names that IREE gives them."""
 
-import sys
 from collections.abc import Iterable
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,45 +77,3 @@ def map_name_to_dtype_info(name: str) -> DTypeInfo:
 def map_abi_type_to_dtype_info(abi_type: str) -> DTypeInfo:
     """By a name such as `f32`."""
     return _first((it for it in _INFOS if it.abi_type == abi_type), f"ABI type {abi_type!r}")
-
-
-_ML_NAMES = """
-    bfloat16 complex32 float4_e2m1fn float6_e2m3fn float6_e3m2fn float8_e3m4 float8_e4m3
-    float8_e4m3b11fnuz float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu
-    int2 int4 uint2 uint4
-"""
-
-
-class _DeferredName(str):
-    """A key of `np.sctypeDict` that gives way to the one of `ml_dtypes` when it is looked up.
-
-    The key does this and not its value, because the import adds to that table, and `numpy.ma` and
-    others convert each value as they loop over it. A lookup starts again if the table changes.
-    """
-
-    __slots__ = ()
-    __hash__ = str.__hash__
-
-    def __eq__(self, other: object) -> bool:
-        if str.__eq__(self, other) is True:
-            # If this lookup is by `ml_dtypes` itself, the import returns at once.
-            import ml_dtypes  # noqa: F401
-
-            if any(key is self for key in list(np.sctypeDict)):
-                del np.sctypeDict[self]
-        # So a copy of the table has no such name, rather than the wrong type for it.
-        return False
-
-
-def _offer_ml_dtypes() -> None:
-    """Lets `np.dtype("bfloat16")` work, as it does once `iree.runtime` is imported.
-
-    Importing `ml_dtypes` takes several times as long as NumPy.
-    """
-    if "ml_dtypes" not in sys.modules and find_spec("ml_dtypes"):
-        taken = set(map(str, np.sctypeDict))
-        names = (name for name in _ML_NAMES.split() if name not in taken)
-        np.sctypeDict.update({_DeferredName(name): np.void for name in names})
-
-
-_offer_ml_dtypes()

@@ -23,20 +23,26 @@ def get_driver(device_uri: str) -> HalDriver:
 def get_device(device_uri: str, cache: bool = True) -> HalDevice:
     """The device that a URI names, such as `local-task` or `vulkan://1`.
 
-    It is the same one each time in a process, unless `cache` is false.
+    It is the same one each time in a process, unless `cache` is false. Programs for `iree.runtime`
+    begin here and expect `np.dtype("bfloat16")` to work, so this imports `ml_dtypes`.
     """
-    name, _, options = device_uri.partition("?")
-    key = f"{name.strip().lower().removesuffix('://').removesuffix('://0')}?{options}"
-    if cache and (known := _drivers.devices.get(key)) is not None:
-        return known
-    device = get_driver(device_uri).create_device_by_uri(device_uri)
-    # With no lock for a fork to inherit: of two that were opened at once, the first stays.
-    return _drivers.devices.setdefault(key, device) if cache else device
+    import ml_dtypes  # noqa: F401
+
+    if cache:
+        return as_device(device_uri)
+    return get_driver(device_uri).create_device_by_uri(device_uri)
 
 
 def as_device(device: HalDevice | str) -> HalDevice:
-    """The device, or the one that `get_device` gives for a URI."""
-    return get_device(device) if isinstance(device, str) else device
+    """The device itself, or the process's one device for a URI."""
+    if not isinstance(device, str):
+        return device
+    name, _, options = device.partition("?")
+    key = f"{name.strip().lower().removesuffix('://').removesuffix('://0')}?{options}"
+    if (known := _drivers.devices.get(key)) is not None:
+        return known
+    # With no lock for a fork to inherit: of two that were opened at once, the first stays.
+    return _drivers.devices.setdefault(key, get_driver(device).create_device_by_uri(device))
 
 
 def get_first_device(device_uris: Sequence[str] | None = None, cache: bool = True) -> HalDevice:

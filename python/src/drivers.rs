@@ -3,24 +3,27 @@
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
-use halvik::{Device, Registry};
+use halvik::Registry;
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 use crate::error::Result;
 use crate::hal::HalDevice;
 use crate::interpreter::blocking;
-use crate::vm::VmModule;
 
 /// Locked only with the GIL, so that no fork finds it locked.
 static REGISTRY: LazyLock<Mutex<Arc<Registry>>> =
     LazyLock::new(|| Arc::new(halvik::drivers()).into());
 
+pub fn registry() -> Arc<Registry> {
+    REGISTRY.lock().clone()
+}
+
 fn with_registry<T: Send>(
     py: Python<'_>,
     work: impl FnOnce(&Registry) -> halvik::Result<T> + Send,
 ) -> Result<T> {
-    let registry = REGISTRY.lock().clone();
+    let registry = registry();
     blocking(py, || work(&registry))
 }
 
@@ -44,16 +47,6 @@ pub fn list_devices(py: Python<'_>, driver: &str, start: bool) -> Result<Vec<(St
 #[pyfunction]
 pub fn open_device(py: Python<'_>, uri: &str) -> Result<HalDevice> {
     with_registry(py, |registry| registry.open(uri)).map(HalDevice::from)
-}
-
-/// The best device for each of those that a program uses.
-#[pyfunction]
-pub fn best_device_uris(py: Python<'_>, module: &VmModule) -> Result<Vec<String>> {
-    let module = module.program()?;
-    let uri = |device: &Device| device.uri().to_owned();
-    with_registry(py, |registry| {
-        Ok(halvik::best_devices(registry, module)?.iter().map(uri).collect())
-    })
 }
 
 /// Adds the drivers of a shared library, and returns their names.

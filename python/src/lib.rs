@@ -8,6 +8,9 @@
 //! - No lock that Python code could want is held while Python code runs.
 //! - A driver's thread never takes the GIL. Python's memory is in an `interpreter::Owner` so that
 //!   any thread can let go of it.
+//!
+//! `interpreter/`, `error` and `object` come first. On them stand `array/` and `hal/`, then `vm/`,
+//! `call/` and `parameters/`, and last `load`.
 
 #![deny(unsafe_code)]
 
@@ -18,6 +21,8 @@ mod error;
 mod hal;
 mod interpreter;
 mod kernel;
+mod load;
+mod object;
 mod parameters;
 mod vm;
 
@@ -37,26 +42,28 @@ mod _native {
             prepare_calls,
         },
         call::FunctionInvoker,
-        drivers::{add_plugin, best_device_uris, driver_names, list_devices, open_device},
+        drivers::{add_plugin, driver_names, list_devices, open_device},
         hal::{
             HalAllocator, HalBuffer, HalBufferView, HalCommandBuffer, HalDevice, HalFence,
             HalSemaphore, MappedMemory, Notifier, Watch,
         },
         interpreter::{Memory, at_exit, set_main_thread},
         kernel::KernelBase,
+        load::load_context,
+        object::{VmObject, VmRef},
         parameters::{FileHandle, ParameterIndex, ParameterIndexEntry, ParameterProvider},
         vm::{
-            VmBuffer, VmContext, VmFunction, VmInstance, VmModule, VmObject, VmRef, VmVariantList,
-            hal_module, parameters_module, python_module,
+            VmBuffer, VmContext, VmFunction, VmInstance, VmModule, VmVariantList, hal_module,
+            parameters_module, python_module,
         },
     };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-    /// Runs the `halvik` program, and returns its exit status.
+    /// Runs the `halvik` program, whose command is `program`, and returns its exit status.
     #[pyfunction]
-    fn run_program(py: Python<'_>, args: Vec<OsString>) -> u8 {
-        py.detach(|| halvik_cli::main(args))
+    fn run_program(py: Python<'_>, program: Vec<OsString>, args: Vec<OsString>) -> u8 {
+        py.detach(|| halvik_cli::main(&program, args))
     }
 }

@@ -30,7 +30,9 @@ def pick(element, length):
 
 
 @pytest.mark.parametrize("element", DTYPES)
-@pytest.mark.parametrize(("make", "length"), [(square, 7), (square, 1024), (widen, 1024), (pick, 7)])
+@pytest.mark.parametrize(
+    ("make", "length"), [(square, 7), (square, 1024), (widen, 1024), (pick, 7)]
+)
 def test_it_is_right_or_is_refused_with_a_flag_that_works(element, make, length):
     body, result, reference = make(element, length)
     argument = f"%x: tensor<{length}x{element}>"

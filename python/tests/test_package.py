@@ -77,6 +77,7 @@ def test_importing_loads_nothing_slow_yet_bfloat16_is_a_dtype():
     script = """if True:
         import sys, halvik, numpy, numpy.ma
         print({"ml_dtypes", "asyncio", "subprocess", "iree"} & set(sys.modules))
+        halvik.get_device("local-sync")
         print(numpy.arange(3, dtype=numpy.dtype("bfloat16")).view("u2").tolist())"""
     done = python("-c", script)
     assert done.stdout.splitlines()[:2] == ["set()", "[0, 16256, 16384]"], done.stderr
@@ -86,6 +87,7 @@ def test_the_package_can_be_imported_again():
     script = """if True:
         import importlib, halvik.dtypes, numpy
         importlib.reload(halvik.dtypes)
+        halvik.get_device("local-sync")
         print(numpy.dtype("int4").name, numpy.dtype("bfloat16").name)"""
     done = python("-c", script)
     assert done.stdout.split()[:2] == ["int4", "bfloat16"], done.stderr

@@ -145,7 +145,9 @@ def test_an_entry_is_held_to_the_type_that_a_module_records(uri):
 
 def test_a_program_reads_slices_of_an_entry(uri):
     table = np.arange(32, dtype=np.float32)
-    model = rt.load(compiled("weight_slices", uri, "--iree-opt-const-eval=false"), uri, {"table": table})
+    model = rt.load(
+        compiled("weight_slices", uri, "--iree-opt-const-eval=false"), uri, {"table": table}
+    )
     same(model.main(FOUR), FOUR * (table[:4] + table[16:20]))
 
 

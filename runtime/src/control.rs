@@ -15,6 +15,10 @@ use smallvec::SmallVec;
 /// How long a wait goes without looking whether its call was cancelled.
 pub(crate) const SLICE: Duration = Duration::from_millis(50);
 
+/// Asked now and then, on a call's own thread, whether the call may go on. Once it has said no, it
+/// must keep saying so until the call has ended.
+pub type Poll = fn() -> Result<()>;
+
 /// Cancels the [calls](crate::Call::canceller) that it was given to, from any thread. Clones are
 /// the same canceller.
 #[derive(Clone, Default)]
@@ -57,7 +61,7 @@ impl fmt::Debug for Canceller {
 pub(crate) struct Control {
     pub(crate) deadline: Option<Instant>,
     pub(crate) cancellers: SmallVec<[Canceller; 2]>,
-    pub(crate) poll: Option<crate::front::Poll>,
+    pub(crate) poll: Option<Poll>,
 }
 
 impl Control {

@@ -7,7 +7,7 @@ use halvik_hal::{Device, DeviceKind, Driver};
 use halvik_loader::Registry;
 use halvik_vm::Module;
 
-use crate::Requirements;
+use crate::requirements::{Requirements, list};
 
 /// A registry of the drivers that this build's Cargo features link in. It starts none of them.
 pub fn drivers() -> Registry {
@@ -17,6 +17,7 @@ pub fn drivers() -> Registry {
 }
 
 fn built_in() -> Registry {
+    crate::log::start();
     let plugins = [
         #[cfg(feature = "cpu")]
         halvik_driver_cpu::PLUGIN,
@@ -33,17 +34,29 @@ fn built_in() -> Registry {
 /// Opens the best device that can run `module`: a real GPU, else the CPU, else any other device,
 /// else a software GPU. Drivers that load none of the module's formats aren't started.
 pub fn best_device(registry: &Registry, module: &Module) -> Result<Device> {
-    best_for(registry, &Requirements::of(module))
+    best_for(registry, &Requirements::of(module), &|uri| registry.open(uri))
 }
 
 /// Opens the [best device](best_device) for each of the devices that `module` uses.
 pub fn best_devices(registry: &Registry, module: &Module) -> Result<Vec<Device>> {
-    Requirements::of(module).by_device().iter().map(|needs| best_for(registry, needs)).collect()
+    best_for_each(registry, module, &|uri| registry.open(uri))
 }
 
-fn best_for(registry: &Registry, needs: &Requirements) -> Result<Device> {
+/// Gives the device of a URI.
+pub(crate) type Open<'a> = dyn Fn(&str) -> Result<Device> + Send + Sync + 'a;
+
+pub(crate) fn best_for_each(
+    registry: &Registry,
+    module: &Module,
+    open: &Open,
+) -> Result<Vec<Device>> {
+    Requirements::of(module).by_device().iter().map(|it| best_for(registry, it, open)).collect()
+}
+
+fn best_for(registry: &Registry, needs: &Requirements, open: &Open) -> Result<Device> {
+    let open = |uri: &str| open(uri).and_then(|device| needs.check(&device).map(|()| device));
     let might_run = |driver: &Driver| needs.might_run_on(driver);
-    best(registry, might_run, needs.targets().is_empty(), |device| needs.check(device))
+    best(registry, might_run, needs.targets().is_empty(), open)
         .map_err(|tried| error!(Unavailable, "no device here can run this module. {needs}{tried}"))
 }
 
@@ -51,11 +64,11 @@ fn best_for(registry: &Registry, needs: &Requirements) -> Result<Device> {
 /// [`best_device`].
 pub fn best_device_for_format(registry: &Registry, format: &str) -> Result<Device> {
     let has = |formats: &[String]| formats.iter().any(|it| it == format);
-    let check = |device: &Device| match has(&device.info().formats) {
-        true => Ok(()),
-        false => Err(error!(Incompatible, "it doesn't load {format}")),
+    let open = |uri: &str| match registry.open(uri)? {
+        device if has(&device.info().formats) => Ok(device),
+        _ => Err(error!(Incompatible, "it doesn't load {format}")),
     };
-    best(registry, |driver| has(driver.formats()), false, check)
+    best(registry, |driver| has(driver.formats()), false, open)
         .map_err(|tried| error!(Unavailable, "no device here loads {format}.{tried}"))
 }
 
@@ -64,12 +77,15 @@ fn best(
     registry: &Registry,
     might_run: impl Fn(&Driver) -> bool,
     any_will_do: bool,
-    check: impl Fn(&Device) -> Result<()>,
+    open: impl Fn(&str) -> Result<Device>,
 ) -> Result<Device, String> {
     let mut reasons = Vec::<(String, String)>::new();
-    let mut reject = |name: &str, why: &str| match reasons.iter_mut().find(|it| it.1 == why) {
-        Some((names, _)) => *names += &format!(", {name}"),
-        None => reasons.push((name.to_owned(), why.to_owned())),
+    let mut reject = |name: &str, why: &str| {
+        tracing::debug!(driver = name, why, "passed over");
+        match reasons.iter_mut().find(|it| it.1 == why) {
+            Some((names, _)) => *names += &format!(", {name}"),
+            None => reasons.push((name.to_owned(), why.to_owned())),
+        }
     };
     let mut candidates = Vec::new();
     for driver in registry.drivers().into_iter().map(|it| it.driver) {
@@ -85,23 +101,23 @@ fn best(
         }
         // Looking further starts more GPU stacks, which is slow and can't find a better device.
         if candidates.iter().any(|&(rank, ..)| rank == 0 || any_will_do)
-            && let Some(device) = first_that_passes(&mut candidates, &check, &mut reject)
+            && let Some(device) = first_that_passes(&mut candidates, &open, &mut reject)
         {
             return Ok(device);
         }
     }
-    first_that_passes(&mut candidates, &check, &mut reject)
+    first_that_passes(&mut candidates, &open, &mut reject)
         .ok_or_else(|| reasons.iter().map(|(names, why)| format!("\n  {names}: {why}")).collect())
 }
 
 fn first_that_passes(
     candidates: &mut Vec<(u8, Driver, u32)>,
-    check: &impl Fn(&Device) -> Result<()>,
+    open: &impl Fn(&str) -> Result<Device>,
     reject: &mut impl FnMut(&str, &str),
 ) -> Option<Device> {
     candidates.sort_by_key(|&(rank, ..)| rank);
     candidates.drain(..).find_map(|(_, driver, ordinal)| {
-        let device = driver.open(ordinal, &[]).and_then(|device| check(&device).map(|()| device));
+        let device = open(&format!("{}://{ordinal}", driver.name()));
         device.inspect_err(|error| reject(driver.name(), error.message())).ok()
     })
 }
@@ -114,9 +130,4 @@ fn rank(kind: DeviceKind) -> u8 {
         DeviceKind::SoftwareGpu => 4,
         _ => 3,
     }
-}
-
-/// Executable formats, for a message.
-pub(crate) fn list(formats: &[String]) -> String {
-    if formats.is_empty() { "no executables".to_owned() } else { formats.join(", ") }
 }

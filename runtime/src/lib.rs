@@ -30,12 +30,25 @@
 //! A module for the CPU holds native code, and is as trusted as a shared library; so is a plugin.
 //! [`Module::untrusted`] runs a module without its native code, or refuses it.
 //! Bytecode, WGSL and arrays are not trusted: they are verified or bounds-checked.
+//!
+//! # The source
+//!
+//! Each layer imports only those before it.
+//!
+//! 1. `array/`, `channel/`, `control`, `background`, `log` and `requirements` stand alone.
+//! 2. `tensor` and `value`, then `host/`, `dlpack/`, `kernel/` and `constants`, hold data on devices.
+//! 3. `hal_module/` and `check_module` are modules that compiled programs import.
+//! 4. `analysis/` learns of a module without a device, and `parameters/` serves its weights.
+//! 5. `context/` links modules and calls their functions.
+//! 6. `drivers` and `load` choose devices and set a module up. `bindings` serves Python.
 
 #![deny(unsafe_code)]
 
+mod analysis;
 mod array;
 mod background;
-mod borrowed;
+#[doc(hidden)]
+pub mod bindings;
 pub mod call;
 pub mod channel;
 mod check_module;
@@ -44,29 +57,27 @@ mod context;
 mod control;
 pub mod dlpack;
 mod drivers;
-#[doc(hidden)]
-pub mod front;
-mod function;
 mod hal_module;
-mod half_floats;
-mod imports;
+mod host;
 mod kernel;
 mod load;
+mod log;
 pub mod parameters;
 mod requirements;
-mod survey;
 mod tensor;
-mod turns;
 mod value;
 #[cfg(feature = "wgpu-31")]
 pub mod wgpu_31;
 
+#[doc(hidden)]
+pub use analysis::dry_run::declaration;
+pub use analysis::dry_run::entry_points;
 pub use array::{Array, Element, NpzReader, Tolerance};
-pub use call::Call;
-pub use context::{Context, ContextBuilder};
+#[doc(hidden)]
+pub use context::imports::check_imports;
+pub use context::{Call, Context, ContextBuilder, Function};
 pub use control::Canceller;
 pub use drivers::{best_device, best_device_for_format, best_devices, drivers};
-pub use function::{Function, entry_points};
 pub use halvik_base::{Code, Error, Result};
 pub use halvik_hal as hal;
 pub use halvik_hal::{Device, ElementType};
@@ -74,13 +85,9 @@ pub use halvik_loader::{DeviceUri, Origin, Registered, Registry};
 pub use halvik_vm as vm;
 pub use halvik_vm::{Module, ValueType};
 #[doc(hidden)]
-pub use imports::check_imports;
-#[doc(hidden)]
 pub use kernel::Constant;
 pub use kernel::{Kernel, KernelBuilder};
-pub use load::{LoadOptions, load};
+pub use load::{LoadOptions, Prepared, load};
 pub use requirements::{Requirements, Target};
-#[doc(hidden)]
-pub use survey::declaration;
 pub use tensor::Tensor;
 pub use value::Value;

@@ -1,11 +1,15 @@
-//! From a file to a context, in one call.
+//! The one way from a module to a context, which Rust, C, Python and the shell all take: choose the
+//! devices, open them, open the weights, and link.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use halvik_base::Result;
 
-use crate::parameters::{Index, Mode};
-use crate::{Context, Device, Module, best_devices, drivers};
+use crate::drivers::{Open, best_for_each};
+use crate::parameters::{Index, Mode, Provider};
+use crate::{Context, ContextBuilder, Device, Module, Registry, drivers};
 
 /// Opens a `.vmfb` and sets it up on the [best device](crate::best_device) that can run it.
 /// [`LoadOptions`] chooses the device, and gives the module its weights.
@@ -22,11 +26,15 @@ pub fn load(path: impl AsRef<Path>) -> Result<Context> {
 ///     .load("model.vmfb")?;
 /// # Ok::<(), halvik::Error>(())
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 #[must_use]
 pub struct LoadOptions {
     devices: Vec<Choice>,
-    parameters: Vec<(Option<String>, PathBuf)>,
+    registry: Option<Registry>,
+    open: Option<Arc<Open<'static>>>,
+    /// Each with its scope, or none for every scope.
+    parameters: Vec<(Option<String>, Weights)>,
+    parameter_mode: Option<Mode>,
     mmap: bool,
     untrusted: bool,
 }
@@ -35,6 +43,13 @@ pub struct LoadOptions {
 enum Choice {
     Named(String),
     Open(Device),
+}
+
+#[derive(Clone)]
+enum Weights {
+    /// They are read into one index, which finds the keys that they share.
+    Files(Vec<PathBuf>),
+    Provider(Arc<dyn Provider>),
 }
 
 impl LoadOptions {
@@ -56,17 +71,47 @@ impl LoadOptions {
         self
     }
 
+    /// Finds devices among these drivers, in place of the [built-in ones](drivers).
+    pub fn registry(self, registry: Registry) -> Self {
+        Self { registry: Some(registry), ..self }
+    }
+
+    /// Has `open` give the device for each URI, for a host that keeps its devices open.
+    #[doc(hidden)]
+    pub fn open_with(self, open: impl Fn(&str) -> Result<Device> + Send + Sync + 'static) -> Self {
+        Self { open: Some(Arc::new(open)), ..self }
+    }
+
     /// Adds an IRPA, GGUF or safetensors file, for whichever scopes the module asks for. Of
     /// files that hold the same name, the first is used.
-    pub fn parameters(mut self, path: impl AsRef<Path>) -> Self {
-        self.parameters.push((None, path.as_ref().to_owned()));
+    pub fn parameters(self, path: impl AsRef<Path>) -> Self {
+        self.file(None, path.as_ref())
+    }
+
+    /// Adds such a file to one scope only, where it comes before the files for every scope.
+    pub fn scoped_parameters(self, scope: &str, path: impl AsRef<Path>) -> Self {
+        self.file(Some(scope), path.as_ref())
+    }
+
+    fn file(mut self, scope: Option<&str>, path: &Path) -> Self {
+        match self.parameters.iter_mut().rfind(|it| it.0.as_deref() == scope) {
+            Some((_, Weights::Files(paths))) => paths.push(path.into()),
+            _ => {
+                self.parameters.push((scope.map(str::to_owned), Weights::Files(vec![path.into()])))
+            }
+        }
         self
     }
 
-    /// Adds such a file to one scope only.
-    pub fn scoped_parameters(mut self, scope: &str, path: impl AsRef<Path>) -> Self {
-        self.parameters.push((Some(scope.to_owned()), path.as_ref().to_owned()));
+    /// Adds weights that are open already, such as an [`Index`], to one scope or else to every one.
+    pub fn provider(mut self, scope: Option<&str>, provider: impl Provider) -> Self {
+        self.parameters.push((scope.map(str::to_owned), Weights::Provider(Arc::new(provider))));
         self
+    }
+
+    /// Says how to open the files of weights, whatever [`mmap`](Self::mmap) says.
+    pub fn parameter_mode(self, mode: Mode) -> Self {
+        Self { parameter_mode: Some(mode), ..self }
     }
 
     /// Maps the module and its weights in place of copying them, which starts sooner. This trusts
@@ -87,24 +132,83 @@ impl LoadOptions {
 
     /// Sets up a module that is open already, or that was read from memory.
     pub fn load_module(&self, module: &Module) -> Result<Context> {
-        let module = &if self.untrusted { module.clone().untrusted() } else { module.clone() };
-        let mut builder = Context::builder().module(module);
-        for (scope, path) in &self.parameters {
-            let index = Index::open(path, if self.mmap { Mode::Map } else { Mode::Copy })?;
-            match scope {
-                Some(scope) => builder.scopes.add(scope, index),
-                None => builder.scopes.add_to_all(index),
-            }
+        self.prepare(std::slice::from_ref(module))?.builder().build()
+    }
+
+    /// Opens the devices and the weights for modules of which each may call those before it. The
+    /// best devices are those for the last.
+    pub fn prepare(&self, modules: &[Module]) -> Result<Prepared> {
+        let registry = self.registry.clone().unwrap_or_else(drivers);
+        let trusted =
+            |it: &Module| if self.untrusted { it.clone().untrusted() } else { it.clone() };
+        let modules: Vec<_> = modules.iter().map(trusted).collect();
+        let mode = self.parameter_mode.unwrap_or(if self.mmap { Mode::Map } else { Mode::Copy });
+        let (mut parameters, mut warnings) = (Vec::new(), Vec::new());
+        for (scope, weights) in &self.parameters {
+            let provider: Arc<dyn Provider> = match weights {
+                Weights::Provider(provider) => provider.clone(),
+                Weights::Files(paths) => {
+                    let _span =
+                        tracing::info_span!("read_weights", ?scope, ?paths, %mode).entered();
+                    let mut index = Index::new();
+                    paths.iter().try_for_each(|path| index.load(path, mode))?;
+                    warnings.extend_from_slice(index.warnings());
+                    Arc::new(index)
+                }
+            };
+            parameters.push((scope.clone(), provider));
         }
-        let registry = drivers();
-        let open = |choice: &Choice| match choice {
-            Choice::Named(uri) => registry.open(uri),
+
+        let open = |uri: &str| self.open.as_ref().map_or_else(|| registry.open(uri), |it| it(uri));
+        let chosen = |choice: &Choice| match choice {
+            Choice::Named(uri) => open(uri),
             Choice::Open(device) => Ok(device.clone()),
         };
-        let devices = match self.devices.is_empty() {
-            true => best_devices(&registry, module)?,
-            false => self.devices.iter().map(open).collect::<Result<_>>()?,
+        let devices = match (&self.devices[..], modules.last()) {
+            ([], Some(last)) => best_for_each(&registry, last, &open)?,
+            (choices, _) => choices.iter().map(chosen).collect::<Result<_>>()?,
         };
-        devices.iter().fold(builder, |builder, device| builder.device(device)).build()
+        warnings.iter().for_each(|text| tracing::warn!("{text}"));
+        Ok(Prepared { modules, devices, parameters, warnings })
+    }
+}
+
+impl fmt::Debug for LoadOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LoadOptions").field("devices", &self.devices).finish_non_exhaustive()
+    }
+}
+
+/// Modules with their devices and weights open, from which any number of contexts can be made.
+pub struct Prepared {
+    modules: Vec<Module>,
+    devices: Vec<Device>,
+    parameters: Vec<(Option<String>, Arc<dyn Provider>)>,
+    warnings: Vec<String>,
+}
+
+impl Prepared {
+    /// The modules, in the order in which they are linked.
+    pub fn modules(&self) -> &[Module] {
+        &self.modules
+    }
+
+    /// The devices that were named, or chosen.
+    pub fn devices(&self) -> &[Device] {
+        &self.devices
+    }
+
+    /// What the user should be told: which keys were in two files.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// A builder with all of these, for a context that has globals of its own.
+    pub fn builder(&self) -> ContextBuilder {
+        let mut builder = self.devices.iter().fold(Context::builder(), ContextBuilder::device);
+        for (scope, provider) in &self.parameters {
+            builder.scopes.add(scope.as_deref(), provider.clone());
+        }
+        self.modules.iter().fold(builder, ContextBuilder::module)
     }
 }

@@ -13,8 +13,6 @@ use halvik_base::{Error, Result, bail, error};
 use halvik_hal::{Device, Driver};
 use halvik_vm::Module;
 
-use crate::drivers::list;
-
 /// The start of the message that holds a device's targets.
 pub(crate) const NO_DEVICE: &str = "HAL device `";
 
@@ -286,4 +284,9 @@ fn parse(message: &str) -> Vec<Target> {
         }
     }
     targets
+}
+
+/// Executable formats, for a message.
+pub(crate) fn list(formats: &[String]) -> String {
+    if formats.is_empty() { "no executables".to_owned() } else { formats.join(", ") }
 }

@@ -1,20 +1,19 @@
 //! Tensors on a device, and the order of the work that uses them.
 
 use std::fmt;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use halvik_base::{Result, ensure};
 use halvik_hal::{
     BufferParams, BufferRef, BufferUsage, BufferView, Device, ElementType, Features, Fence,
-    HostThreads, MemoryType, Semaphore, Timeout,
+    MemoryType, Semaphore, Timeout,
 };
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::array::{check_element, dense_size, zeroed};
-use crate::call::{Destination, Input, Output, Source};
 use crate::control::Control;
-use crate::{Array, Element, Value, ValueType, background};
+use crate::{Array, Element};
 
 /// What compiled kernels assume of a binding's address, on any device.
 pub(crate) const ALIGNMENT: usize = 64;
@@ -38,12 +37,6 @@ pub struct Tensor {
 }
 
 impl Tensor {
-    /// Copies host data, in any form that a [`Call`](crate::Call) takes, to a device.
-    pub fn new<'a>(device: &Device, data: impl Input<'a>) -> Result<Self> {
-        let value = data.into_argument().into_value(device, Some(ValueType::Ref))?;
-        value.as_tensor()?.to_device(device)
-    }
-
     /// Copies `elements`, in row-major order, to a device.
     pub fn from_slice<T: Element>(device: &Device, shape: &[u64], elements: &[T]) -> Result<Self> {
         Self::from_bytes(device, shape, T::TYPE, bytemuck::cast_slice(elements))
@@ -130,28 +123,6 @@ impl Tensor {
         let mut bytes = zeroed(self.view.byte_length())?;
         self.read_bytes(&mut bytes)?;
         Array::from_bytes(self.shape(), self.element_type(), bytes)
-    }
-
-    /// Copies it to the host, in any form that a [`Call`](crate::Call) gives.
-    pub fn read<T: Output>(&self) -> Result<T> {
-        T::from_value(Value::Tensor(self.clone()))
-    }
-
-    /// Does what [`read`](Self::read) does without blocking the executor, whichever that is.
-    pub fn read_async<T: Output>(&self) -> impl Future<Output = Result<T>> + Send + use<T> {
-        static THREADS: LazyLock<HostThreads> = LazyLock::new(HostThreads::default);
-        let this = self.clone();
-        async move {
-            // The read itself then holds a thread only briefly.
-            this.ready().await?;
-            background::run(&THREADS, move || this.read()).await
-        }
-    }
-
-    /// Copies it to memory of yours, or to another tensor.
-    pub fn read_into(&self, mut destination: impl Destination) -> Result<()> {
-        destination.check(self)?;
-        destination.fill(Source::of(self))
     }
 
     /// The tensor on `device`: itself if it is there already, otherwise a copy.

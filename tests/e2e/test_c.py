@@ -52,7 +52,9 @@ def test_handles_are_usable_after_a_fork(tmp_path):
 def test_every_function_refuses_each_null_or_wrong_pointer(tmp_path):
     header, library = c.prefix() / "include/halvik.h", c.prefix() / "lib" / library_name("halvik")
     files = [compile_fixture("add", *CPU), built_library("halvik_example_driver"), tmp_path / "p"]
-    printed = c.output(sys.executable, c.ROOT / "tests/e2e/harness/c_sweep.py", header, library, *files)
+    printed = c.output(
+        sys.executable, c.ROOT / "tests/e2e/harness/c_sweep.py", header, library, *files
+    )
     functions, refusals = map(int, printed.split())
     assert functions >= 55
     assert refusals >= 300

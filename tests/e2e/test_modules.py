@@ -122,7 +122,9 @@ ADDITION = ["--input=2x2xf32=1", "--input=2x2xf32=2", "--expected_output=2x2xf32
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the features are x86's")
 def test_the_last_entry_for_a_cpu_feature_counts(tmp_path):
     generic = [*CPU[:2], "--iree-llvmcpu-target-cpu=generic"]
-    module = compile_fixture("add", *generic, "--iree-llvmcpu-target-cpu-features=+sse2,+sse2,+sse2")
+    module = compile_fixture(
+        "add", *generic, "--iree-llvmcpu-target-cpu-features=+sse2,+sse2,+sse2"
+    )
     # No processor that is still made has XOP.
     succeeds("run", edited(module, tmp_path, b"+sse2,+sse2,+sse2", b"+xop,-xop"), *ADDITION)
     enabled = edited(module, tmp_path, b"+sse2,+sse2,+sse2", b"-xop,+xop")

@@ -197,7 +197,7 @@ def test_everything_that_is_lacking_is_listed(device):
     save_gguf({"total": X[:4], "bias": X}, "first")
     save_gguf({"other": X}, "second")
     save_gguf({"more": X}, "third")
-    files = ["--parameters=first", "--parameters=model=second", "--parameters=model=third"]
+    files = ["--parameters==first", "--parameters=model=second", "--parameters=model=third"]
     message = refusal("run", *call("scopes", device), *files, "--input=5xf32=1")
     assert 'scope "model", after searching second, third:\n  "odd"\n  "scale"\n' in message
     assert 'scope "adapter", for which no file was given:\n  "bias"\n' in message

@@ -94,7 +94,12 @@ def spirv() -> Iterator[bytes]:
 def wgsl() -> Iterator[bytes]:
     """The project's kernels, whole files and those in the tests' strings."""
     yield from files("conformance/kernels/*.wgsl", "bench/kernels/wgsl/*.wgsl", "tests/**/*.wgsl")
-    for source in files("*/tests/**/*.rs", "crates/*/tests/**/*.rs", "conformance/src/cases/*.rs", "python/tests/*.py"):
+    for source in files(
+        "*/tests/**/*.rs",
+        "crates/*/tests/**/*.rs",
+        "conformance/src/cases/*.rs",
+        "python/tests/*.py",
+    ):
         yield from (text for text in source.split(b'"') if b"@compute" in text)
 
 

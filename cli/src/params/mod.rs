@@ -1,8 +1,7 @@
-//! `halvik params`, and the flags that give a call its parameters.
+//! `halvik params`: listing, converting and extracting weights.
 
 mod convert;
 mod extract;
-mod flags;
 mod list;
 
 use std::path::PathBuf;
@@ -14,7 +13,6 @@ use halvik_base::{did_you_mean, error};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use crate::print;
-pub use flags::ParameterFlags;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -53,15 +51,11 @@ struct Files {
 
 impl Files {
     fn open(&self) -> Result<Index> {
-        open(&self.files, Mode::Copy)
+        let mut index = Index::new();
+        self.files.iter().try_for_each(|path| index.load(path, Mode::Copy))?;
+        index.warnings().iter().for_each(|it| print::note(format_args!("warning: {it}")));
+        Ok(index)
     }
-}
-
-fn open(paths: &[PathBuf], mode: Mode) -> Result<Index> {
-    let mut index = Index::new();
-    paths.iter().try_for_each(|path| index.load(path, mode))?;
-    index.warnings().iter().for_each(|warning| print::note(format_args!("warning: {warning}")));
-    Ok(index)
 }
 
 /// The entry that the user named.

@@ -71,7 +71,7 @@ fn allocation(s: &mut Topic<'_>) {
     s.case("one whose wait fails gets no memory", |t| {
         let mut chain = t.chain();
         let _buffer = chain.then(|q, w, s| q.alloca(w, s, ANY_USE, 64))?;
-        chain.gate.fail(planted());
+        chain.trigger.fail(planted());
         poisoned(&chain.last)?;
         same(t.in_use(), 0)
     });
@@ -99,14 +99,14 @@ fn deallocation(s: &mut Topic<'_>) {
         let buffer = chain.then(|q, w, s| q.alloca(w, s, ANY_USE, 64))?;
         chain.then(|q, w, s| q.dealloca(w, s, &buffer))?;
         chain.then(|q, w, s| q.fill(w, s, &buffer, &[1]))?;
-        chain.gate.signal()?;
+        chain.trigger.signal()?;
         refused(chain.last.wait(Timeout::Never), Code::FailedPrecondition, &["dealloca"])
     });
     s.case("a dealloca whose wait fails leaves the memory alone", |t| {
         let (buffer, mut chain) = (t.run(|q, w, s| q.alloca(w, s, ANY_USE, 4))?, t.chain());
         buffer.write(0, &[1; 4])?;
         chain.then(|q, w, s| q.dealloca(w, s, &buffer))?;
-        chain.gate.fail(planted());
+        chain.trigger.fail(planted());
         poisoned(&chain.last)?;
         holds(&buffer, &[1; 4])
     });

@@ -171,7 +171,7 @@ fn statistics(s: &mut Topic<'_>) {
         let (source, model) = t.noisy(t.at_most(1 << 20), 1)?;
         let (target, mut chain) = (t.zeros(model.len())?, t.chain());
         (0..8).try_for_each(|_| chain.then(|q, w, s| q.copy(w, s, &source, &target)))?;
-        chain.gate.signal()?;
+        chain.trigger.signal()?;
         (0..8).for_each(|_| t.device.allocator().trim());
         reached(&chain.last)?;
         holds(&target, &model)

@@ -29,16 +29,16 @@ pub(super) fn cases(s: &mut Topic<'_>) {
 fn completion(s: &mut Topic<'_>) {
     s.case("every submission is completed exactly once", |t| {
         // The host takes a second completion for a lost device; closing shows a late one.
-        let (fresh, tap) = t.tapped()?;
+        let (fresh, interceptor) = t.intercepted()?;
         let buffer = fresh.zeros(200)?;
-        let before = tap.submissions.load(SeqCst);
+        let before = interceptor.submissions.load(SeqCst);
         reached(&scatter(&fresh, &now(), &buffer)?)?;
-        same(tap.submissions.load(SeqCst) - before, 200)?;
+        same(interceptor.submissions.load(SeqCst) - before, 200)?;
         holds(&buffer, &Vec::from_iter(1..=200))?;
         thread::sleep(Duration::from_millis(20));
         fresh.device.check_alive()?;
         drop((buffer, fresh));
-        eventually("the device to close", || tap.is_closed())
+        eventually("the device to close", || interceptor.is_closed())
     });
     s.case("a submission completes with no further call from the host", |t| {
         let (buffer, done) = (t.zeros(t.at_most(1 << 20))?, point());
@@ -59,7 +59,7 @@ fn completion(s: &mut Topic<'_>) {
     s.case("work goes on after the thread that waited for it has timed out", |t| {
         let (buffer, mut chain) = (t.zeros(t.at_most(4 << 20))?, t.chain());
         (1..=8).try_for_each(|n| chain.then(|q, w, s| q.fill(w, s, &buffer, &[n])))?;
-        chain.gate.signal()?;
+        chain.trigger.signal()?;
         // Whether this wait is long enough depends on the device; either way the work must end.
         let _ = chain.last.wait(Duration::from_micros(200));
         eventually("the work to complete", || chain.last.is_reached().unwrap_or(true))?;
@@ -109,23 +109,23 @@ fn completion(s: &mut Topic<'_>) {
         holds(&buffer.subspan(0, 64)?, &Vec::from_iter(0..64))
     });
     s.case("a dependent submission is handed over early only to an in-order device", |t| {
-        let (fresh, tap) = t.tapped()?;
+        let (fresh, interceptor) = t.intercepted()?;
         let (source, target, mut chain) = (fresh.zeros(4)?, fresh.zeros(4)?, fresh.chain());
         chain.then(|q, w, s| q.fill(w, s, &source, &[1]))?;
         chain.then(|q, w, s| q.copy(w, s, &source, &target))?;
-        let before = tap.submissions.load(SeqCst);
-        tap.hold();
-        chain.gate.signal()?;
-        let handed_over = tap.submissions.load(SeqCst) - before;
-        tap.release();
+        let before = interceptor.submissions.load(SeqCst);
+        interceptor.hold();
+        chain.trigger.signal()?;
+        let handed_over = interceptor.submissions.load(SeqCst) - before;
+        interceptor.release();
         same(handed_over, if t.has(Features::IN_ORDER) { 2 } else { 1 })?;
         reached(&chain.last)?;
         holds(&target, &[1; 4])
     });
     s.case("unordered submissions that write bytes of one word all land", |t| {
-        let (buffer, gate) = (t.zeros(128)?, point());
-        let all = scatter(t, &gate, &buffer)?;
-        gate.signal()?;
+        let (buffer, trigger) = (t.zeros(128)?, point());
+        let all = scatter(t, &trigger, &buffer)?;
+        trigger.signal()?;
         reached(&all)?;
         holds(&buffer, &Vec::from_iter(1..=128))
     });
@@ -154,13 +154,13 @@ fn completion(s: &mut Topic<'_>) {
         chain.run()
     });
     s.case("a thread that the driver has borrowed comes back when the host signals", |t| {
-        let (buffer, gate, steps) = (t.zeros(4)?, point(), Semaphore::new(0));
-        t.queue.fill(&gate, &steps.at(2), &buffer, &[1])?;
+        let (buffer, trigger, steps) = (t.zeros(4)?, point(), Semaphore::new(0));
+        t.queue.fill(&trigger, &steps.at(2), &buffer, &[1])?;
         on_threads(2, |n| match n {
             0 => reached(&steps.at(1)),
             _ => pending(&steps.at(1)).and_then(|()| Ok(steps.signal(1)?)),
         })?;
-        gate.signal()?;
+        trigger.signal()?;
         reached(&steps.at(2))
     });
 }

@@ -49,9 +49,9 @@ pub(super) fn cases(s: &mut Topic<'_>) {
         refused(t.device.load_executable(&source), Code::Incompatible, &["no-such-format"])
     });
     s.case("a device that was never used closes", |t| {
-        let (fresh, tap) = t.tapped()?;
+        let (fresh, interceptor) = t.intercepted()?;
         drop(fresh);
-        check(tap.is_closed(), "the device to be closed when its last handle is dropped")
+        check(interceptor.is_closed(), "the device to be closed when its last handle is dropped")
     });
     s.case("closing one device leaves another working", |t| {
         let (buffer, fresh) = (t.zeros(8)?, t.fresh()?);
@@ -64,10 +64,10 @@ pub(super) fn cases(s: &mut Topic<'_>) {
         on_threads(3, |n| holds(&t.fresh()?.bytes(&[n; 16])?, &[n; 16]))
     });
     s.case("a device closes on another thread than the one that opened it", |t| {
-        let opened = thread::scope(|scope| scope.spawn(|| t.tapped()).join());
-        let (fresh, tap) = opened.map_err(|_| failure("opening panicked"))??;
+        let opened = thread::scope(|scope| scope.spawn(|| t.intercepted()).join());
+        let (fresh, interceptor) = opened.map_err(|_| failure("opening panicked"))??;
         holds(&fresh.bytes(&[3; 4])?, &[3; 4])?;
         drop(fresh);
-        eventually("the device to close", || tap.is_closed())
+        eventually("the device to close", || interceptor.is_closed())
     });
 }

@@ -74,11 +74,11 @@ pub(super) fn cases(s: &mut Topic<'_>) {
         holds_words(&buffer, &[5; 8])
     });
     s.case("it outlives its device, which closes when it has been freed", |t| {
-        let (fresh, tap) = t.tapped()?;
+        let (fresh, interceptor) = t.intercepted()?;
         let executable = fresh.load(t.format().constants)?;
         drop(fresh);
-        same((tap.objects.load(SeqCst), tap.is_closed()), (1, false))?;
+        same((interceptor.objects.load(SeqCst), interceptor.is_closed()), (1, false))?;
         drop(executable);
-        same((tap.objects.load(SeqCst), tap.is_closed()), (0, true))
+        same((interceptor.objects.load(SeqCst), interceptor.is_closed()), (0, true))
     });
 }

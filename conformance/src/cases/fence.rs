@@ -168,7 +168,7 @@ pub(super) fn futures(s: &mut Topic<'_>) {
         chain.then(|q, w, s| q.fill(w, s, &buffer, &[1]))?;
         let mut future = (&chain.last).into_future();
         let wakes = sleeps(&mut future)?;
-        chain.gate.signal()?;
+        chain.trigger.signal()?;
         eventually("the task to be woken", || wakes.0.load(SeqCst) == 1)
     });
     s.case("a waker can queue more work", |t| {
@@ -183,7 +183,7 @@ pub(super) fn futures(s: &mut Topic<'_>) {
         let waker = Waker::from(Arc::new(Refill(t.queue.clone(), buffer.clone(), second.clone())));
         let mut future = (&chain.last).into_future();
         check(Pin::new(&mut future).poll(&mut Context::from_waker(&waker)).is_pending(), "a wait")?;
-        chain.gate.signal()?;
+        chain.trigger.signal()?;
         reached(&second)?;
         holds(&buffer, &[2; 4])
     });

@@ -35,7 +35,7 @@ pub(super) fn cases(s: &mut Topic<'_>) {
         chain.then(|q, w, s| q.fill(w, s, &buffer, &[1]))?;
         chain.then(|q, w, s| q.host_call(w, s, || Err(planted())))?;
         chain.then(|q, w, s| q.fill(w, s, &buffer, &[2]))?;
-        chain.gate.signal()?;
+        chain.trigger.signal()?;
         poisoned(&chain.last)?;
         holds(&buffer, &[1; 4])
     });
@@ -49,7 +49,7 @@ pub(super) fn cases(s: &mut Topic<'_>) {
     s.case("it is dropped without being called when its wait fails", |t| {
         let ((calls, call), mut chain) = (counting(), t.chain());
         chain.then(|q, w, s| q.host_call(w, s, call))?;
-        chain.gate.fail(planted());
+        chain.trigger.fail(planted());
         poisoned(&chain.last)?;
         same((calls.load(SeqCst), Arc::strong_count(&calls)), (0, 1))
     });
@@ -71,7 +71,7 @@ pub(super) fn cases(s: &mut Topic<'_>) {
                 Ok(())
             })
         })?;
-        chain.gate.fail(planted());
+        chain.trigger.fail(planted());
         poisoned(&chain.last)?;
         holds(&buffer, &[1; 4])
     });
@@ -115,13 +115,13 @@ pub(super) fn cases(s: &mut Topic<'_>) {
         holds(&buffer, &[2, 2, 1, 1])
     });
     s.case("far more calls than threads all run", |t| {
-        let (calls, gate, mut all) = (Arc::new(AtomicU32::new(0)), point(), now());
+        let (calls, trigger, mut all) = (Arc::new(AtomicU32::new(0)), point(), now());
         for _ in 0..300 {
             let (calls, done) = (calls.clone(), point());
-            t.queue.host_call(&gate, &done, move || Ok(_ = calls.fetch_add(1, SeqCst)))?;
+            t.queue.host_call(&trigger, &done, move || Ok(_ = calls.fetch_add(1, SeqCst)))?;
             all.extend(&done);
         }
-        gate.signal()?;
+        trigger.signal()?;
         reached(&all)?;
         same(calls.load(SeqCst), 300)
     });

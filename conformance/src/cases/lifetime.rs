@@ -31,14 +31,14 @@ pub(super) fn cases(s: &mut Topic<'_>) {
         holds(&buffer.subspan(buffer.len() - 4, 4)?, &[5; 4])
     });
     s.case("dropping a device cancels blocked work, and tells other devices", |t| {
-        let (fresh, gate, blocked, downstream) = (t.fresh()?, point(), point(), point());
+        let (fresh, trigger, blocked, downstream) = (t.fresh()?, point(), point(), point());
         let buffer = fresh.zeros(4)?;
-        fresh.queue.fill(&gate, &blocked, &buffer, &[1])?;
+        fresh.queue.fill(&trigger, &blocked, &buffer, &[1])?;
         t.queue.barrier(&blocked, &downstream)?;
         drop(fresh);
         refused(blocked.is_reached(), Code::Cancelled, &["dropped"])?;
         refused(downstream.wait(Timeout::Never), Code::Cancelled, &["dropped"])?;
-        gate.signal()?;
+        trigger.signal()?;
         holds(&buffer, &[0; 4])
     });
     s.case("dropping a device waits for a host call that is running", |t| {
@@ -57,37 +57,37 @@ pub(super) fn cases(s: &mut Topic<'_>) {
         chain.run()
     });
     s.case("a buffer outlives its device, which closes with it", |t| {
-        let (fresh, tap) = t.tapped()?;
+        let (fresh, interceptor) = t.intercepted()?;
         let buffer = fresh.zeros(4)?;
         drop(fresh);
         buffer.write(1, &[2, 3])?;
         holds(&buffer, &[0, 2, 3, 0])?;
-        same(tap.is_closed(), false)?;
+        same(interceptor.is_closed(), false)?;
         drop(buffer);
-        eventually("the device to close", || tap.is_closed())
+        eventually("the device to close", || interceptor.is_closed())
     });
     s.case("a host call can drop the last handle to its own device", |t| {
-        let ((fresh, tap), gate, done) = (t.tapped()?, point(), point());
+        let ((fresh, interceptor), trigger, done) = (t.intercepted()?, point(), point());
         let device = fresh.device.clone();
-        fresh.queue.host_call(&gate, &done, move || {
+        fresh.queue.host_call(&trigger, &done, move || {
             drop(device);
             Ok(())
         })?;
         drop(fresh);
-        gate.signal()?;
+        trigger.signal()?;
         reached(&done)?;
-        eventually("the device to close", || tap.is_closed())
+        eventually("the device to close", || interceptor.is_closed())
     });
     s.case("every buffer, pooled ones too, is freed before its device closes", |t| {
-        let (fresh, tap) = t.tapped()?;
+        let (fresh, interceptor) = t.intercepted()?;
         let (buffer, mut chain) = (fresh.zeros(100)?, fresh.chain());
         drop(fresh.zeros(200)?);
         let transient = chain.then(|q, w, s| q.alloca(w, s, ANY_USE, 100))?;
         chain.then(|q, w, s| q.copy(w, s, &buffer, &transient))?;
         chain.run()?;
-        same(tap.objects.load(SeqCst), 3)?;
+        same(interceptor.objects.load(SeqCst), 3)?;
         drop((fresh, chain, buffer, transient));
-        eventually("the device to close", || tap.is_closed())?;
-        same(tap.objects.load(SeqCst), 0)
+        eventually("the device to close", || interceptor.is_closed())?;
+        same(interceptor.objects.load(SeqCst), 0)
     });
 }

@@ -163,11 +163,11 @@ fn coherence(s: &mut Topic<'_>) {
         Ok(())
     });
     s.case("an address shows work that was queued before the mapping, once it ends", |t| {
-        let (buffer, gate, done) = (t.zeros(8)?, point(), point());
-        t.queue.fill(&gate, &done, buffer.range(2, 4), &[6])?;
+        let (buffer, trigger, done) = (t.zeros(8)?, point(), point());
+        t.queue.fill(&trigger, &done, buffer.range(2, 4), &[6])?;
         let mapping = buffer.subspan(4, 4)?.map(Scoped, MemoryAccess::READ)?;
         let address = mapping.as_ptr();
-        gate.signal()?;
+        trigger.signal()?;
         reached(&done)?;
         // SAFETY: the mapping has these four bytes, and nothing is writing them.
         same_items(unsafe { std::slice::from_raw_parts(address, 4) }, &[6, 6, 0, 0])
@@ -185,11 +185,11 @@ fn coherence(s: &mut Topic<'_>) {
         Ok(())
     });
     s.case("work sees what was written while it was held", |t| {
-        let (buffer, target, gate, done) = (t.zeros(4)?, t.zeros(4)?, point(), point());
+        let (buffer, target, trigger, done) = (t.zeros(4)?, t.zeros(4)?, point(), point());
         let mut mapping = buffer.map(Persistent, READ_WRITE)?;
-        t.queue.copy(&gate, &done, &buffer, &target)?;
+        t.queue.copy(&trigger, &done, &buffer, &target)?;
         mapping.write(1, &[3, 4])?;
-        gate.signal()?;
+        trigger.signal()?;
         reached(&done)?;
         holds(&target, &[0, 3, 4, 0])
     });

@@ -18,6 +18,7 @@ mod lifetime;
 mod loss;
 mod mapping;
 mod ordering;
+mod prelude;
 mod profiling;
 mod random;
 mod reentry;
@@ -29,41 +30,10 @@ mod wgsl;
 
 use halvik_hal::DeviceInfo;
 
-use crate::rig::{Kernels, Outcome, Rig, Stop};
-
-/// What every file of cases uses.
-mod prelude {
-    pub(super) use std::sync::Arc;
-    pub(super) use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
-    pub(super) use std::thread;
-    pub(super) use std::time::{Duration, Instant};
-
-    pub(super) use halvik_hal::*;
-
-    pub(super) use super::{Topic, on_threads};
-    pub(super) use crate::rig::*;
-}
-
-pub(crate) struct Case {
-    pub(crate) name: String,
-    /// The kernels that it is for, or why it can't run.
-    pub(crate) kernels: Outcome<Option<&'static Kernels>>,
-    pub(crate) body: fn(&Rig) -> Outcome,
-}
-
-/// Collects the cases of one topic.
-struct Topic<'a> {
-    cases: &'a mut Vec<Case>,
-    name: String,
-    kernels: Outcome<Option<&'static Kernels>>,
-}
-
-impl Topic<'_> {
-    fn case(&mut self, statement: &str, body: fn(&Rig) -> Outcome) {
-        let (name, kernels) = (format!("{}: {statement}", self.name), self.kernels.clone());
-        self.cases.push(Case { name, kernels, body });
-    }
-}
+use crate::report::UNKNOWN_FORMAT;
+use crate::rig::{Kernels, Outcome, Stop};
+pub(crate) use prelude::Case;
+use prelude::Topic;
 
 type Topics = [(&'static str, fn(&mut Topic<'_>))];
 
@@ -106,8 +76,8 @@ const FOR_EACH_FORMAT: &Topics = &[
     ("random", random::dispatches),
 ];
 
-/// Every case for a device.
-pub(crate) fn all(device: &DeviceInfo) -> Vec<Case> {
+/// Every case for a device, with the kernels that its author has `supplied`.
+pub(crate) fn all(device: &DeviceInfo, supplied: &'static [Kernels]) -> Vec<Case> {
     let mut cases = Vec::new();
     let mut add = |topics: &Topics, format: &str, kernels: Outcome<_>| {
         for (topic, collect) in topics {
@@ -118,11 +88,11 @@ pub(crate) fn all(device: &DeviceInfo) -> Vec<Case> {
     let skip = |reason: &str| Err(Stop::Skipped(reason.to_owned()));
     add(GENERAL, "", Ok(None));
     for format in &device.formats {
-        match Kernels::of(format) {
+        match supplied.iter().find(|it| it.format == format).or(Kernels::of(format)) {
             Some(kernels) => add(FOR_EACH_FORMAT, format, Ok(Some(kernels))),
             None => {
                 let reason = format!("the suite has no kernels in the format `{format}`");
-                let one: &Topics = &[("dispatch", |s| s.case("kernels run", |_| Ok(())))];
+                let one: &Topics = &[("dispatch", |s| s.case(UNKNOWN_FORMAT, |_| Ok(())))];
                 add(one, format, skip(&reason));
             }
         }
@@ -138,23 +108,6 @@ pub(crate) fn all(device: &DeviceInfo) -> Vec<Case> {
     cases
 }
 
-/// Runs `body` on several threads at once, each with its number.
-fn on_threads(count: u8, body: impl Fn(u8) -> Outcome + Sync) -> Outcome {
-    let (body, start) = (&body, &std::sync::Barrier::new(count.into()));
-    std::thread::scope(|scope| {
-        let spawn = |number| {
-            scope.spawn(move || {
-                start.wait();
-                body(number)
-            })
-        };
-        let threads: Vec<_> = (0..count).map(spawn).collect();
-        threads.into_iter().try_for_each(|thread| {
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::HashSet;
@@ -166,7 +119,7 @@ mod tests {
         let mut device = DeviceInfo::new("any", DeviceKind::Other, 1 << 20);
         device.formats = ["wgsl", "vulkan-spirv-fb", "unheard-of"].map(String::from).into();
         let mut names = HashSet::new();
-        for case in super::all(&device) {
+        for case in super::all(&device, &[]) {
             assert!(names.insert(case.name.clone()), "{} is there twice", case.name);
         }
         assert!(names.contains("dispatch/unheard-of: kernels run"));

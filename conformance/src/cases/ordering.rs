@@ -77,10 +77,10 @@ fn waits_and_signals(s: &mut Topic<'_>) {
         holds(&buffer, &[1, 2, 9, 9])
     });
     s.case("a late, lower signal from the queue doesn't move a semaphore back", |t| {
-        let (steps, gate, done) = (Semaphore::new(0), point(), point());
-        t.queue.barrier(&gate, &Fence::join([&steps.at(2), &done]))?;
+        let (steps, trigger, done) = (Semaphore::new(0), point(), point());
+        t.queue.barrier(&trigger, &Fence::join([&steps.at(2), &done]))?;
         steps.signal(7)?;
-        gate.signal()?;
+        trigger.signal()?;
         reached(&done)?;
         same(steps.query()?, 7)
     });
@@ -131,7 +131,7 @@ fn waits_and_signals(s: &mut Topic<'_>) {
         chain.then(|q, w, s| q.fill(w, s, &buffer, &[1]))?;
         t.queue.flush()?;
         pending(&chain.last)?;
-        chain.gate.signal()?;
+        chain.trigger.signal()?;
         t.queue.flush()?;
         reached(&chain.last)?;
         holds(&buffer, &[1; 4])
@@ -229,7 +229,7 @@ pub(super) fn failures(s: &mut Topic<'_>) {
         chain.then(|q, w, s| q.read(w, s, &file, 0, &buffer))?;
         chain.then(|q, w, s| q.dealloca(w, s, &transient))?;
         chain.then(Queue::barrier)?;
-        chain.gate.fail(planted());
+        chain.trigger.fail(planted());
         poisoned(&chain.last)?;
         holds(&buffer, &[0; 8])
     });
@@ -240,9 +240,9 @@ pub(super) fn failures(s: &mut Topic<'_>) {
         poisoned(&done)
     });
     s.case("failed work fails every semaphore that it would have signalled", |t| {
-        let (gate, signals) = (point(), [point(), point()]);
-        t.queue.barrier(&gate, &Fence::join(&signals))?;
-        gate.fail(planted());
+        let (trigger, signals) = (point(), [point(), point()]);
+        t.queue.barrier(&trigger, &Fence::join(&signals))?;
+        trigger.fail(planted());
         signals.iter().try_for_each(poisoned)
     });
     s.case("a failure doesn't travel upstream, or to unrelated work", |t| {
@@ -255,17 +255,17 @@ pub(super) fn failures(s: &mut Topic<'_>) {
         holds(&buffer, &[1; 4])
     });
     s.case("finished work doesn't revive a signal that was failed meanwhile", |t| {
-        let (buffer, gate, failed, done) = (t.zeros(4)?, point(), point(), point());
-        t.queue.fill(&gate, &Fence::join([&failed, &done]), &buffer, &[1])?;
+        let (buffer, trigger, failed, done) = (t.zeros(4)?, point(), point(), point());
+        t.queue.fill(&trigger, &Fence::join([&failed, &done]), &buffer, &[1])?;
         failed.fail(planted());
-        gate.signal()?;
+        trigger.signal()?;
         reached(&done)?;
         poisoned(&failed)
     });
     s.case("a failure runs down a very long chain without overflowing the stack", |t| {
         let mut chain = t.chain();
         (0..20_000).try_for_each(|_| chain.then(Queue::barrier))?;
-        chain.gate.fail(planted());
+        chain.trigger.fail(planted());
         poisoned(&chain.last)
     });
 }

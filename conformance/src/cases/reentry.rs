@@ -77,16 +77,16 @@ pub(super) fn cases(s: &mut Topic<'_>) {
             let first = target.subspan(0, 1)?.to_vec()?[0];
             fill_and_wait(&queue, &target, first + 1)
         })?;
-        chain.gate.signal()?;
+        chain.trigger.signal()?;
         reached(&done)?;
         holds(&buffer.subspan(buffer.len() - 4, 4)?, &[2; 4])
     });
     s.case("a waker can wait for what the signal that woke it has released", |t| {
-        let (gate, (later, awaited)) = (Fence::join(&[point(), point()]), twice(point()));
-        let first = Fence::from_iter(gate.iter().take(1).map(|(it, value)| (it.clone(), value)));
+        let (trigger, (later, awaited)) = (Fence::join(&[point(), point()]), twice(point()));
+        let first = Fence::from_iter(trigger.iter().take(1).map(|(it, value)| (it.clone(), value)));
         let (_future, done) = when_woken(&first, move || awaited.wait(Timeout::Never))?;
-        t.queue.barrier(&gate, &later)?;
-        gate.signal()?;
+        t.queue.barrier(&trigger, &later)?;
+        trigger.signal()?;
         reached(&done)
     });
     s.case("a waker can wait for work that another thread releases later", |t| {
@@ -100,9 +100,9 @@ pub(super) fn cases(s: &mut Topic<'_>) {
             };
             later.then(|q, w, s| q.host_call(w, s, pause))?;
             later.then(|q, w, s| q.fill(w, s, &target, &[2]))?;
-            later.gate.signal().and_then(|()| later.last.wait(Timeout::Never))
+            later.trigger.signal().and_then(|()| later.last.wait(Timeout::Never))
         })?;
-        chain.gate.signal()?;
+        chain.trigger.signal()?;
         reached(&done)?;
         holds(&buffer.subspan(buffer.len() - 4, 4)?, &[2; 4])
     });

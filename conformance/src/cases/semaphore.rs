@@ -68,7 +68,7 @@ fn waits(s: &mut Topic<'_>) {
         chain.then(|q, w, s| q.fill(w, s, &buffer, &[1]))?;
         on_threads(2, |n| match n {
             0 => Ok(chain.last.wait(Duration::MAX)?),
-            _ => pending(&chain.last).and_then(|()| Ok(chain.gate.signal()?)),
+            _ => pending(&chain.last).and_then(|()| Ok(chain.trigger.signal()?)),
         })
     });
     s.case("a wait that timed out can be made again", |t| {
@@ -101,7 +101,7 @@ fn waits(s: &mut Topic<'_>) {
         let (buffer, mut chain) = (t.zeros(4)?, t.chain());
         chain.then(|q, w, s| q.fill(w, s, &buffer, &[1]))?;
         on_threads(5, |n| match n {
-            0 => pending(&chain.last).and_then(|()| Ok(chain.gate.signal()?)),
+            0 => pending(&chain.last).and_then(|()| Ok(chain.trigger.signal()?)),
             _ => reached(&chain.last).and_then(|()| holds(&buffer, &[1; 4])),
         })
     });

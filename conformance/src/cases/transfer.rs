@@ -112,13 +112,13 @@ pub(super) fn updates(s: &mut Topic<'_>) {
     s.case("many that are under way at once each keep their own bytes", |t| {
         let size = t.at_most(256 << 10);
         let buffers = (0..48).map(|_| t.zeros(size)).collect::<Outcome<Vec<_>>>()?;
-        let (gate, mut all) = (point(), now());
+        let (trigger, mut all) = (point(), now());
         for (seed, buffer) in (0..).zip(&buffers) {
             let done = point();
-            t.queue.update(&gate, &done, &noise(size, seed), buffer)?;
+            t.queue.update(&trigger, &done, &noise(size, seed), buffer)?;
             all.extend(&done);
         }
-        gate.signal()?;
+        trigger.signal()?;
         reached(&all)?;
         (0..).zip(&buffers).try_for_each(|(seed, buffer)| holds(buffer, &noise(size, seed)))
     });

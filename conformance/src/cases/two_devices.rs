@@ -14,7 +14,7 @@ fn waits(s: &mut Topic<'_>) {
         chain.then(|q, w, s| q.fill(w, s, &here, &[1]))?;
         other.queue.fill(&chain.last, &done, &there, &[2])?;
         pending(&done)?;
-        chain.gate.signal()?;
+        chain.trigger.signal()?;
         reached(&done)?;
         same(chain.last.is_reached()?, true)?;
         holds(&there, &[2; 4])
@@ -45,17 +45,17 @@ fn waits(s: &mut Topic<'_>) {
         let (mut chain, other) = (t.chain(), t.other()?);
         chain.then(Queue::barrier)?;
         chain.then(|_, w, s| other.queue.barrier(w, s))?;
-        chain.gate.fail(planted());
+        chain.trigger.fail(planted());
         poisoned(&chain.last)
     });
     s.case("a busy device holds up only the other's work that waits for it", |t| {
-        let (busy, tap) = t.tapped()?;
+        let (busy, interceptor) = t.intercepted()?;
         let (there, here, made, done) = (busy.zeros(4)?, t.zeros(4)?, point(), point());
-        tap.hold();
+        interceptor.hold();
         busy.queue.fill(&now(), &made, &there, &[1])?;
         t.queue.fill(&made, &done, here.range(0, 2), &[2])?;
         let meanwhile = t.run(|q, w, s| q.fill(w, s, &here, &[3])).and_then(|()| pending(&done));
-        tap.release();
+        interceptor.release();
         meanwhile?;
         reached(&done)?;
         holds(&here, &[2, 2, 3, 3])

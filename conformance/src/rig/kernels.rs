@@ -1,5 +1,9 @@
 //! The suite's own kernels, in each format that it has them for. `kernels/build.sh` makes them.
 
+use std::path::Path;
+
+use halvik_base::{Error, Result, ensure};
+
 /// The same two executables in one format.
 #[derive(Debug)]
 pub(crate) struct Kernels {
@@ -35,6 +39,28 @@ static ALL: [Kernels; 5] = [
 impl Kernels {
     pub(crate) fn of(format: &str) -> Option<&'static Self> {
         ALL.iter().find(|kernels| kernels.format == format)
+    }
+
+    /// Those that a driver's author has put in `folder`, in any of `formats`. They are never freed.
+    pub(crate) fn read(folder: &Path, formats: &[String]) -> Result<&'static [Self]> {
+        let path = |name: &str, format: &str| folder.join(format!("{name}.{format}.bin"));
+        let read = |name: &str, format: &str| match std::fs::read(path(name, format)) {
+            Ok(bytes) => Ok(&*bytes.leak()),
+            Err(cause) => Err(Error::from(cause).context(path(name, format).display())),
+        };
+        let mut found = Vec::new();
+        for format in formats.iter().filter(|format| path("kernels", format).exists()) {
+            let (main, constants) = (read("kernels", format)?, read("constants", format)?);
+            found.push(Self { format: format.clone().leak(), main, constants });
+        }
+        ensure!(
+            !found.is_empty(),
+            InvalidArgument,
+            "{} has no kernels.FORMAT.bin for any of the device's formats: {}",
+            folder.display(),
+            formats.join(", ")
+        );
+        Ok(found.leak())
     }
 }
 

@@ -1,8 +1,8 @@
 //! What a case works with: the device under test, and short ways to set work up and check it.
 
 mod check;
+pub(crate) mod interceptor;
 mod kernels;
-pub(crate) mod tap;
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -14,9 +14,9 @@ use halvik_hal::{
     Semaphore,
 };
 use halvik_loader::{DeviceUri, Registry};
+pub(crate) use interceptor::Interceptor;
 pub(crate) use kernels::{Kernels, churned};
 use parking_lot::Mutex;
-pub(crate) use tap::Tap;
 
 /// A buffer that is good for anything.
 pub(crate) const ANY_USE: BufferParams = using(
@@ -67,10 +67,10 @@ impl Rig {
         Self::new(self.driver.clone(), self.uri.clone(), self.seed, self.kernels)
     }
 
-    /// A fresh device with a [`Tap`] between it and the host.
-    pub(crate) fn tapped(&self) -> Result<(Self, &'static Tap)> {
-        let (driver, tap) = Tap::insert(&self.driver)?;
-        Ok((Self::new(driver, self.uri.clone(), self.seed, self.kernels)?, tap))
+    /// A fresh device with an [`Interceptor`] between it and the host.
+    pub(crate) fn intercepted(&self) -> Result<(Self, &'static Interceptor)> {
+        let (driver, interceptor) = Interceptor::insert(&self.driver)?;
+        Ok((Self::new(driver, self.uri.clone(), self.seed, self.kernels)?, interceptor))
     }
 
     /// A second device that cases share.
@@ -152,8 +152,8 @@ impl Rig {
 
     /// Operations that each wait for the one before, and are held until they are all queued.
     pub(crate) fn chain(&self) -> Chain {
-        let gate = point();
-        Chain { queue: self.queue.clone(), last: gate.clone(), gate }
+        let trigger = point();
+        Chain { queue: self.queue.clone(), last: trigger.clone(), trigger }
     }
 
     /// A command buffer that is being recorded, with eight slots.
@@ -224,7 +224,7 @@ pub(crate) struct Chain {
     /// Where the next operation goes.
     pub(crate) queue: Queue,
     /// What the first operation waits for.
-    pub(crate) gate: Fence,
+    pub(crate) trigger: Fence,
     /// What the last one signals.
     pub(crate) last: Fence,
 }
@@ -243,7 +243,7 @@ impl Chain {
     /// Releases the operations, and waits for the last.
     #[track_caller]
     pub(crate) fn run(&self) -> Outcome {
-        self.gate.signal()?;
+        self.trigger.signal()?;
         reached(&self.last)
     }
 }

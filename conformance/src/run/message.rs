@@ -1,5 +1,7 @@
 //! What the runner asks of a worker and what it hears back, as one line of JSON each.
 
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use halvik_base::{Code, Error};
@@ -21,16 +23,34 @@ pub(super) struct Request {
     pub(super) first: usize,
     /// The most bytes that a child process may have resident.
     pub(super) memory_limit: u64,
+    /// The folder of the kernels that the driver's author supplies.
+    pub(super) kernels: Option<PathBuf>,
 }
 
 impl Request {
     pub(super) fn encode(&self) -> String {
-        json!([self.device, self.filter, self.seed, self.first, self.memory_limit]).to_string()
+        let kernels = self.kernels.as_ref().map(|folder| folder.as_os_str());
+        json!([self.device, self.filter, self.seed, self.first, self.memory_limit, kernels])
+            .to_string()
     }
 
     pub(super) fn decode(text: &str) -> Option<Self> {
-        let (device, filter, seed, first, memory_limit) = serde_json::from_str(text).ok()?;
-        Some(Self { device, filter, seed, first, memory_limit })
+        let (device, filter, seed, first, memory_limit, kernels): (
+            _,
+            _,
+            _,
+            _,
+            _,
+            Option<OsString>,
+        ) = serde_json::from_str(text).ok()?;
+        Some(Self {
+            device,
+            filter,
+            seed,
+            first,
+            memory_limit,
+            kernels: kernels.map(PathBuf::from),
+        })
     }
 }
 

@@ -5,6 +5,7 @@ mod message;
 mod worker;
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use halvik_base::{Result, bail, ensure};
@@ -72,7 +73,7 @@ impl<'a> Suite<'a> {
     pub fn new(registry: &'a Registry, device: &str) -> Self {
         let (device, filter) = (device.to_owned(), String::new());
         let (seed, memory_limit) = (Self::DEFAULT_SEED, Self::DEFAULT_MEMORY_LIMIT);
-        let request = Request { device, filter, seed, first: 0, memory_limit };
+        let request = Request { device, filter, seed, first: 0, memory_limit, kernels: None };
         let (time_limit, isolation) = (Self::DEFAULT_TIME_LIMIT, Isolation::default());
         Self { registry, request, time_limit, isolation, command: Vec::new() }
     }
@@ -80,6 +81,13 @@ impl<'a> Suite<'a> {
     /// Only the cases that have `text` in their names, in any case of letter.
     pub fn filter(mut self, text: &str) -> Self {
         text.clone_into(&mut self.request.filter);
+        self
+    }
+
+    /// Runs the cases of kernels in a format that the suite lacks, too. `folder` has the suite's own
+    /// kernels compiled to that format, as `kernels.FORMAT.bin` and `constants.FORMAT.bin`.
+    pub fn kernels(mut self, folder: impl AsRef<Path>) -> Self {
+        self.request.kernels = Some(folder.as_ref().into());
         self
     }
 

@@ -12,7 +12,7 @@ use halvik_loader::Registry;
 use super::message::{Event, MARK, Request, VARIABLE};
 use crate::Verdict;
 use crate::cases::{self, Case};
-use crate::rig::{Rig, Stop};
+use crate::rig::{Kernels, Rig, Stop};
 
 /// If this process is a child that a [`Suite`](crate::Suite) started, runs its cases and ends it.
 ///
@@ -51,15 +51,19 @@ fn watch_memory(limit: u64) {
 /// `tell` says whether anyone still listens.
 pub(super) fn serve(registry: &Registry, request: &Request, tell: impl Fn(Event) -> bool) {
     // Closing a device that has failed could hang or crash, which would hide the first cause.
-    let mut rig = match Rig::open(registry, &request.device, request.seed) {
-        Ok(rig) => ManuallyDrop::new(rig),
+    let opened = Rig::open(registry, &request.device, request.seed).and_then(|rig| {
+        let read = |folder| Kernels::read(folder, &rig.device.info().formats);
+        Ok((request.kernels.as_deref().map_or(Ok(&[][..]), read)?, ManuallyDrop::new(rig)))
+    });
+    let (supplied, mut rig) = match opened {
+        Ok(opened) => opened,
         Err(cause) => {
             tell(Event::Refused(cause));
             return;
         }
     };
     let filter = request.filter.to_lowercase();
-    let mut cases = cases::all(rig.device.info());
+    let mut cases = cases::all(rig.device.info(), supplied);
     cases.retain(|case| case.name.to_lowercase().contains(&filter));
     let names = cases.iter().map(|case| case.name.clone()).collect();
     tell(Event::Opened { device_name: rig.device.info().name.clone(), cases: names });

@@ -8,10 +8,15 @@ pub fn is_unprintable(character: char) -> bool {
 /// Escapes [such characters](is_unprintable), other than those in `kept`. It writes them as JSON
 /// does, so JSON stays valid.
 pub fn escape(text: &str, kept: &[char]) -> String {
+    escape_with(text, kept, |character| format!("\\u{:04x}", u32::from(character)))
+}
+
+/// The same, with each written as `form` has it.
+pub fn escape_with(text: &str, kept: &[char], form: fn(char) -> String) -> String {
     let mut result = String::with_capacity(text.len());
     for character in text.chars() {
         match is_unprintable(character) && !kept.contains(&character) {
-            true => result += &format!("\\u{:04x}", u32::from(character)),
+            true => result += &form(character),
             false => result.push(character),
         }
     }

@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use halvik_base::Result;
 
-use crate::interpreter::Scalar;
 use crate::interrupt::Interrupts;
 use crate::isa::{Slot, SlotKind};
+use crate::scalar::Scalar;
 use crate::{Object, Ref, Value};
 
 /// One call of a native function.

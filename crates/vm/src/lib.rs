@@ -47,6 +47,7 @@ mod list;
 mod module;
 mod native;
 mod object;
+mod scalar;
 mod signature;
 mod text;
 mod value;

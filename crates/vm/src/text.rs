@@ -2,15 +2,9 @@
 
 /// Decodes `bytes`, and escapes what could drive a terminal.
 pub(crate) fn printable(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(bytes.len());
-    for character in String::from_utf8_lossy(bytes).chars() {
-        if halvik_base::is_unprintable(character) {
-            text.extend(character.escape_default());
-        } else {
-            text.push(character);
-        }
-    }
-    text
+    halvik_base::escape_with(&String::from_utf8_lossy(bytes), &[], |it| {
+        it.escape_default().collect()
+    })
 }
 
 /// Like [`printable`], for a message that may have several lines.

@@ -11,12 +11,13 @@ use std::time::{Duration, Instant};
 use halvik_base::{Result, error};
 
 use crate::abi::{
-    HalvikBinding, HalvikBytes, HalvikDeviceInfo, HalvikError, HalvikExecutableSource,
-    HalvikImportHostMemory, HalvikKernel, HalvikOption, HalvikSubmission,
+    HalvikBytes, HalvikDeviceInfo, HalvikError, HalvikExecutableSource, HalvikImportHostMemory,
+    HalvikKernel, HalvikOption, HalvikSubmission,
 };
 use crate::host::export_result;
+use crate::loaded::Loaded;
 use crate::raw::{IMPORT_HOST_MEMORY, RustObjects, read_sized, size_field, slice};
-use crate::{Device, ExecutableSource, Features, Host, HostMemory, KernelInfo, Submission, Wait};
+use crate::{Device, ExecutableSource, Features, Host, HostMemory, Submission, Wait};
 
 /// What a device handle points to.
 pub(super) struct Opened<D> {
@@ -70,33 +71,6 @@ impl<D: Device> Opened<D> {
     /// Runs a call that can't fail; the guard has already reported a panic as a lost device.
     fn run<T: Default>(&self, work: impl FnOnce(&D) -> T) -> T {
         self.host.guard(|| work(&self.device)).unwrap_or_default()
-    }
-}
-
-/// What an executable handle points to.
-pub(crate) struct Loaded<D: Device> {
-    pub(crate) executable: D::Executable,
-    kernels: Vec<HalvikKernel>,
-    /// The names and bindings that `kernels` point to.
-    _parts: Vec<(String, Vec<HalvikBinding>)>,
-}
-
-impl<D: Device> Loaded<D> {
-    fn new(executable: D::Executable, infos: Vec<KernelInfo>) -> Self {
-        let describe = |info: KernelInfo| {
-            let bindings: Vec<HalvikBinding> = info.bindings.into_iter().map(Into::into).collect();
-            let kernel = HalvikKernel {
-                size: size_field::<HalvikKernel>(),
-                constant_count: info.constant_count,
-                name: HalvikBytes::new(&info.name),
-                bindings: bindings.as_ptr(),
-                binding_count: bindings.len() as u32,
-                workgroup_size: info.workgroup_size,
-            };
-            (kernel, (info.name, bindings))
-        };
-        let (kernels, parts) = infos.into_iter().map(describe).unzip();
-        Self { executable, kernels, _parts: parts }
     }
 }
 
@@ -190,7 +164,7 @@ pub(super) unsafe extern "C" fn load_executable<D: Device>(
                 label: &raw.label.text(),
                 overrides: &HalvikOption::read_list(raw.overrides, raw.override_count),
             })?;
-            executable.write(Box::into_raw(Box::new(Loaded::<D>::new(loaded, kernels))).cast());
+            executable.write(Box::into_raw(Box::new(Loaded::new(loaded, kernels))).cast());
             Ok(())
         })
     }
@@ -201,7 +175,7 @@ pub(super) unsafe extern "C" fn describe_kernel<D: Device>(
     index: u32,
 ) -> *const HalvikKernel {
     // SAFETY: see the module's comment.
-    let loaded = unsafe { &*executable.cast::<Loaded<D>>() };
+    let loaded = unsafe { &*executable.cast::<Loaded<D::Executable>>() };
     loaded.kernels.get(index as usize).map_or(ptr::null(), ptr::from_ref)
 }
 

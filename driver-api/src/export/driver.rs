@@ -11,6 +11,7 @@ use crate::abi::{
     HalvikOpenRequest, HalvikOption,
 };
 use crate::host::export_result;
+use crate::loaded::Loaded;
 use crate::raw::{read_sized, size_field};
 use crate::{Driver, Host, OpenRequest};
 
@@ -44,7 +45,9 @@ pub(super) fn table<D: Driver>(driver: D, host: &'static HalvikHost) -> &'static
         submit: Some(device::submit::<D::Device>),
         load_executable: Some(device::load_executable::<D::Device>),
         describe_kernel: Some(device::describe_kernel::<D::Device>),
-        free_executable: Some(device::free::<D::Device, device::Loaded<D::Device>>),
+        free_executable: Some(
+            device::free::<D::Device, Loaded<<D::Device as crate::Device>::Executable>>,
+        ),
         query: Some(device::query::<D::Device>),
         flush: Some(device::flush::<D::Device>),
         wait: Some(device::wait::<D::Device>),

@@ -8,8 +8,6 @@ pub(crate) mod objects;
 use std::panic::catch_unwind;
 use std::ptr;
 
-pub(crate) use device::Loaded;
-
 use crate::Driver;
 use crate::abi::{HalvikDriver, HalvikHost, HalvikPlugin, HalvikPluginEntry};
 use crate::raw::{read_sized, size_field};

@@ -15,8 +15,7 @@ use halvik_driver_api::{Error, Result, Submission};
 
 use super::costs;
 use super::lanes::{Deal, Lanes, MAX_TILES};
-use crate::device::CpuDevice;
-use crate::plan::{Cost, Extent, Plan, now};
+use crate::plan::{Cost, CpuTypes, Extent, Plan, now};
 use crate::scratch::Scratch;
 
 // Times are in nanoseconds.
@@ -111,7 +110,7 @@ struct Slot {
     stage: OnceLock<Stage>,
 }
 
-pub(super) struct Job {
+pub(super) struct Job<D: CpuTypes> {
     plan: Box<Plan>,
     slots: Vec<Slot>,
     lanes: Lanes,
@@ -123,12 +122,12 @@ pub(super) struct Job {
     /// The tiles of the latest stage that haven't ended.
     remaining: CachePadded<AtomicU32>,
     failure: OnceLock<Error>,
-    submission: Mutex<Option<Submission<CpuDevice>>>,
+    submission: Mutex<Option<Submission<D>>>,
     /// Where it is in the pool's list, which changes it under its lock.
     pub(super) position: AtomicUsize,
 }
 
-impl Job {
+impl<D: CpuTypes> Job<D> {
     pub(super) fn new(lanes: usize) -> Self {
         Self {
             plan: Box::default(),
@@ -144,7 +143,7 @@ impl Job {
     }
 
     /// Takes on a submission and its plan, with no stage open.
-    pub(super) fn reset(&mut self, plan: Box<Plan>, submission: Submission<CpuDevice>) {
+    pub(super) fn reset(&mut self, plan: Box<Plan>, submission: Submission<D>) {
         std::mem::replace(&mut self.plan, plan).recycle();
         self.slots.clear();
         self.slots.resize_with(self.plan.len(), Slot::default);

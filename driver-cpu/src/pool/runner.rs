@@ -1,15 +1,15 @@
-//! What a seated thread does, worker or helper: find a job, run its tiles, and spin for more.
+//! What a thread with a slot does, worker or helper: find a job, run its tiles, and spin for more.
 
 use std::cell::Cell;
 use std::sync::Arc;
 
 use halvik_driver_api::Wait;
 
-use super::board::Board;
 use super::job::{Job, Stage};
-use super::seats::KEPT;
+use super::scheduler::Scheduler;
+use super::slots::RESERVED;
 use crate::float_state;
-use crate::plan::now;
+use crate::plan::{CpuTypes, now};
 
 // Times are in nanoseconds.
 
@@ -27,56 +27,56 @@ const SPIN_BUSY: u64 = 1_000_000;
 const YIELD_AFTER: u64 = 20_000;
 
 thread_local! {
-    /// The seat of this thread, while it has one.
-    static SEAT: Cell<Option<usize>> = const { Cell::new(None) };
+    /// The slot of this thread, while it has one.
+    static SLOT: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
-/// The life of a seat's worker.
-pub(super) fn work(board: &Arc<Board>, seat: usize) {
+/// The life of a slot's worker.
+pub(super) fn work<D: CpuTypes>(scheduler: &Arc<Scheduler<D>>, slot: usize) {
     // A thread inherits the mode of its parent, which may have been running kernels.
     float_state::reset();
-    SEAT.set(Some(seat));
+    SLOT.set(Some(slot));
     // The guard has reported a panic as a lost device, and there is nobody else to tell.
-    let _ = board.host.guard(|| {
-        while board.seats.await_seat(seat) {
-            let seen = Runner::new(board, seat, None).run();
-            board.seats.stand(seat);
-            if board.news() != seen {
-                board.seats.sit_again(seat);
+    let _ = scheduler.host.guard(|| {
+        while scheduler.slots.await_slot(slot) {
+            let seen = Runner::new(scheduler, slot, None).run();
+            scheduler.slots.release(slot);
+            if scheduler.epoch() != seen {
+                scheduler.slots.reacquire(slot);
             }
         }
     });
 }
 
-/// Runs work on a thread that is waiting for it, if a seat is free.
-pub(super) fn help(board: &Arc<Board>, wait: &Wait<'_>) {
-    if board.open_jobs() == 0 || wait.is_over() {
+/// Runs work on a thread that is waiting for it, if a slot is free.
+pub(super) fn help<D: CpuTypes>(scheduler: &Arc<Scheduler<D>>, wait: &Wait<'_>) {
+    if scheduler.open_jobs() == 0 || wait.is_over() {
         return;
     }
-    if let Some(seat) = SEAT.get() {
-        // A callback on a seated thread is waiting, and there may be no other thread to do the work.
-        Runner { takes_any: true, ..Runner::new(board, seat, Some(wait)) }.run();
-    } else if let Some(seat) = board.seats.seat_helper() {
-        SEAT.set(Some(seat));
+    if let Some(slot) = SLOT.get() {
+        // A callback on a thread with a slot is waiting, and there may be no other thread to do the work.
+        Runner { takes_any: true, ..Runner::new(scheduler, slot, Some(wait)) }.run();
+    } else if let Some(slot) = scheduler.slots.acquire_for_helper() {
+        SLOT.set(Some(slot));
         // As for a worker, the guard has reported any panic.
-        let _ = board.host.guard(|| Runner::new(board, seat, Some(wait)).run());
-        SEAT.set(None);
+        let _ = scheduler.host.guard(|| Runner::new(scheduler, slot, Some(wait)).run());
+        SLOT.set(None);
         if wait.is_over() {
             // A caller that waits in slices will be right back.
-            board.seats.expect_helper();
+            scheduler.slots.expect_helper();
         }
-        board.seats.stand(seat);
+        scheduler.slots.release(slot);
     } else {
         return;
     }
-    if board.open_jobs() > 0 && board.find(&mut 0, |_| true).is_some() {
-        board.recruit(|| true);
+    if scheduler.open_jobs() > 0 && scheduler.find(&mut 0, |_| true).is_some() {
+        scheduler.recruit(|| true);
     }
 }
 
-struct Runner<'a> {
-    board: &'a Arc<Board>,
-    seat: usize,
+struct Runner<'a, D: CpuTypes> {
+    scheduler: &'a Arc<Scheduler<D>>,
+    slot: usize,
     /// What a helper is waiting for.
     wait: Option<&'a Wait<'a>>,
     /// Whether it takes tiles however long they are.
@@ -87,31 +87,31 @@ struct Runner<'a> {
     turn_ends: u64,
 }
 
-impl<'a> Runner<'a> {
-    fn new(board: &'a Arc<Board>, seat: usize, wait: Option<&'a Wait<'a>>) -> Self {
-        Self { board, seat, wait, takes_any: wait.is_none(), saw_several: false, turn_ends: 0 }
+impl<'a, D: CpuTypes> Runner<'a, D> {
+    fn new(scheduler: &'a Arc<Scheduler<D>>, slot: usize, wait: Option<&'a Wait<'a>>) -> Self {
+        Self { scheduler, slot, wait, takes_any: wait.is_none(), saw_several: false, turn_ends: 0 }
     }
 
-    /// Runs until there is nothing for this thread, and returns the last news that it acted on.
+    /// Runs until there is nothing for this thread, and returns the last epoch that it acted on.
     fn run(mut self) -> u64 {
-        let board = self.board;
-        let (mut cursor, mut idle_since) = (self.seat, None);
-        let mut job: Option<Arc<Job>> = None;
+        let scheduler = self.scheduler;
+        let (mut cursor, mut idle_since) = (self.slot, None);
+        let mut job: Option<Arc<Job<D>>> = None;
         loop {
-            let seen = board.news();
+            let seen = scheduler.epoch();
             if self.is_called_away() {
                 return seen;
             }
-            let several = board.open_jobs() > 1;
+            let several = scheduler.open_jobs() > 1;
             self.saw_several |= several;
-            // A thread follows its job from stage to stage without taking the board's lock.
+            // A thread follows its job from stage to stage without taking the scheduler's lock.
             let stays = job.as_ref().is_some_and(|job| match several {
                 true => job.offer().is_some() && !self.is_turn_over(),
                 false => !job.is_over(),
             });
             if !stays {
-                let suitable = board.find(&mut cursor, |stage| self.suits(stage));
-                job = suitable.or_else(|| board.find(&mut cursor, |_| true));
+                let suitable = scheduler.find(&mut cursor, |stage| self.suits(stage));
+                job = suitable.or_else(|| scheduler.find(&mut cursor, |_| true));
                 self.turn_ends = now() + TURN;
             }
             match job.as_deref().and_then(|job| Some((job, job.offer()?))) {
@@ -146,31 +146,32 @@ impl<'a> Runner<'a> {
     }
 
     /// Runs tiles of a stage until none is left or the turn is over. True if it ran any.
-    fn run_stage(&self, job: &Job, stage: &Stage) -> bool {
-        let board = self.board;
+    fn run_stage(&self, job: &Job<D>, stage: &Stage) -> bool {
+        let scheduler = self.scheduler;
         let (width, mut ran) = (stage.deal.width, false);
         for step in 0..width {
             if step > 0 && job.is_drained(stage) {
                 return ran;
             }
-            let lane = (self.seat as u32 + step) % width;
-            let steal = lane != self.seat as u32;
+            let lane = (self.slot as u32 + step) % width;
+            let steal = lane != self.slot as u32;
             let Some(first) = job.claim(stage, lane, steal) else { continue };
             ran = true;
             let (mut claimed, mut leaving) = (1, false);
             let more = std::iter::from_fn(|| {
-                leaving = self.is_called_away() || board.open_jobs() > 1 && self.is_turn_over();
+                leaving = self.is_called_away() || scheduler.open_jobs() > 1 && self.is_turn_over();
                 if leaving {
                     return None;
                 }
                 job.claim(stage, lane, steal).inspect(|_| claimed += 1)
             });
             let tiles = std::iter::once(first).chain(more).inspect(|_| {
-                // This thread can't come back to the kept seat during a long tile.
-                board.recruit(|| stage.tile_cost > TURN || !board.seats.expects_helper());
+                // This thread can't come back to the reserved slot during a long tile.
+                scheduler.recruit(|| stage.tile_cost > TURN || !scheduler.slots.expects_helper());
             });
             // SAFETY: each tile was just claimed, and is retired below.
-            if let Err(error) = board.host.guard(|| unsafe { job.run(stage, tiles) }).flatten() {
+            if let Err(error) = scheduler.host.guard(|| unsafe { job.run(stage, tiles) }).flatten()
+            {
                 job.fail(error);
             }
             if job.retire(claimed) {
@@ -186,39 +187,39 @@ impl<'a> Runner<'a> {
     }
 
     /// Moves a job past the stage whose last tile this thread retired.
-    fn lead(&self, job: &Job, ended: &Stage) {
+    fn lead(&self, job: &Job<D>, ended: &Stage) {
         job.mark_drained(ended);
         // SAFETY: this thread retired the last tile.
-        let next = self.board.host.guard(|| unsafe { job.lead(ended, TINY) }).flatten();
+        let next = self.scheduler.host.guard(|| unsafe { job.lead(ended, TINY) }).flatten();
         match next.map_err(|error| job.fail(error)) {
-            Ok(Some(next)) => self.board.open_stage(job, ended, next),
-            Ok(None) | Err(()) => self.board.finish(job, ended),
+            Ok(Some(next)) => self.scheduler.open_stage(job, ended, next),
+            Ok(None) | Err(()) => self.scheduler.finish(job, ended),
         }
     }
 
-    /// Waits for news after `seen`. False if this thread should give up its seat instead.
+    /// Waits for a change of epoch after `seen`. False if this thread should give up its slot instead.
     fn spin(&self, seen: u64, idle_since: u64) -> bool {
-        let board = self.board;
+        let scheduler = self.scheduler;
         let mut last_job_seen = idle_since;
         loop {
             let time = now();
-            let give_up_at = match board.open_jobs() {
-                // The caller is about to go on with its own work, and needs the kept core for it.
-                0 if self.wait.is_some() || self.seat == KEPT => return false,
+            let give_up_at = match scheduler.open_jobs() {
+                // The caller is about to go on with its own work, and needs the reserved core for it.
+                0 if self.wait.is_some() || self.slot == RESERVED => return false,
                 0 => last_job_seen + SPIN_IDLE,
                 _ => {
                     last_job_seen = time;
                     idle_since + SPIN_BUSY
                 }
             };
-            if time >= give_up_at || self.is_called_away() || board.seats.is_closed() {
+            if time >= give_up_at || self.is_called_away() || scheduler.slots.is_closed() {
                 return false;
             }
-            if board.crowded || time >= idle_since + YIELD_AFTER {
+            if scheduler.crowded || time >= idle_since + YIELD_AFTER {
                 std::thread::yield_now();
             }
             for _ in 0..8 {
-                if board.news() != seen {
+                if scheduler.epoch() != seen {
                     return true;
                 }
                 std::hint::spin_loop();

@@ -181,7 +181,7 @@ impl DeviceArrayBase {
             if copying == Copying::Never {
                 raise!(PyBufferError, "the array requires a copy, because its dtype is overridden")
             }
-            tensor = host::upload(device, &self.download(py, false)?, params(0, 0))?;
+            tensor = host::upload(device, &self.download(py, false)?, Some(params(0, 0)))?;
             copying = Copying::Always;
         }
         dlpack::to_capsule(py, &tensor, copying, max_version.is_some_and(|(major, _)| major >= 1))
@@ -202,7 +202,7 @@ pub fn copy_to_device<'py>(
     memory_type: u32,
     usage: u32,
 ) -> Result<Bound<'py, PyAny>> {
-    let tensor = host::upload(&device.get().device, value, params(memory_type, usage))?;
+    let tensor = host::upload(&device.get().device, value, Some(params(memory_type, usage)))?;
     Ok(DeviceArrayBase::wrap(device, tensor, implicit, None)?)
 }
 

@@ -11,7 +11,7 @@ use pyo3::sync::PyOnceLock;
 use super::dtype::dtype;
 use super::ndarray::{Dense, filled, over};
 use crate::error::{Result, raise};
-use crate::interpreter::{Memory, blocking, call_python};
+use crate::interpreter::{Borrowed, Memory, blocking, call_python};
 
 /// Up to this many bytes are copied in less time than another thread would need to take the GIL.
 const BRIEF: usize = 16 << 10;
@@ -39,19 +39,33 @@ pub fn dense<'py>(
     }
 }
 
-/// Copies anything that NumPy takes to a new buffer.
-pub fn upload(device: &Device, value: &Bound<'_, PyAny>, params: BufferParams) -> Result<Tensor> {
-    let allocate = |bytes: &[u8]| device.allocator().allocate_with(params, bytes);
+/// An object's bytes, for a caller that copies them anyway, so that a strided array will do too.
+pub fn bytes_or_copy(object: &Bound<'_, PyAny>) -> PyResult<Borrowed> {
+    Borrowed::new(object).or_else(|error| match object.hasattr("__array__")? {
+        true => Borrowed::new(&dense(object, None)?),
+        false => Err(error),
+    })
+}
+
+/// Copies anything that NumPy takes to a new buffer. With no `params` it goes as a Rust program's
+/// input does, which on a GPU is in the call's own submission.
+pub fn upload(
+    device: &Device,
+    value: &Bound<'_, PyAny>,
+    params: Option<BufferParams>,
+) -> Result<Tensor> {
     let is_host = device.info().features.contains(Features::HOST_MEMORY);
-    let view = with_elements(value, |shape, element_type, elements| {
+    with_elements(value, |shape, element_type, elements| {
         let bytes = &*pack(elements, element_type.bits() as usize);
-        let buffer = match is_host && bytes.len() <= BRIEF {
-            true => allocate(bytes)?,
-            false => blocking(value.py(), || allocate(bytes))?,
+        let copy = || match params {
+            None => Tensor::from_bytes(device, shape, element_type, bytes),
+            Some(params) => {
+                let buffer = device.allocator().allocate_with(params, bytes)?;
+                Tensor::from_view(device, BufferView::new(buffer, shape, element_type)?)
+            }
         };
-        Ok(BufferView::new(buffer, shape, element_type)?)
-    })?;
-    Ok(Tensor::from_view(device, view)?)
+        if is_host && bytes.len() <= BRIEF { Ok(copy()?) } else { blocking(value.py(), copy) }
+    })
 }
 
 /// Replaces the elements of `view` with those of an array of its shape and type.

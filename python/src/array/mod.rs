@@ -11,7 +11,7 @@ mod ndarray;
 pub use device_array::{DeviceArrayBase, copy_to_device, import_dlpack};
 pub use dlpack::{from_capsule, from_object, to_capsule};
 pub use dtype::{dtype, dtype_of, element_type_of};
-pub use host::{dense, upload};
+pub use host::{bytes_or_copy, dense, upload};
 pub use ndarray::{is_ndarray, over};
 use pyo3::prelude::*;
 

@@ -2,7 +2,7 @@
 
 use halvik::dlpack::Copying;
 use halvik::hal::ElementKind;
-use halvik::{Device, ElementType, Tensor, Value, front};
+use halvik::{Device, ElementType, Tensor, Value, bindings};
 use pyo3::exceptions::{PyException, PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -11,8 +11,8 @@ use pyo3::types::{PyCapsule, PyDict, PyFloat, PyInt, PyList, PyTuple};
 use super::form::Form;
 use crate::array::{DeviceArrayBase, dense, from_object, is_ndarray, upload};
 use crate::error::{Raised, Result, raise, show};
-use crate::hal::{HalBuffer, HalBufferView, params, settle};
-use crate::vm::object_of;
+use crate::hal::{HalBuffer, HalBufferView, settle};
+use crate::object::object_of;
 
 /// A list can hold itself.
 const MOST_NESTING: usize = 64;
@@ -116,7 +116,7 @@ impl<'a> Packer<'a> {
             let buffer = buffer.get();
             Ok(buffer.on(self.owner_of(&buffer.0).unwrap_or(home))?.into_owned().into())
         } else if let Some(object) = object_of(value)? {
-            Ok(front::shallow(&object.into(), self.others)?)
+            Ok(bindings::shallow(&object.into(), self.others)?)
         } else if value.is_instance_of::<PyCapsule>() || value.hasattr(intern!(py, "__dlpack__"))? {
             match from_object(self.home()?, value, Copying::IfNeeded) {
                 // Such as a type that its library only hands to NumPy.
@@ -150,7 +150,7 @@ impl<'a> Packer<'a> {
     }
 
     fn upload(self, value: &Bound<'_, PyAny>) -> Result<Value> {
-        Ok(upload(self.home()?, value, params(0, 0))?.into_temporary().into())
+        Ok(upload(self.home()?, value, None)?.into_temporary().into())
     }
 
     /// A `DeviceArray` or `HalBufferView`, on one of the function's devices.
@@ -164,7 +164,7 @@ impl<'a> Packer<'a> {
             settle(py, tensor)?;
             return match HalBufferView::of_tensor(py, tensor.clone())?.get().tensor_on(home) {
                 Ok(shared) => Ok(Some(shared)),
-                Err(_) if array.implicit => Ok(Some(upload(home, value, params(0, 0))?)),
+                Err(_) if array.implicit => Ok(Some(upload(home, value, None)?)),
                 Err(_) => raise!(
                     PyValueError,
                     "the array is on {}, but the function runs on {}; copy it with \

@@ -1,6 +1,6 @@
 //! Turns a function's results into Python's values.
 
-use halvik::{Device, Value, front, vm};
+use halvik::{Device, Value, bindings, vm};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyList, PyTuple};
 
@@ -8,7 +8,8 @@ use super::form::Form;
 use crate::array::{DeviceArrayBase, dtype};
 use crate::error::{Raised, Result};
 use crate::hal::HalDevice;
-use crate::vm::{lower, to_python};
+use crate::object::to_python;
+use crate::vm::lower;
 
 pub struct Unpacker<'a, 'py> {
     pub py: Python<'py>,
@@ -68,7 +69,7 @@ impl<'py> Unpacker<'_, 'py> {
     }
 
     pub fn read(&self, list: &vm::List) -> Result<Vec<Value>> {
-        list.to_vec().iter().map(|item| Ok(front::shallow(item, self.devices)?)).collect()
+        list.to_vec().iter().map(|item| Ok(bindings::shallow(item, self.devices)?)).collect()
     }
 
     fn structure(&self, values: Vec<Value>, form: &Form) -> Result<Bound<'py, PyAny>> {

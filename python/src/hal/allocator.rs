@@ -7,6 +7,7 @@ use halvik::{Device, ElementType};
 use pyo3::prelude::*;
 
 use super::{HalBuffer, HalBufferView, HalDevice};
+use crate::array::bytes_or_copy;
 use crate::error::{Result, raise};
 use crate::interpreter::{Borrowed, blocking};
 
@@ -73,7 +74,7 @@ impl HalAllocator {
         element_type: Option<u32>,
     ) -> Result<Bound<'py, PyAny>> {
         self.check_is_of(device)?;
-        let (py, source) = (buffer.py(), Borrowed::or_copy(buffer)?);
+        let (py, source) = (buffer.py(), bytes_or_copy(buffer)?);
         let params = asked(memory_type, allowed_usage);
         let copy = blocking(py, || self.0.allocator().allocate_with(params, source.as_ref()))?;
         Ok(match element_type.map(ElementType::from_code) {

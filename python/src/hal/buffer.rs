@@ -5,13 +5,13 @@ use std::sync::OnceLock;
 
 use halvik::hal::{Buffer, BufferParams, BufferView, Features, MemoryType};
 use halvik::vm::Ref;
-use halvik::{Device, ElementType, Tensor, front};
+use halvik::{Device, ElementType, Tensor, bindings};
 use pyo3::prelude::*;
 
 use super::{MappedMemory, settle};
 use crate::error::{Result, raise};
 use crate::interpreter::blocking;
-use crate::vm::VmObject;
+use crate::object::{Cast, VmObject, VmRef};
 
 /// `buffer` as one of `device`'s. Devices that work on host memory share theirs.
 fn adopt<'a>(buffer: &'a Buffer, device: &Device) -> Result<Cow<'a, Buffer>> {
@@ -59,7 +59,7 @@ pub struct HalBuffer(pub Buffer);
 
 impl HalBuffer {
     pub fn wrap(py: Python<'_>, buffer: Buffer) -> PyResult<Bound<'_, Self>> {
-        Bound::new(py, VmObject::with(front::from_buffer(buffer.clone()), Self(buffer)))
+        Bound::new(py, VmObject::with(bindings::from_buffer(buffer.clone()), Self(buffer)))
     }
 
     pub fn on(&self, device: &Device) -> Result<Cow<'_, Buffer>> {
@@ -71,6 +71,12 @@ impl HalBuffer {
 impl HalBuffer {
     #[classattr]
     const _TYPE_NAME: &'static str = "hal.buffer";
+
+    #[staticmethod]
+    fn __iree_vm_cast__<'py>(py: Python<'py>, reference: &VmRef) -> Cast<'py, Self> {
+        let object = &reference.0;
+        bindings::as_buffer(object).map(|it| Self::wrap(py, it.clone())).transpose()
+    }
 
     /// Its length in bytes.
     fn byte_length(&self) -> u64 {
@@ -135,11 +141,11 @@ impl HalBufferView {
     }
 
     pub fn wrap(py: Python<'_>, view: BufferView) -> PyResult<Bound<'_, Self>> {
-        Bound::new(py, Self::of_object(front::from_view(view.clone()), view))
+        Bound::new(py, Self::of_object(bindings::from_view(view.clone()), view))
     }
 
     pub fn of_tensor(py: Python<'_>, tensor: Tensor) -> PyResult<Bound<'_, Self>> {
-        let (object, view) = (front::from_view(tensor.view().clone()), tensor.view().clone());
+        let (object, view) = (bindings::from_view(tensor.view().clone()), tensor.view().clone());
         Bound::new(py, VmObject::with(object, Self { view, tensor: tensor.into() }))
     }
 
@@ -174,6 +180,14 @@ impl HalBufferView {
     #[classattr]
     const _TYPE_NAME: &'static str = "hal.buffer_view";
 
+    #[staticmethod]
+    fn __iree_vm_cast__<'py>(py: Python<'py>, reference: &VmRef) -> Cast<'py, Self> {
+        let object = &reference.0;
+        bindings::as_view(object)
+            .map(|it| Bound::new(py, Self::of_object(object.clone(), it.clone())))
+            .transpose()
+    }
+
     #[new]
     fn new(
         buffer: &HalBuffer,
@@ -181,7 +195,7 @@ impl HalBufferView {
         element_type: u32,
     ) -> Result<PyClassInitializer<Self>> {
         let view = BufferView::new(buffer.0.clone(), &shape, ElementType::from_code(element_type))?;
-        Ok(Self::of_object(front::from_view(view.clone()), view))
+        Ok(Self::of_object(bindings::from_view(view.clone()), view))
     }
 
     /// Its buffer.

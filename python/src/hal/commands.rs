@@ -8,9 +8,10 @@ use halvik::vm::{Object, Ref};
 use pyo3::prelude::*;
 
 use super::{HalBuffer, HalDevice};
+use crate::array::bytes_or_copy;
 use crate::error::{Result, raise};
-use crate::interpreter::{Borrowed, Lock, blocking};
-use crate::vm::VmObject;
+use crate::interpreter::{Lock, blocking};
+use crate::object::{Cast, VmObject, VmRef};
 
 pub struct Shared {
     pub list: Lock<CommandBuffer>,
@@ -53,6 +54,15 @@ impl HalCommandBuffer {
 impl HalCommandBuffer {
     #[classattr]
     const _TYPE_NAME: &'static str = Commands::TYPE_NAME;
+
+    #[staticmethod]
+    fn __iree_vm_cast__<'py>(py: Python<'py>, reference: &VmRef) -> Cast<'py, Self> {
+        let object = &reference.0;
+        object
+            .downcast::<Commands>()
+            .map(|it| Bound::new(py, Self::of_object(object.clone(), it.clone())))
+            .transpose()
+    }
 
     #[new]
     #[pyo3(signature = (device, binding_capacity=0, begin=true))]
@@ -114,7 +124,7 @@ impl HalCommandBuffer {
         length: Option<u64>,
         end: bool,
     ) -> Result<()> {
-        let (target, bytes) = (target_buffer.on(&self.0.device)?, Borrowed::or_copy(pattern)?);
+        let (target, bytes) = (target_buffer.on(&self.0.device)?, bytes_or_copy(pattern)?);
         self.record(pattern.py(), end, |list| {
             list.fill(target.range(target_offset, length.unwrap_or(WHOLE_BUFFER)), bytes.as_ref())
         })

@@ -10,7 +10,7 @@ mod sync;
 
 pub use allocator::{HalAllocator, params};
 pub use buffer::{HalBuffer, HalBufferView, hex_code};
-pub use commands::{Commands, HalCommandBuffer};
+pub use commands::HalCommandBuffer;
 pub use device::HalDevice;
 pub use mapping::MappedMemory;
 pub use notifier::{Notifier, Watch};

@@ -4,14 +4,14 @@ use std::time::{Duration, Instant};
 
 use halvik::hal::{Fence, Semaphore};
 use halvik::vm::Ref;
-use halvik::{Code, Error, Tensor, front};
+use halvik::{Code, Error, Tensor, bindings};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
 use crate::error::{Result, raise, show};
 use crate::interpreter::{blocking, call_python, wait};
-use crate::vm::VmObject;
+use crate::object::{Cast, VmObject, VmRef};
 
 /// Waits for the work that is queued on a tensor.
 pub fn settle(py: Python<'_>, tensor: &Tensor) -> Result<()> {
@@ -130,17 +130,17 @@ impl HalFence {
     }
 
     pub fn wrap(py: Python<'_>, fence: Fence) -> PyResult<Bound<'_, Self>> {
-        Bound::new(py, Self::of_object(front::from_fence(fence)))
+        Bound::new(py, Self::of_object(bindings::from_fence(fence)))
     }
 
     pub fn get(this: &Bound<'_, Self>) -> Fence {
-        front::as_fence(&this.as_super().get().object()).cloned().unwrap_or_default()
+        bindings::as_fence(&this.as_super().get().object()).cloned().unwrap_or_default()
     }
 
     fn add(this: &Bound<'_, Self>, more: &Fence) {
         let mut fence = Self::get(this);
         fence.extend(more);
-        this.as_super().get().replace(front::from_fence(fence));
+        this.as_super().get().replace(bindings::from_fence(fence));
     }
 }
 
@@ -149,11 +149,19 @@ impl HalFence {
     #[classattr]
     const _TYPE_NAME: &'static str = "hal.fence";
 
+    #[staticmethod]
+    fn __iree_vm_cast__<'py>(py: Python<'py>, reference: &VmRef) -> Cast<'py, Self> {
+        let object = &reference.0;
+        bindings::as_fence(object)
+            .map(|_| Bound::new(py, Self::of_object(object.clone())))
+            .transpose()
+    }
+
     /// It is empty at first, and grows past its `capacity` as needed.
     #[new]
     fn new(capacity: usize) -> PyClassInitializer<Self> {
         let _ = capacity;
-        Self::of_object(front::from_fence(Fence::new()))
+        Self::of_object(bindings::from_fence(Fence::new()))
     }
 
     /// The moment at which a semaphore reaches a value.

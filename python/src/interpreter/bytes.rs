@@ -33,14 +33,6 @@ impl Borrowed {
         }
     }
 
-    /// For a caller that copies the bytes anyway, so that a strided array will do too.
-    pub fn or_copy(object: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Self::new(object).or_else(|error| match object.hasattr("__array__")? {
-            true => Self::new(&crate::array::dense(object, None)?),
-            false => Err(error),
-        })
-    }
-
     pub fn shape(&self) -> Vec<u64> {
         // SAFETY: a view that was asked for with its shape has one entry for each dimension.
         (0..self.0.ndim as usize).map(|axis| unsafe { *self.0.shape.add(axis) } as u64).collect()

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use halvik::Code;
-use halvik::front::Poll;
+use halvik::bindings::Poll;
 use halvik::hal::{Fence, Timeout, interruptible};
 use pyo3::prelude::*;
 

@@ -8,6 +8,7 @@ use halvik::vm::SharedBytes;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMemoryView};
 
+use crate::array::bytes_or_copy;
 use crate::error::{Result, raise};
 use crate::interpreter::{Borrowed, Memory, memoryview};
 
@@ -30,7 +31,7 @@ impl AsRef<[u8]> for InMemory {
 impl Source {
     pub fn of_memory(object: &Bound<'_, PyAny>, readable: bool, writable: bool) -> Result<Self> {
         check_readable(readable)?;
-        let borrowed = if writable { Borrowed::new(object) } else { Borrowed::or_copy(object) }?;
+        let borrowed = if writable { Borrowed::new(object) } else { bytes_or_copy(object) }?;
         if writable && !borrowed.is_writable() {
             raise!(PyValueError, "the buffer is read-only, but writable is set")
         }

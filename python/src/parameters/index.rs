@@ -9,7 +9,7 @@ use std::{fs, process};
 
 use halvik::hal::HostBytes;
 use halvik::parameters::{self, Entry, Index, Mode, Provider, Storage};
-use halvik::{ContextBuilder, front};
+use halvik::{ContextBuilder, LoadOptions, bindings};
 use halvik_base::Replacement;
 use parking_lot::Mutex;
 use pyo3::exceptions::PyUserWarning;
@@ -17,6 +17,7 @@ use pyo3::prelude::*;
 
 use super::entry::{Source, check_readable};
 use super::{FileHandle, ParameterIndexEntry};
+use crate::array::bytes_or_copy;
 use crate::error::{Result, raise};
 use crate::interpreter::{Borrowed, Lock, blocking, poller};
 
@@ -54,10 +55,14 @@ pub struct ParameterProvider {
 }
 
 impl ParameterProvider {
+    pub fn add_to_options(&self, options: LoadOptions) -> LoadOptions {
+        options.provider(self.scope.as_deref(), self.index.clone())
+    }
+
     pub fn add_to(&self, builder: ContextBuilder) -> ContextBuilder {
         match &self.scope {
             Some(scope) => builder.parameters(scope, self.index.clone()),
-            None => front::parameters_for_all(builder, self.index.clone()),
+            None => bindings::parameters_for_all(builder, self.index.clone()),
         }
     }
 }
@@ -72,7 +77,7 @@ pub struct ParameterIndex {
     views: Mutex<HashMap<String, HostBytes>>,
 }
 
-fn warn(py: Python<'_>, text: &str) -> PyResult<()> {
+pub fn warn(py: Python<'_>, text: &str) -> PyResult<()> {
     PyErr::warn(py, &py.get_type::<PyUserWarning>(), &CString::new(text)?, 1)
 }
 
@@ -209,7 +214,7 @@ impl ParameterIndex {
         total_length: u64,
         metadata: Option<&Bound<'_, PyAny>>,
     ) -> Result<()> {
-        let entry = Entry::splat(key, Borrowed::or_copy(pattern)?.as_ref(), total_length)?;
+        let entry = Entry::splat(key, bytes_or_copy(pattern)?.as_ref(), total_length)?;
         self.add(pattern.py(), entry, metadata, None)
     }
 

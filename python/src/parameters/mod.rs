@@ -4,4 +4,4 @@ mod entry;
 mod index;
 
 pub use entry::{FileHandle, ParameterIndexEntry};
-pub use index::{ParameterIndex, ParameterProvider};
+pub use index::{ParameterIndex, ParameterProvider, warn};

@@ -6,8 +6,8 @@ use halvik::vm::{self, Ref, SharedBytes};
 use pyo3::ffi;
 use pyo3::prelude::*;
 
-use super::VmObject;
 use crate::error::Result;
+use crate::object::{Cast, VmObject, VmRef};
 
 /// Bytes in host memory that a program can use. `memoryview` shows them.
 #[pyclass(frozen, extends = VmObject, module = "halvik")]
@@ -29,6 +29,15 @@ impl VmBuffer {
 impl VmBuffer {
     #[classattr]
     const _TYPE_NAME: &'static str = "vm.buffer";
+
+    #[staticmethod]
+    fn __iree_vm_cast__<'py>(py: Python<'py>, reference: &VmRef) -> Cast<'py, Self> {
+        let object = &reference.0;
+        object
+            .downcast::<vm::Buffer>()
+            .map(|_| Bound::new(py, VmObject::with(object.clone(), Self)))
+            .transpose()
+    }
 
     /// It holds zeros at first. Programs need no `alignment`, so it has no effect.
     #[new]

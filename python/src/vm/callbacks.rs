@@ -12,11 +12,12 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pyo3::{PyTraverseError, PyVisit};
 
-use super::{lower_settled, to_python};
+use super::lower_settled;
 use crate::call::Packer;
 use crate::error::{self, Result, raise};
 use crate::hal::{HalBufferView, HalDevice};
 use crate::interpreter::call_python;
+use crate::object::to_python;
 
 /// Locked only with the GIL, and never while Python runs.
 #[derive(Clone, Default)]

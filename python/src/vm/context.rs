@@ -5,18 +5,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use halvik::vm::{self, Parameter};
-use halvik::{Context, ContextBuilder, Function, Value, front};
+use halvik::{Context, ContextBuilder, Function, Value, bindings};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 
 use super::callbacks::Callbacks;
 use super::module::Kind;
-use super::{VmFunction, VmModule, VmVariantList, lower, to_python};
+use super::{VmFunction, VmModule, VmVariantList, lower};
 use crate::call::Packer;
 use crate::error::{Result, raise};
 use crate::hal::HalDevice;
 use crate::interpreter::{blocking, call_python, poller};
+use crate::object::to_python;
 
 /// Stands for IREE's registry of types. Halvik needs none, so any instance does for any module.
 #[pyclass(frozen, weakref, module = "halvik")]
@@ -62,6 +63,16 @@ pub struct VmContext {
 }
 
 impl VmContext {
+    pub fn empty() -> Result<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Ok(Self {
+            context_id: NEXT_ID.fetch_add(1, Relaxed),
+            root: bindings::extend(None, Context::builder(), None)?,
+            modules: Mutex::default(),
+            callbacks: Callbacks::default(),
+        })
+    }
+
     /// Runs `work`, which takes the context's turn, unless this thread has that already.
     fn enter<T: Send>(
         &self,
@@ -89,7 +100,7 @@ impl VmContext {
         function: &Function,
         arguments: &[Value],
     ) -> Result<Vec<Value>> {
-        self.enter(py, || front::call(function, poller(), arguments))
+        self.enter(py, || bindings::call(function, poller(), arguments))
     }
 
     pub fn find(&self, function: &VmFunction) -> Result<Linked> {
@@ -145,8 +156,20 @@ impl VmContext {
             }
             _ => {}
         }
+        self.link(py, module, builder, devices)
+    }
+
+    /// Adds `module`, which `builder` has, with the objects of that builder's devices.
+    pub fn link(
+        &self,
+        py: Python<'_>,
+        module: Py<VmModule>,
+        builder: ContextBuilder,
+        devices: Vec<Py<HalDevice>>,
+    ) -> Result<()> {
+        let added = module.get();
         let functions = self.enter(py, || {
-            let context = front::extend(Some(&self.root), builder, poller())?;
+            let context = bindings::extend(Some(&self.root), builder, poller())?;
             let find =
                 |it: &vm::Export| context.function(&format!("{}.{}", added.name(), it.name())).ok();
             Ok(added.exports().iter().map(find).collect::<Vec<_>>())
@@ -164,13 +187,7 @@ impl VmContext {
     #[new]
     #[pyo3(signature = (instance, modules=None))]
     fn new(instance: &Bound<'_, VmInstance>, modules: Option<Vec<Py<VmModule>>>) -> Result<Self> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        let context = Self {
-            context_id: NEXT_ID.fetch_add(1, Relaxed),
-            root: front::extend(None, Context::builder(), None)?,
-            modules: Mutex::default(),
-            callbacks: Callbacks::default(),
-        };
+        let context = Self::empty()?;
         context.register_modules(instance.py(), modules.unwrap_or_default()).map(|()| context)
     }
 
@@ -195,7 +212,7 @@ impl VmContext {
                 (Some(&Parameter::Value(kind)), _) if kind != value.value_type() => {
                     Packer::new(None, &[]).argument(index, &to_python(py, value)?, &kind.into())
                 }
-                _ => Ok(front::shallow(value, devices)?),
+                _ => Ok(bindings::shallow(value, devices)?),
             }
         };
         let arguments =

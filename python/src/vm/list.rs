@@ -1,14 +1,14 @@
 //! The VM's lists.
 
-use halvik::front;
+use halvik::bindings;
 use halvik::vm::{self, List, Ref};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
-use super::{VmObject, VmRef, object_of, to_python};
 use crate::error::{Result, raise, show};
 use crate::hal::hex_code;
 use crate::interpreter::blocking;
+use crate::object::{Cast, VmObject, VmRef, object_of, to_python};
 
 /// A list can hold itself.
 const MOST_NESTING: usize = 64;
@@ -39,6 +39,12 @@ impl VmVariantList {
 impl VmVariantList {
     #[classattr]
     const _TYPE_NAME: &'static str = "vm.list";
+
+    #[staticmethod]
+    fn __iree_vm_cast__<'py>(py: Python<'py>, reference: &VmRef) -> Cast<'py, Self> {
+        let object = &reference.0;
+        object.downcast::<List>().map(|_| Self::wrap(py, object.clone())).transpose()
+    }
 
     /// It is empty at first, and grows past its `capacity` as needed.
     #[new]
@@ -142,7 +148,7 @@ fn record<'py>(py: Python<'py>, value: &vm::Value, depth: usize) -> Result<Bound
     if let Some(list) = object.downcast::<List>().filter(|_| depth < MOST_NESTING) {
         let items = list.to_vec().into_iter().map(|item| record(py, &item, depth + 1));
         fields.set_item("items", items.collect::<Result<Vec<_>>>()?)?;
-    } else if let Some(view) = front::as_view(object) {
+    } else if let Some(view) = bindings::as_view(object) {
         fields.set_item("shape", view.shape())?;
         fields.set_item("element_type", view.element_type().to_string())?;
         fields.set_item("contents", PyBytes::new(py, &blocking(py, || view.buffer().to_vec())?))?;
@@ -160,12 +166,12 @@ fn contents(list: &List, open: &mut Vec<Ref>) -> String {
         vm::Value::F32(number) => format!("{number:.6}"),
         vm::Value::F64(number) => format!("{number:.6}"),
         vm::Value::Ref(object) => {
-            if let Some(buffer) = front::as_buffer(&object) {
+            if let Some(buffer) = bindings::as_buffer(&object) {
                 format!("HalBuffer({})", buffer.len())
-            } else if let Some(view) = front::as_view(&object) {
+            } else if let Some(view) = bindings::as_view(&object) {
                 let dims: Vec<_> = view.shape().iter().map(u64::to_string).collect();
                 format!("HalBufferView({}:{})", dims.join("x"), hex_code(view.element_type()))
-            } else if let Some(fence) = front::as_fence(&object) {
+            } else if let Some(fence) = bindings::as_fence(&object) {
                 format!("fence({})", fence.len())
             } else if let Some(list) = object.downcast::<List>() {
                 if open.contains(&object) || open.len() > MOST_NESTING {

@@ -6,10 +6,10 @@ mod callbacks;
 mod context;
 mod list;
 mod module;
-mod object;
+mod values;
 
 pub use buffer::VmBuffer;
 pub use context::{Linked, VmContext, VmInstance};
 pub use list::VmVariantList;
 pub use module::{VmFunction, VmModule, hal_module, parameters_module, python_module};
-pub use object::{VmObject, VmRef, lower, lower_settled, object_of, to_python};
+pub use values::{lower, lower_settled};

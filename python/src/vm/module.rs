@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use halvik::hal::HostBytes;
 use halvik::vm::{Export, NativeModule};
-use halvik::{Module, front};
+use halvik::{Module, bindings};
 use pyo3::exceptions::PyUserWarning;
 use pyo3::prelude::*;
 use pyo3::types::PyMemoryView;
@@ -63,7 +63,7 @@ impl VmModule {
         match &self.kind {
             Kind::Program(module) => (module.version(), module.exports()),
             Kind::Python { module, .. } => (module.version(), module.exports()),
-            _ => front::own_module(self.name()).unwrap_or_default(),
+            _ => bindings::own_module(self.name()).unwrap_or_default(),
         }
     }
 

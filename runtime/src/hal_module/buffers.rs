@@ -10,7 +10,7 @@ use halvik_vm::{self as vm, Call, Ref};
 use super::objects::{
     AllocatorObject, Arguments, BufferObject, DeviceObject, FileObject, ViewObject,
 };
-use super::{Builder, State};
+use super::state::{Builder, State, give};
 use crate::constants::{self, Constant};
 use crate::tensor::Tensor;
 
@@ -83,12 +83,6 @@ pub(super) fn add(module: Builder) -> Builder {
             let tensors = tensors.collect::<Result<Vec<_>>>()?;
             (state.trace)(&key, &tensors)
         })
-}
-
-/// Ends an import with its last result.
-pub(super) fn give(call: &mut Call<'_>, result: impl Into<vm::Value>) -> Result<()> {
-    call.push(result);
-    Ok(())
 }
 
 fn of_buffer<T: Into<vm::Value>>(

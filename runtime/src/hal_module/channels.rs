@@ -1,34 +1,22 @@
-//! The imports on channels, and a collective as a step of a command buffer.
+//! The imports on channels.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread;
 
 use halvik_base::{Error, Result, bail, ensure, error};
-use halvik_hal::{Buffer, ElementType, Fence, Queue, Semaphore};
-use halvik_vm::{self as vm, Call, Object, Ref};
+use halvik_hal::{ElementType, Semaphore};
+use halvik_vm::{self as vm, Call, Ref};
 use parking_lot::Mutex;
 
-use super::buffers::give;
+use super::exchange::{ChannelObject, Exchange, Side};
 use super::fences::wait_until;
 use super::objects::{BufferObject, CommandsObject, DeviceObject};
-use super::{Builder, State};
+use super::state::{Builder, State, give};
 use crate::channel::{Channel, Collective, Operation, Reduction};
 
 /// As a rank, a count or a color: none in particular.
 const UNSET: i32 = -1;
-
-#[derive(Clone)]
-struct ChannelObject {
-    channel: Arc<dyn Channel>,
-    /// The end of the last collective or split. They run in the order in which they were queued,
-    /// because that is the only order on which all ranks agree.
-    last: Arc<Mutex<Fence>>,
-}
-
-impl Object for ChannelObject {
-    const TYPE_NAME: &'static str = "hal.channel";
-}
 
 fn object(channel: Arc<dyn Channel>) -> Ref {
     Ref::new(ChannelObject { channel, last: Arc::default() })
@@ -87,58 +75,6 @@ fn split(_: &mut State, call: &mut Call<'_>) -> Result<()> {
     wait_until(call, &done, None)?;
     let part = part.lock().take();
     give(call, part.map(object).unwrap_or_default())
-}
-
-/// A range of a buffer, or with none, of a slot's.
-struct Side {
-    buffer: Option<Buffer>,
-    slot: u32,
-    offset: u64,
-    length: u64,
-}
-
-impl Side {
-    fn resolve(&self, table: &[Option<Buffer>]) -> Result<Buffer> {
-        let buffer = self.buffer.as_ref().or_else(|| table.get(self.slot as usize)?.as_ref());
-        let buffer = buffer.ok_or_else(|| {
-            error!(InvalidArgument, "a collective uses slot {}, which has no buffer", self.slot)
-        })?;
-        buffer.subspan(self.offset, self.length)
-    }
-}
-
-/// A recorded collective.
-pub(super) struct Exchange {
-    channel: ChannelObject,
-    collective: Collective,
-    send: Side,
-    receive: Side,
-}
-
-impl Exchange {
-    /// Queues it as a host call after `wait`, and returns the fence of its end.
-    pub(super) fn enqueue(
-        &self,
-        queue: &Queue,
-        wait: &Fence,
-        table: &[Option<Buffer>],
-    ) -> Result<Fence> {
-        let (channel, collective) = (self.channel.channel.clone(), self.collective);
-        // A side that this rank doesn't use may name nothing.
-        let (send, receive) = (self.send.resolve(table), self.receive.resolve(table));
-        let (mut last, done) = (self.channel.last.lock(), Semaphore::new(0).at(1));
-        queue.host_call(&Fence::join([wait, &last]), &done, move || {
-            let data = match collective.bytes_sent(channel.rank(), channel.count()) {
-                0 => Vec::new(),
-                length => send?.subspan(0, length)?.to_vec()?,
-            };
-            channel
-                .collective(&collective, &data)?
-                .map_or(Ok(()), |result| receive?.write(0, &result))
-        })?;
-        last.clone_from(&done);
-        Ok(done)
-    }
 }
 
 fn record(_: &mut State, call: &mut Call<'_>) -> Result<()> {

@@ -6,10 +6,9 @@ use halvik_vm::{self as vm, Call};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::buffers::give;
 use super::objects::{Arguments, BufferObject, CommandsObject, DeviceObject, ExecutableObject};
 use super::recording::{LeadingCopy, Recording};
-use super::{Builder, State};
+use super::state::{Builder, State, give};
 
 const ONE_SHOT: u32 = 1;
 

@@ -4,9 +4,8 @@ use halvik_base::{Result, ensure};
 use halvik_hal::ExecutableSource;
 use halvik_vm::{self as vm, Call};
 
-use super::buffers::give;
 use super::objects::{Arguments, DeviceObject, ExecutableObject};
-use super::{Builder, State};
+use super::state::{Builder, State, give};
 use crate::requirements::{checks, unchecked};
 
 pub(super) fn add(module: Builder) -> Builder {
@@ -77,6 +76,7 @@ fn create_executable(state: &mut State, call: &mut Call<'_>) -> Result<()> {
     let constants: Vec<_> = words.iter().copied().map(u32::from_le_bytes).collect();
     let mut source = ExecutableSource::new(&format, &data);
     source.constants = &constants;
+    let _span = tracing::info_span!("load_executable", format, bytes = data.len()).entered();
     let executable = device.load_executable(&source)?;
     give(call, ExecutableObject(executable))
 }

@@ -6,9 +6,8 @@ use halvik_base::{Code, Error, Result};
 use halvik_hal::{Fence, Semaphore};
 use halvik_vm::{Call, Ref};
 
-use super::buffers::give;
 use super::objects::{Arguments, FenceObject};
-use super::{Builder, State};
+use super::state::{Builder, State, give};
 use crate::control::SLICE;
 
 pub(super) fn add(module: Builder) -> Builder {

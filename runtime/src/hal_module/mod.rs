@@ -8,53 +8,28 @@ mod buffers;
 mod channels;
 mod commands;
 mod devices;
+mod exchange;
 mod fences;
 pub(crate) mod objects;
 mod queue;
 mod recording;
+mod state;
+mod uses;
 
 use std::sync::{Arc, LazyLock};
 
 use halvik_base::Result;
 use halvik_hal::{Device, Fence};
-use halvik_vm::{Context, NativeModule, NativeModuleBuilder, Ref};
+use halvik_vm::{Context, NativeModule, Ref};
 
-use crate::borrowed::Uses;
 use crate::channel::{ChannelProvider, LocalRank};
 use crate::{Requirements, Tensor};
 use objects::DeviceObject;
+use state::State;
+pub(crate) use state::TraceSink;
+pub(crate) use uses::Uses;
 
 const VERSION: u32 = 7;
-
-pub(crate) type TraceSink = Box<dyn FnMut(&str, &[Tensor]) -> Result<()> + Send>;
-
-/// One context's part of the module.
-pub(crate) struct State {
-    devices: Vec<Device>,
-    /// The same devices, as programs hold them.
-    device_objects: Vec<Ref>,
-    trace: TraceSink,
-    /// The tensor whose check has just failed the call.
-    refused: Option<Ref>,
-    /// The ends of the work that the program has queued, some of which may have been reached.
-    queued: Vec<Fence>,
-    channels: Arc<dyn ChannelProvider>,
-    is_untrusted: bool,
-    uses: Uses,
-}
-
-impl State {
-    fn note_queued(&mut self, done: &Fence) {
-        if self.queued.len() == self.queued.capacity() {
-            self.queued.retain(|fence| matches!(fence.is_reached(), Ok(false)));
-            // Room for as many again keeps a long queue from being searched at every step.
-            self.queued.reserve(self.queued.len());
-        }
-        self.queued.push(done.clone());
-    }
-}
-
-type Builder = NativeModuleBuilder<State>;
 
 pub(crate) static MODULE: LazyLock<Result<NativeModule<State>>> = LazyLock::new(|| {
     let parts = [buffers::add, channels::add, commands::add, devices::add, fences::add, queue::add];

@@ -4,10 +4,9 @@ use halvik_base::Result;
 use halvik_hal::{Fence, Queue, QueueAffinity};
 use halvik_vm::{self as vm, Call};
 
-use super::buffers::give;
 use super::objects::{Arguments, BufferObject, CommandsObject, DeviceObject, FileObject};
-use super::{Builder, State};
-use crate::borrowed::Uses;
+use super::state::{Builder, State, give};
+use super::uses::Uses;
 
 pub(super) fn add(module: Builder) -> Builder {
     module

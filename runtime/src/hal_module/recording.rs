@@ -3,8 +3,8 @@
 use halvik_base::Result;
 use halvik_hal::{Buffer, CommandBuffer, CommandBufferMode, Device, Fence, Queue, Semaphore};
 
-use super::channels::Exchange;
-use crate::borrowed::Uses;
+use super::exchange::Exchange;
+use super::uses::Uses;
 
 /// A copy from the start of what may be a borrowed argument. Each side is a buffer or else a slot.
 pub(super) struct LeadingCopy {

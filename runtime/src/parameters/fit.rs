@@ -11,8 +11,8 @@ use halvik_base::{Result, ensure};
 use halvik_params::Entry;
 use halvik_vm::Module;
 
-use super::scopes::Span;
-use crate::survey::{Extents, extents};
+use crate::analysis::dry_run::{Extents, extents};
+use crate::analysis::requests::Span;
 
 const RECORD: &str = "halvik.parameter.";
 

@@ -23,8 +23,8 @@ mod tests;
 mod transfer;
 
 pub use halvik_params::{Entry, FileHandle, Index, Mode, Storage, TensorType};
-pub(crate) use module::{MODULE, add, scope, spans};
+pub(crate) use module::{MODULE, add};
 pub use scopes::Provider;
 pub(crate) use scopes::Scopes;
 
-pub use crate::survey::{Needed, needed_by};
+pub use crate::analysis::dry_run::{Needed, needed_by};

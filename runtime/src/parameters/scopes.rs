@@ -7,6 +7,7 @@ use halvik_base::{Code, Error, Result, did_you_mean};
 use halvik_params::{Entry, Index};
 
 use super::fit::Fit;
+use crate::analysis::requests::Span;
 
 /// A source of parameters. [`Index`] is one; implement it to make or fetch entries on demand.
 pub trait Provider: Send + Sync + 'static {
@@ -76,16 +77,6 @@ impl Provider for Snapshots {
     }
 }
 
-/// Part of a parameter that a program wants, and its place in a buffer.
-pub(crate) struct Span {
-    pub(crate) key: String,
-    pub(crate) offset: u64,
-    pub(super) buffer_offset: u64,
-    pub(crate) length: u64,
-    /// Whether it starts at 0 in every call, as a request for the whole parameter does.
-    pub(super) may_be_whole: bool,
-}
-
 /// What a program asked for and can't have.
 #[derive(Default)]
 pub(super) struct Shortfall {
@@ -106,12 +97,10 @@ impl Shortfall {
 pub(crate) struct Scopes(Vec<(Option<String>, Box<dyn Provider>)>);
 
 impl Scopes {
-    pub(crate) fn add(&mut self, scope: &str, provider: impl Provider) {
-        self.0.push((Some(scope.to_owned()), Box::new(provider)));
-    }
-
-    pub(crate) fn add_to_all(&mut self, provider: impl Provider) {
-        self.0.push((None, Box::new(provider)));
+    /// A scope's own providers come before those for every scope.
+    pub(crate) fn add(&mut self, scope: Option<&str>, provider: impl Provider) {
+        let at = self.0.partition_point(|it| scope.is_none() || it.0.is_some());
+        self.0.insert(at, (scope.map(str::to_owned), Box::new(provider)));
     }
 
     /// Copies now the entries whose files or arrays could change, for a program that reads them

@@ -4,9 +4,10 @@ use halvik_base::{Code, Result, error};
 use halvik_hal::{BufferParams, BufferUsage, Device, Fence, MemoryType, Semaphore, Timeout};
 use halvik_vm as vm;
 
-use super::scopes::{Shortfall, Span};
+use super::scopes::Shortfall;
 use super::transfer::{Transfers, in_place};
 use super::{Entry, FileHandle, Index, Mode, Provider, Scopes};
+use crate::analysis::requests::{Span, spans};
 
 fn device() -> Device {
     crate::drivers().open("local-sync").unwrap()
@@ -138,8 +139,8 @@ fn providers_are_asked_in_order() {
     }
     let (mut scopes, mut index) = (Scopes::default(), Index::new());
     index.add(Entry::from_memory("a", [1])).unwrap();
-    scopes.add("model", index);
-    scopes.add("model", Zeros);
+    scopes.add(Some("model"), index);
+    scopes.add(Some("model"), Zeros);
     let find = |scope, key| {
         scopes.find(
             scope,
@@ -159,7 +160,7 @@ fn providers_are_asked_in_order() {
 fn the_keys_of_one_request_are_limited_to_256_mib() {
     let module =
         vm::NativeModule::<()>::builder("test", 0)
-            .function("spans", "0rrr_v", |(), call| super::spans(call).map(drop));
+            .function("spans", "0rrr_v", |(), call| spans(call).map(drop));
     let mut context = vm::Context::new();
     context.add_native(&module.build().unwrap(), ());
     let function = context.function("test.spans").unwrap();

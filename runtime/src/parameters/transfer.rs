@@ -6,7 +6,7 @@ use halvik_hal::{
 };
 use halvik_params::{Entry, FileHandle, Mode, Storage};
 
-use super::scopes::Span;
+use crate::analysis::requests::Span;
 use crate::constants::{self, Constant};
 
 /// How many pieces can be under way at once: enough to overlap reading with uploading.

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use fastrand::Rng;
 use halvik::hal::Driver;
 use halvik::{Code, Device, Result};
-use halvik_conformance::Tap;
+use halvik_conformance::Interceptor;
 pub use halvik_conformance::{Call, Fault};
 
 use crate::process::wait_until;
@@ -29,17 +29,17 @@ pub enum Outcome {
     Reported,
 }
 
-/// A driver with a tap on it.
+/// A driver with an interceptor on it.
 pub struct Injector {
     driver: Driver,
-    tap: &'static Tap,
+    interceptor: &'static Interceptor,
 }
 
 impl Injector {
     /// For the driver with this name.
     pub fn new(name: &str) -> Result<Self> {
-        let (driver, tap) = Tap::insert(&halvik::drivers().driver(name)?)?;
-        Ok(Self { driver, tap })
+        let (driver, interceptor) = Interceptor::insert(&halvik::drivers().driver(name)?)?;
+        Ok(Self { driver, interceptor })
     }
 
     /// Has `fault` strike at the `call` after `skipped` others. `peer` is a healthy station.
@@ -56,9 +56,9 @@ impl Injector {
     ) -> Outcome {
         let what = format!("{fault:?} at {call:?} {skipped} on {}", self.driver.name());
         let device = self.driver.open(0, &[]).expect("the device opens");
-        self.tap.plant(call, skipped, fault);
+        self.interceptor.plant(call, skipped, fault);
         let result = tour(&device, files, peer, seed);
-        let outcome = match (self.tap.withdraw(), result) {
+        let outcome = match (self.interceptor.withdraw(), result) {
             (true, result) => result.map(|()| Outcome::Spared).expect(&what),
             (false, Ok(())) => Outcome::Absorbed,
             (false, Err(error)) => {
@@ -76,8 +76,12 @@ impl Injector {
             }
         }
         drop(device);
-        wait_until(|| self.tap.is_closed());
-        assert_eq!(self.tap.objects.load(SeqCst), 0, "{what} leaked buffers or executables");
+        wait_until(|| self.interceptor.is_closed());
+        assert_eq!(
+            self.interceptor.objects.load(SeqCst),
+            0,
+            "{what} leaked buffers or executables"
+        );
         outcome
     }
 }

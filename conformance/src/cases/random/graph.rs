@@ -201,7 +201,7 @@ pub(super) enum Gate {
 #[derive(Clone)]
 pub(super) struct Node {
     pub(super) operation: Operation,
-    pub(super) gate: Gate,
+    pub(super) trigger: Gate,
     /// Nodes are queued in the order of these numbers.
     pub(super) turn: u32,
 }
@@ -216,7 +216,7 @@ impl Graph {
         // Some graphs are queued nearly in order, and some in no order at all.
         let disorder = [1, 8, 1000][random.usize(..3)];
         let node = |position: usize| {
-            let gate = match random.u32(..20) {
+            let trigger = match random.u32(..20) {
                 0 if failures => Gate::Failed,
                 1..4 => Gate::Signalled,
                 _ => Gate::None,
@@ -224,7 +224,7 @@ impl Graph {
             let (kind, turn) = (kinds[random.usize(..kinds.len())], random.u32(..disorder));
             Node {
                 operation: Operation::random(random, kind, kinds),
-                gate,
+                trigger,
                 turn: turn + position as u32,
             }
         };
@@ -252,7 +252,7 @@ impl Graph {
     pub(super) fn model(&self) -> (Vec<Vec<u8>>, Vec<bool>) {
         let (mut memory, mut failed) = (Self::initial_memory(), Vec::new());
         for (position, node) in self.nodes.iter().enumerate() {
-            failed.push(node.gate == Gate::Failed || self.waits(position).any(|it| failed[it]));
+            failed.push(node.trigger == Gate::Failed || self.waits(position).any(|it| failed[it]));
             if !failed[position] {
                 node.operation.apply(&mut memory);
             }
@@ -272,8 +272,8 @@ impl Graph {
             (0..count / cut).for_each(|n| add(&|nodes| drop(nodes.drain(n * cut..(n + 1) * cut))));
         }
         for (position, node) in self.nodes.iter().enumerate() {
-            if node.gate != Gate::None {
-                add(&|nodes| nodes[position].gate = Gate::None);
+            if node.trigger != Gate::None {
+                add(&|nodes| nodes[position].trigger = Gate::None);
             }
             let Operation::Execute(commands) = &node.operation else { continue };
             for at in (0..commands.len()).filter(|_| commands.len() > 1) {
@@ -290,7 +290,7 @@ impl fmt::Display for Graph {
         for (position, node) in self.nodes.iter().enumerate() {
             let waits = Vec::from_iter(self.waits(position));
             write!(f, "  {position}: {:?}, waiting for {waits:?}", node.operation)?;
-            match node.gate {
+            match node.trigger {
                 Gate::None => writeln!(f),
                 Gate::Signalled => writeln!(f, " and the host's signal"),
                 Gate::Failed => writeln!(f, " and a semaphore that fails"),

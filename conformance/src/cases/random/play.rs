@@ -18,13 +18,13 @@ pub(super) fn play(t: &Rig, graph: &Graph) -> Outcome {
     for position in graph.queue_order() {
         let node = &graph.nodes[position];
         let mut wait = Fence::join(graph.waits(position).map(|earlier| &signals[earlier]));
-        if node.gate != Gate::None {
-            wait.extend(&gates.push_mut((point(), node.gate)).0);
+        if node.trigger != Gate::None {
+            wait.extend(&gates.push_mut((point(), node.trigger)).0);
         }
         stage.enqueue(&node.operation, &wait, &signals[position])?;
     }
-    for (fence, gate) in gates {
-        match gate {
+    for (fence, trigger) in gates {
+        match trigger {
             Gate::Failed => fence.fail(planted()),
             _ => fence.signal()?,
         }

@@ -8,7 +8,8 @@ mod unnamed;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Seek};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+
+use tempfile::TempPath;
 
 /// A file that isn't in its place yet. Dropping it leaves nothing behind.
 #[derive(Debug)]
@@ -24,7 +25,7 @@ enum Place {
     Direct,
     /// It has no name, so not even a kill leaves it behind.
     Unnamed,
-    Named(PathBuf),
+    Named(TempPath),
 }
 
 impl Replacement {
@@ -67,7 +68,7 @@ impl Replacement {
     }
 
     fn named(path: PathBuf) -> io::Result<Self> {
-        let (name, file) = beside(&path, |name| File::create_new(name))?;
+        let (file, name) = beside(&path, |name| File::create_new(name))?;
         Ok(Self { file, path, place: Place::Named(name) })
     }
 
@@ -90,14 +91,14 @@ impl Replacement {
     pub fn commit(mut self) -> io::Result<()> {
         if let Place::Unnamed = self.place {
             match beside(&self.path, |name| unnamed::link(&self.file, name)) {
-                Ok((name, ())) => self.place = Place::Named(name),
+                Ok(((), name)) => self.place = Place::Named(name),
                 // Some file systems and sandboxes make such files, but can't name them.
                 Err(_) => self = self.named_copy()?,
             }
         }
-        if let Place::Named(name) = &self.place {
-            fs::rename(name, &self.path)?;
-            self.place = Place::Direct;
+        if let Place::Named(name) = &mut self.place {
+            fs::rename(&name, &self.path)?;
+            name.disable_cleanup(true);
         }
         Ok(())
     }
@@ -108,15 +109,6 @@ impl Replacement {
         self.file().rewind()?;
         io::copy(&mut self.file(), &mut copy.file())?;
         copy.file.sync_all().map(|()| copy)
-    }
-}
-
-impl Drop for Replacement {
-    fn drop(&mut self) {
-        if let Place::Named(name) = &self.place {
-            // There is an error on its way already, or nobody to tell.
-            let _ = fs::remove_file(name);
-        }
     }
 }
 
@@ -148,14 +140,7 @@ fn end_of_links(path: &Path) -> PathBuf {
 }
 
 /// Has `make` make a hidden name that is new in the folder of `path`.
-fn beside<T>(path: &Path, make: impl Fn(&Path) -> io::Result<T>) -> io::Result<(PathBuf, T)> {
-    static NEXT: AtomicU64 = AtomicU64::new(0);
-    loop {
-        let number = NEXT.fetch_add(1, Ordering::Relaxed);
-        let name = path.with_file_name(format!(".halvik-{}-{number}", std::process::id()));
-        match make(&name) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            made => return made.map(|made| (name, made)),
-        }
-    }
+fn beside<T>(path: &Path, make: impl Fn(&Path) -> io::Result<T>) -> io::Result<(T, TempPath)> {
+    let folder = path.parent().unwrap_or(path);
+    Ok(tempfile::Builder::new().prefix(".halvik-").make_in(folder, make)?.into_parts())
 }

@@ -10,9 +10,9 @@ use std::ops::{Div, Mul};
 
 use halvik_base::{Error, Result, bail, error};
 
-use super::Scalar;
 use super::registers::Registers;
 use crate::isa::{Instruction, Op};
+use crate::scalar::Scalar;
 
 impl Registers<'_> {
     #[inline(always)]

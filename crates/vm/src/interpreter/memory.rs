@@ -6,11 +6,11 @@ use std::ops::Range;
 use halvik_base::{Result, bail, error};
 use siphasher::sip::SipHasher24;
 
-use super::Scalar;
 use super::control::Activation;
 use crate::isa::{Instruction, Op, Slot};
 use crate::module::Program;
 use crate::object::Type;
+use crate::scalar::Scalar;
 use crate::{Buffer, List, Ref, Value};
 
 /// `vm.buffer.hash` is SipHash-2-4 with the bytes 0 to 15 as its key.

@@ -14,7 +14,6 @@ use halvik_base::{Error, Result, ensure};
 use self::control::{Activation, Exit};
 pub(crate) use self::memory::Globals;
 use self::registers::Registers;
-pub(crate) use self::registers::Scalar;
 use crate::interrupt::Interrupts;
 use crate::isa::{Body, Callee, FrameSize, Slot};
 use crate::link::{Modules, Target};

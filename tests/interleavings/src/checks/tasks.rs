@@ -10,7 +10,7 @@ use super::*;
 const LENGTHS: [u32; 3] = [500, 20_000, 3_000_000];
 const NONE_FAILS: u32 = u32::MAX;
 
-/// A device with one, two or three seats.
+/// A device with one, two or three slots.
 struct Pool {
     device: Device,
     kernel: Kernel,
@@ -122,7 +122,7 @@ pub(super) const CHECKS: &[Check] = &[
         assert!(second.done.is_reached().unwrap());
         second.check();
     }),
-    ("tasks: a waker on a seated thread can run a job and wait for it", || {
+    ("tasks: a waker on a thread with a slot can run a job and wait for it", || {
         let (pool, gate, done) = (Arc::new(Pool::new()), point(), point());
         let mut future = pool.submit(&gate, NONE_FAILS).done.into_future();
         let waker = Arc::new(Reenter(pool, done.clone())).into();

@@ -57,14 +57,14 @@ impl Executable {
             let seen = unsafe { std::slice::from_raw_parts(counts, length) }.to_vec();
             let count = seen[workgroup];
             assert!(seen.iter().all(|&other| other >= count), "a barrier was passed: {seen:?}");
-            // Tiny work runs on its submitter, which needs no seat.
-            let seats = usize::from(call.constants[0] > 10_000);
+            // Tiny work runs on its submitter, which needs no slot.
+            let slots = usize::from(call.constants[0] > 10_000);
             assert!(
-                self.busy.fetch_add(seats, Relaxed) + seats <= self.threads,
+                self.busy.fetch_add(slots, Relaxed) + slots <= self.threads,
                 "too many threads"
             );
             std::model::work(Duration::from_nanos(call.constants[0].into()));
-            self.busy.fetch_sub(seats, Relaxed);
+            self.busy.fetch_sub(slots, Relaxed);
             // SAFETY: the caller's promise, and `seen` has an element here.
             let before = unsafe { counts.add(workgroup).replace(count + 1) };
             assert_eq!(before, count, "a workgroup ran twice at once");

@@ -10,9 +10,8 @@ use halvik_driver_api::{Host, Result, Submission, error};
 
 use super::job::{Job, Stage};
 use super::runner;
-use super::seats::{KEPT, Seats};
-use crate::device::CpuDevice;
-use crate::plan::Plan;
+use super::slots::{RESERVED, Slots};
+use crate::plan::{CpuTypes, Plan};
 
 /// How many finished jobs are kept for their storage.
 const SPARE_JOBS: usize = 16;
@@ -20,30 +19,30 @@ const SPARE_JOBS: usize = 16;
 /// rounds and no thread spends long in system calls.
 const WAKE_FAN_OUT: usize = 2;
 
-pub(super) struct Board {
+pub(super) struct Scheduler<D: CpuTypes> {
     pub(super) host: Host,
-    pub(super) seats: Seats,
-    /// There are more seats than cores, so spinning takes time from a thread that has work.
+    pub(super) slots: Slots,
+    /// There are more slots than cores, so spinning takes time from a thread that has work.
     pub(super) crowded: bool,
     /// Changes whenever a stage opens. Idle threads spin on it.
-    news: CachePadded<AtomicU64>,
+    epoch: CachePadded<AtomicU64>,
     /// The jobs whose completion hasn't returned.
     open: AtomicUsize,
     /// The threads that those jobs could use: the sum of their stages' widths.
     demand: AtomicIsize,
     /// Whether the worker that is always tried first exists, so that a job is sure to be run.
     started: AtomicBool,
-    jobs: CachePadded<RwLock<Vec<Arc<Job>>>>,
-    spare: Mutex<Vec<Arc<Job>>>,
+    jobs: CachePadded<RwLock<Vec<Arc<Job<D>>>>>,
+    spare: Mutex<Vec<Arc<Job<D>>>>,
 }
 
-impl Board {
-    pub(super) fn new(seats: usize, crowded: bool, host: Host) -> Self {
+impl<D: CpuTypes> Scheduler<D> {
+    pub(super) fn new(slots: usize, crowded: bool, host: Host) -> Self {
         Self {
             host,
-            seats: Seats::new(seats),
+            slots: Slots::new(slots),
             crowded,
-            news: CachePadded::default(),
+            epoch: CachePadded::default(),
             open: AtomicUsize::new(0),
             demand: AtomicIsize::new(0),
             started: AtomicBool::new(false),
@@ -52,8 +51,8 @@ impl Board {
         }
     }
 
-    pub(super) fn news(&self) -> u64 {
-        self.news.load(SeqCst)
+    pub(super) fn epoch(&self) -> u64 {
+        self.epoch.load(SeqCst)
     }
 
     pub(super) fn open_jobs(&self) -> usize {
@@ -68,7 +67,7 @@ impl Board {
         self: &Arc<Self>,
         plan: Box<Plan>,
         first: usize,
-        submission: Submission<CpuDevice>,
+        submission: Submission<D>,
     ) {
         if let Err(error) = self.start() {
             return submission.complete(Err(error));
@@ -83,7 +82,7 @@ impl Board {
                 return job.complete();
             }
         };
-        self.seats.expect_helper();
+        self.slots.expect_helper();
         let others = self.open.fetch_add(1, SeqCst);
         self.demand.fetch_add(stage.deal.width as isize, SeqCst);
         job.open(stage);
@@ -92,14 +91,14 @@ impl Board {
             job.position.store(jobs.len(), Relaxed);
             jobs.push(job);
         }
-        self.news.fetch_add(1, SeqCst);
-        // With no other job, the seated threads are idle and will see to the kept seat in time.
-        self.recruit(|| others > 0 || self.seats.count() == 1);
+        self.epoch.fetch_add(1, SeqCst);
+        // With no other job, the threads with slots are idle and will see to the reserved slot in time.
+        self.recruit(|| others > 0 || self.slots.count() == 1);
     }
 
     fn start(self: &Arc<Self>) -> Result<()> {
         if !self.started.load(Relaxed) {
-            self.wake((KEPT + 1) % self.seats.count()).map_err(|cause| {
+            self.wake((RESERVED + 1) % self.slots.count()).map_err(|cause| {
                 error!(ResourceExhausted, "can't start a thread ({cause}); local-sync needs none")
             })?;
             self.started.store(true, Relaxed);
@@ -107,12 +106,12 @@ impl Board {
         Ok(())
     }
 
-    fn unused_job(&self) -> Arc<Job> {
+    fn unused_job(&self) -> Arc<Job<D>> {
         let mut spare = self.spare.lock();
         // A thread may still be looking at a job that has finished.
         match spare.iter_mut().rposition(|job| Arc::get_mut(job).is_some()) {
             Some(index) => spare.swap_remove(index),
-            None => Arc::new(Job::new(self.seats.count())),
+            None => Arc::new(Job::new(self.slots.count())),
         }
     }
 
@@ -121,7 +120,7 @@ impl Board {
         &self,
         cursor: &mut usize,
         suits: impl Fn(&Stage) -> bool,
-    ) -> Option<Arc<Job>> {
+    ) -> Option<Arc<Job<D>>> {
         let jobs = self.jobs.read().unwrap_or_else(PoisonError::into_inner);
         let mut order = (1..=jobs.len()).map(|step| (*cursor + step) % jobs.len());
         *cursor = order.find(|&index| jobs[index].offer().is_some_and(&suits))?;
@@ -129,17 +128,17 @@ impl Board {
     }
 
     /// Opens the stage that follows `ended`. The caller goes on to run it, or to recruit for it.
-    pub(super) fn open_stage(&self, job: &Job, ended: &Stage, next: &Stage) {
+    pub(super) fn open_stage(&self, job: &Job<D>, ended: &Stage, next: &Stage) {
         let change = next.deal.width as isize - ended.deal.width as isize;
         if change != 0 {
             self.demand.fetch_add(change, SeqCst);
         }
         job.open(next);
-        self.news.fetch_add(1, SeqCst);
+        self.epoch.fetch_add(1, SeqCst);
     }
 
     /// Completes a job whose last stage was `ended`.
-    pub(super) fn finish(&self, job: &Job, ended: &Stage) {
+    pub(super) fn finish(&self, job: &Job<D>, ended: &Stage) {
         let listed = {
             let mut jobs = self.jobs.write().unwrap_or_else(PoisonError::into_inner);
             let position = job.position.load(Relaxed);
@@ -160,18 +159,18 @@ impl Board {
         }
     }
 
-    /// Wakes workers if the jobs could use more threads. The worker of the kept seat comes last,
+    /// Wakes workers if the jobs could use more threads. The worker of the reserved slot comes last,
     /// and only if `even_the_last` agrees.
     pub(super) fn recruit(self: &Arc<Self>, even_the_last: impl FnOnce() -> bool) {
         let mut woken = 0;
-        while self.seats.lack(self.demand.load(SeqCst)) {
-            let Some(seat) = self.seats.assign() else {
-                if woken == 0 && even_the_last() && self.seats.offer_kept() {
-                    self.wake_or_abandon(KEPT);
+        while self.slots.lack(self.demand.load(SeqCst)) {
+            let Some(slot) = self.slots.assign() else {
+                if woken == 0 && even_the_last() && self.slots.offer_reserved() {
+                    self.wake_or_abandon(RESERVED);
                 }
                 return;
             };
-            woken += usize::from(self.wake_or_abandon(seat));
+            woken += usize::from(self.wake_or_abandon(slot));
             if woken == WAKE_FAN_OUT {
                 return;
             }
@@ -179,14 +178,14 @@ impl Board {
     }
 
     /// A pool that can't have all of its threads carries on with those that it has.
-    fn wake_or_abandon(self: &Arc<Self>, seat: usize) -> bool {
-        self.wake(seat).inspect_err(|_| self.seats.abandon(seat)).is_ok()
+    fn wake_or_abandon(self: &Arc<Self>, slot: usize) -> bool {
+        self.wake(slot).inspect_err(|_| self.slots.abandon(slot)).is_ok()
     }
 
-    fn wake(self: &Arc<Self>, seat: usize) -> std::io::Result<()> {
-        self.seats.wake(seat, || {
-            let board = self.clone();
-            move || runner::work(&board, seat)
+    fn wake(self: &Arc<Self>, slot: usize) -> std::io::Result<()> {
+        self.slots.wake(slot, || {
+            let scheduler = self.clone();
+            move || runner::work(&scheduler, slot)
         })
     }
 

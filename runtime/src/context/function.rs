@@ -4,28 +4,22 @@ use std::fmt;
 
 use halvik_base::{Code, Error, Result, ensure, error};
 use halvik_hal::{Device, Fence, Semaphore};
-use halvik_vm::{self as vm, Export, Module, Parameter, ValueType};
+use halvik_vm::{self as vm, Module, Parameter, ValueType};
 use smallvec::SmallVec;
 
-use crate::borrowed::{Convention, Uses};
-use crate::call::Input;
+use super::borrowed::Convention;
+use super::lock::CallState;
+use super::marshal::Tensors;
+use super::{Call, Context};
+use crate::Value;
+use crate::analysis::dry_run::{declaration, declared};
 use crate::control::Control;
 use crate::hal_module::objects::FenceObject;
-use crate::turns::Turn;
-use crate::value::Tensors;
-use crate::{Call, Context, Value, declaration, hal_module};
+use crate::hal_module::{self, Uses};
+use crate::host::Input;
 
 /// Reads one result, in a context with these devices and a call with these tensors.
 type Raise = fn(&vm::Value, &[Device], &mut Tensors) -> Result<Value>;
-
-/// The functions of a module that are meant for a user to call: not its initialisers, nor the
-/// `f$async` twin of a function `f`.
-pub fn entry_points(module: &Module) -> impl Iterator<Item = &Export> {
-    module.exports().iter().filter(|export| {
-        let twin = export.name().strip_suffix("$async").and_then(|name| module.export(name));
-        !export.name().starts_with("__") && twin.is_none()
-    })
-}
 
 /// A function of a [`Context`], which it keeps alive. Cheap to clone, and usable from any thread.
 #[derive(Clone)]
@@ -54,6 +48,17 @@ impl Function {
     /// Its name, without its module's.
     pub fn name(&self) -> &str {
         self.function.name()
+    }
+
+    /// Its name and type, with the shapes of its tensors as far as they can be found. A module
+    /// imported from ONNX or PyTorch declares none, so this interprets its bytecode, with no device.
+    pub fn declaration(&self) -> String {
+        let export = self.function.export();
+        let is_its = |module: &&Module| {
+            module.export(export.name()).is_some_and(|it| it.signature() == export.signature())
+        };
+        let module = self.context.0.modules.iter().rfind(is_its);
+        module.map_or_else(|| self.to_string(), |module| declaration(module, export))
     }
 
     /// The kind of each argument that [`call`](Self::call) takes. A tensor is a
@@ -111,14 +116,16 @@ impl Function {
         arguments: &[Value],
         raise: Raise,
     ) -> Result<Vec<Value>> {
+        let _span = tracing::debug_span!("call", function = self.name()).entered();
         let (count, given) = (self.parameter_count(), arguments.len());
         let own_fences = self.takes_fences && given == count + 2;
         ensure!(
             given == count || own_fences || self.function.signature().is_variadic(),
             InvalidArgument,
-            "`{}` takes {count} argument{}, but got {given}; it is {self}",
+            "`{}` takes {count} argument{}, but got {given}; it is {}",
             self.name(),
-            if count == 1 { "" } else { "s" }
+            if count == 1 { "" } else { "s" },
+            self.declaration()
         );
 
         let devices = self.context.devices();
@@ -171,8 +178,8 @@ impl Function {
         tensors: &mut Tensors,
         raise: Raise,
     ) -> Result<(Vec<Value>, Uses, Fence)> {
-        let mut turn = self.context.0.turns.take(control)?;
-        let Turn { vm, abandoned, results } = &mut *turn;
+        let mut state = self.context.0.lock.acquire(control)?;
+        let CallState { vm, abandoned, results } = &mut *state;
         control.outlast(abandoned)?;
         let outcome = control.apply(vm, |vm| vm.call_into(&self.function, arguments, results));
         let uses = hal_module::take_uses(vm);
@@ -197,22 +204,20 @@ impl Function {
         let refused = refused.map(vm::Value::Ref);
         match arguments.iter().position(|argument| Some(argument) == refused.as_ref()) {
             Some(index) => {
-                error!(InvalidArgument, "argument {index}: {error}\nthe function is {self}")
+                let declaration = self.declaration();
+                error!(InvalidArgument, "argument {index}: {error}\nthe function is {declaration}")
             }
             None => error,
         }
     }
 }
 
-/// Writes its name and type, with the shapes of its tensors as far as they can be found.
+/// Writes its name and the type that the module declares for it.
 impl fmt::Display for Function {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let export = self.function.export();
-        let is_its = |module: &&Module| {
-            module.export(export.name()).is_some_and(|it| it.signature() == export.signature())
-        };
-        match self.context.0.modules.iter().rfind(is_its) {
-            Some(module) => f.write_str(&declaration(module, export)),
+        match declared(export) {
+            Some(text) => f.write_str(&text),
             None => write!(f, "{}{}", export.name(), export.signature()),
         }
     }

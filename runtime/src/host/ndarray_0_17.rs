@@ -7,7 +7,7 @@ use ndarray_0_17::{Array, ArrayBase, ArrayRef, ArrayView, ArrayViewMut, Data, Da
 
 use super::destination::Source;
 use super::input::Argument;
-use super::sealed::Sealed;
+use super::output::Sealed;
 use super::{Destination, Input, Output};
 use crate::array::{check_element, zeroed};
 use crate::{Element, Tensor, Value};

@@ -7,7 +7,8 @@ use halvik_base::{Result, ensure};
 use halvik_hal::{Device, ElementType};
 use halvik_vm::Module;
 
-use crate::{Requirements, declaration};
+use super::dry_run::declaration;
+use crate::Requirements;
 
 const FORMAT: &str = "vulkan-spirv-fb";
 const FLAG: &str = "--iree-vulkan-target-features=spirv:v1.3,cap:Shader,cap:Float16,cap:Int16,\

@@ -1,15 +1,16 @@
-//! The VM's objects in Python: as untyped references, and as the classes of their types.
+//! The VM's objects in Python: as untyped references, and as the base of the classes of their types.
 
+use halvik::bindings;
 use halvik::vm::{self, Ref};
-use halvik::{Value, front};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 use pyo3::{IntoPyObjectExt, PyClass, intern};
 
-use super::{VmBuffer, VmVariantList};
-use crate::error::{Result, raise};
-use crate::hal::{Commands, HalBuffer, HalBufferView, HalCommandBuffer, HalFence, settle};
+use crate::error::raise;
+
+/// What a class's `__iree_vm_cast__` makes of a reference: None if it is of another type.
+pub type Cast<'py, T> = PyResult<Option<Bound<'py, T>>>;
 
 /// A number, None or a `VmRef`.
 pub fn to_python<'py>(py: Python<'py>, value: &vm::Value) -> PyResult<Bound<'py, PyAny>> {
@@ -23,31 +24,6 @@ pub fn to_python<'py>(py: Python<'py>, value: &vm::Value) -> PyResult<Bound<'py,
     }
 }
 
-/// The VM's form of a value, without waiting for its work.
-pub fn lower(value: Value) -> Result<vm::Value> {
-    Ok(match value {
-        Value::Tensor(tensor) => front::from_view(tensor.view().clone()).into(),
-        Value::List(items) => {
-            vm::List::from(items.into_iter().map(lower).collect::<Result<Vec<_>>>()?).into()
-        }
-        other => other.to_vm(&[])?,
-    })
-}
-
-/// The same once its work is done, for a program: that knows nothing of a tensor's work.
-pub fn lower_settled(py: Python<'_>, value: Value) -> Result<vm::Value> {
-    fn settle_all(py: Python<'_>, value: &Value) -> Result<()> {
-        match value {
-            Value::Tensor(tensor) => settle(py, tensor),
-            Value::List(items) => items.iter().try_for_each(|item| settle_all(py, item)),
-            _ => Ok(()),
-        }
-    }
-
-    settle_all(py, &value)?;
-    lower(value)
-}
-
 /// The object that something with `__iree_vm_ref__` stands for.
 pub fn object_of(value: &Bound<'_, PyAny>) -> PyResult<Option<Ref>> {
     if let Ok(object) = value.cast::<VmObject>() {
@@ -55,26 +31,6 @@ pub fn object_of(value: &Bound<'_, PyAny>) -> PyResult<Option<Ref>> {
     }
     let reference = value.getattr_opt(intern!(value.py(), "__iree_vm_ref__"))?;
     reference.map(|it| Ok(it.cast::<VmRef>()?.get().0.clone())).transpose()
-}
-
-/// The object as the class of its type, if there is one.
-fn typed<'py>(py: Python<'py>, object: &Ref) -> PyResult<Option<Bound<'py, PyAny>>> {
-    let typed = if let Some(buffer) = front::as_buffer(object) {
-        HalBuffer::wrap(py, buffer.clone())?.into_any()
-    } else if let Some(view) = front::as_view(object) {
-        Bound::new(py, HalBufferView::of_object(object.clone(), view.clone()))?.into_any()
-    } else if front::as_fence(object).is_some() {
-        Bound::new(py, HalFence::of_object(object.clone()))?.into_any()
-    } else if let Some(commands) = object.downcast::<Commands>() {
-        Bound::new(py, HalCommandBuffer::of_object(object.clone(), commands.clone()))?.into_any()
-    } else if object.downcast::<vm::List>().is_some() {
-        VmVariantList::wrap(py, object.clone())?.into_any()
-    } else if object.downcast::<vm::Buffer>().is_some() {
-        Bound::new(py, VmObject::with(object.clone(), VmBuffer))?.into_any()
-    } else {
-        return Ok(None);
-    };
-    Ok(Some(typed))
 }
 
 /// A reference to an object of the VM, of any type.
@@ -152,24 +108,17 @@ impl VmObject {
         class.getattr("_TYPE_NAME")
     }
 
-    #[classmethod]
-    fn __iree_vm_cast__<'py>(
-        class: &Bound<'py, PyType>,
-        reference: &VmRef,
-    ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        Ok(typed(class.py(), &reference.0)?.filter(|it| it.get_type().is(class)))
-    }
-
     fn __eq__(&self, other: &Self) -> bool {
         self.object() == other.object()
     }
 
     /// By its address, except where equal objects can have different ones.
-    fn __hash__(this: &Bound<'_, Self>) -> PyResult<isize> {
-        match this.cast::<HalBuffer>() {
-            Ok(buffer) => Ok((buffer.get().0.len() ^ buffer.get().0.offset()) as isize),
-            Err(_) if this.is_instance_of::<HalFence>() => Ok(0),
-            Err(_) => format!("{:?}", this.get().object()).into_bound_py_any(this.py())?.hash(),
+    fn __hash__(&self, py: Python<'_>) -> PyResult<isize> {
+        let object = self.object();
+        match bindings::as_buffer(&object) {
+            Some(buffer) => Ok((buffer.len() ^ buffer.offset()) as isize),
+            None if bindings::as_fence(&object).is_some() => Ok(0),
+            None => format!("{object:?}").into_bound_py_any(py)?.hash(),
         }
     }
 }

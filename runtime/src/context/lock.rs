@@ -1,9 +1,8 @@
-//! Has the calls into a context take turns, since a program's globals are not theirs alone.
+//! The lock that lets one call at a time run in a context, since all calls share its globals.
 
 use std::sync::atomic::{AtomicU32, Ordering, fence};
 
-use halvik_base::fork;
-use halvik_base::{Result, ensure};
+use halvik_base::{Result, ensure, fork};
 use halvik_hal::Fence;
 use halvik_vm as vm;
 use parking_lot::{Mutex, MutexGuard};
@@ -12,7 +11,7 @@ use crate::control::Control;
 
 /// What only the running call may touch.
 #[derive(Default)]
-pub(crate) struct Turn {
+pub(crate) struct CallState {
     pub(crate) vm: vm::Context,
     /// The end of the work that an interrupted call left running, which may still write globals.
     pub(crate) abandoned: Fence,
@@ -20,33 +19,33 @@ pub(crate) struct Turn {
     pub(crate) results: Vec<vm::Value>,
 }
 
-pub(crate) struct Turns {
-    turn: Mutex<Turn>,
-    /// The [`fork::generation`] whose threads take the turn.
+pub(crate) struct ContextLock {
+    state: Mutex<CallState>,
+    /// The [`fork::generation`] whose threads take the lock.
     generation: AtomicU32,
 }
 
-impl Default for Turns {
+impl Default for ContextLock {
     fn default() -> Self {
-        Self { turn: Mutex::default(), generation: fork::watch().into() }
+        Self { state: Mutex::default(), generation: fork::watch().into() }
     }
 }
 
-impl Turns {
-    /// Waits for the turn, unless it is held by a thread that a fork has left behind.
-    pub(crate) fn take(&self, control: &Control) -> Result<MutexGuard<'_, Turn>> {
+impl ContextLock {
+    /// Waits for the lock, unless it is held by a thread that a fork has left behind.
+    pub(crate) fn acquire(&self, control: &Control) -> Result<MutexGuard<'_, CallState>> {
         let now = fork::generation();
         if self.generation.load(Ordering::Acquire) != now {
             self.inherit(now)?;
         }
-        control.lock(&self.turn)
+        control.lock(&self.state)
     }
 
     #[cold]
     fn inherit(&self, now: u32) -> Result<()> {
         // A thread of this process sets the generation before it locks, so this looks in the
         // opposite order.
-        let is_held = self.turn.is_locked();
+        let is_held = self.state.is_locked();
         fence(Ordering::SeqCst);
         ensure!(
             !is_held || self.generation.load(Ordering::Relaxed) == now,

@@ -1,14 +1,4 @@
-//! Calls on host data: what goes [in](Input), what comes [out](Output), and [where](Destination) a
-//! result can be written.
-//!
-//! The traits are sealed, so that they can gain abilities. A type of your own goes through a slice,
-//! an [`Array`](crate::Array) or a [`Tensor`](crate::Tensor).
-
-mod destination;
-mod input;
-#[cfg(feature = "ndarray-0_17")]
-mod ndarray_0_17;
-mod output;
+//! A call as it is put together, and its running on this thread or another.
 
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -17,18 +7,10 @@ use halvik_base::{Result, ensure};
 use halvik_hal::Features;
 use smallvec::SmallVec;
 
+use super::Function;
 use crate::control::Control;
-use crate::{Canceller, Function, Value, background};
-pub(crate) use destination::Source;
-pub use destination::{Destination, Destinations};
-use input::Argument;
-pub use input::Input;
-pub use output::{Output, Outputs};
-
-/// What keeps other crates from implementing this module's traits.
-mod sealed {
-    pub struct Sealed;
-}
+use crate::host::{Argument, Destinations, Input, Outputs};
+use crate::{Canceller, Value, background};
 
 /// A call that is being put together. [`Function::input`] and [`Function::prepare`] begin one.
 ///
@@ -138,9 +120,10 @@ impl<'a> Call<'a> {
         ensure!(
             count == wanted,
             InvalidArgument,
-            "`{}` has {count} result{}, but the call takes {wanted}; it is {function}",
+            "`{}` has {count} result{}, but the call takes {wanted}; it is {}",
             function.name(),
-            if count == 1 { "" } else { "s" }
+            if count == 1 { "" } else { "s" },
+            function.declaration()
         );
         Ok(())
     }

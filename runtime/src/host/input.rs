@@ -74,7 +74,7 @@ impl<'a> Argument<'a> {
     }
 
     /// The same, for one call only.
-    pub(super) fn into_temporary(self, device: &Device, kind: Option<ValueType>) -> Result<Value> {
+    pub(crate) fn into_temporary(self, device: &Device, kind: Option<ValueType>) -> Result<Value> {
         let is_ready = matches!(self.0, Form::Ready(_));
         Ok(match self.into_value(device, kind)? {
             Value::Tensor(copy) if !is_ready => copy.into_temporary().into(),
@@ -83,7 +83,7 @@ impl<'a> Argument<'a> {
     }
 
     /// Copies what it borrows: straight to `device`, if there is one.
-    pub(super) fn into_owned(self, device: Option<&Device>) -> Argument<'static> {
+    pub(crate) fn into_owned(self, device: Option<&Device>) -> Argument<'static> {
         Argument(match (self.0, device) {
             (host @ Form::Host(..), Some(device)) => {
                 Self(host).into_temporary(device, None).map_or_else(Form::Invalid, Form::Ready)

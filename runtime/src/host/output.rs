@@ -2,8 +2,10 @@
 
 use halvik_base::{Result, bail, ensure};
 
-use super::sealed::Sealed;
 use crate::{Array, Element, Tensor, Value};
+
+/// No other crate can name this, which keeps them from implementing the traits.
+pub struct Sealed;
 
 /// A form in which a [`Call`](crate::Call) can return one result.
 ///

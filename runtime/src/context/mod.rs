@@ -1,4 +1,11 @@
-//! Modules set up on their devices.
+//! Modules set up on their devices, and calls of their functions.
+
+mod borrowed;
+mod call;
+mod function;
+pub(crate) mod imports;
+mod lock;
+pub(crate) mod marshal;
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,17 +14,20 @@ use halvik_base::{Error, Result, ensure, error};
 use halvik_hal::{Device, HostThreads};
 use halvik_vm::{self as vm, Module};
 
+use crate::analysis::half_floats;
 use crate::channel::ChannelProvider;
 use crate::control::Control;
 use crate::hal_module::{self, TraceSink};
-use crate::imports::check_release;
 use crate::parameters::{self, Provider, Scopes};
 use crate::requirements::NO_DEVICE;
-use crate::turns::Turns;
-use crate::{Function, Requirements, Tensor, check_module, entry_points};
+use crate::{Requirements, Tensor, check_module, entry_points};
+pub use call::Call;
+pub use function::Function;
+use imports::check_release;
+use lock::ContextLock;
 
 pub(crate) struct Shared {
-    pub(crate) turns: Arc<Turns>,
+    pub(crate) lock: Arc<ContextLock>,
     /// With their modules' names, so that finding one doesn't wait for a call to end.
     functions: Vec<(String, vm::Function)>,
     pub(crate) devices: Vec<Device>,
@@ -58,7 +68,7 @@ impl Context {
         let function = match all().find(in_module).or_else(|| all().find(|it| it.1.name() == name))
         {
             Some((_, function)) => function.clone(),
-            None => self.0.turns.take(&Control::default())?.vm.function(name)?,
+            None => self.0.lock.acquire(&Control::default())?.vm.function(name)?,
         };
         Ok(Function::new(self.clone(), function))
     }
@@ -117,7 +127,7 @@ impl ContextBuilder {
     /// Adds [parameters](crate::parameters) to a scope, of which `""` is the unnamed one. A scope's
     /// providers are searched in the order in which they were added.
     pub fn parameters(mut self, scope: &str, provider: impl Provider) -> Self {
-        self.scopes.add(scope, provider);
+        self.scopes.add(Some(scope), provider);
         self
     }
 
@@ -155,14 +165,15 @@ impl ContextBuilder {
         self.build_in(Arc::default(), &Control::default())
     }
 
-    /// Links the modules after those that `turns` has already. With no device, they get none of the
+    /// Links the modules after those that `lock` has already. With no device, they get none of the
     /// runtime's own.
-    pub(crate) fn build_in(self, turns: Arc<Turns>, control: &Control) -> Result<Context> {
+    pub(crate) fn build_in(self, lock: Arc<ContextLock>, control: &Control) -> Result<Context> {
         let Self { devices, modules, trace, scopes, channels, natives } = self;
+        let _span = tracing::info_span!("link", ?modules, ?devices).entered();
         modules.iter().try_for_each(check_release)?;
-        modules.iter().try_for_each(|module| crate::half_floats::check(module, &devices))?;
+        modules.iter().try_for_each(|module| half_floats::check(module, &devices))?;
         let needs = Requirements::of_all(&modules);
-        let functions = control.apply(&mut turns.take(control)?.vm, |context| {
+        let functions = control.apply(&mut lock.acquire(control)?.vm, |context| {
             let mut parameters = None;
             if !devices.is_empty() {
                 hal_module::add(context, &devices, &needs, trace, channels)?;
@@ -176,7 +187,7 @@ impl ContextBuilder {
             Ok(context.functions().map(|(module, it)| (module.to_owned(), it)).collect())
         })?;
         let threads = HostThreads::default();
-        Ok(Context(Arc::new(Shared { turns, functions, devices, modules, threads })))
+        Ok(Context(Arc::new(Shared { lock, functions, devices, modules, threads })))
     }
 }
 

@@ -16,6 +16,7 @@ use halvik_base::{Result, ensure};
 use halvik_hal::{Buffer, BufferView, CopyWhen, Fence, MemoryAccess};
 use halvik_vm::Export;
 
+use crate::hal_module::Uses;
 use crate::{Tensor, Value};
 
 /// What a function may do to an argument's memory.
@@ -140,41 +141,5 @@ impl Borrowed {
             let part = self.original.view().buffer().subspan(part.offset(), part.len())?;
             Ok(self.original.alias(BufferView::new(part, result.shape(), result.element_type())?))
         })
-    }
-}
-
-/// What a call has done with the buffers that it borrowed.
-#[derive(Default)]
-pub(crate) struct Uses {
-    /// For an allocation, 1 for each check of a buffer and -1 for each check of a tensor.
-    checks: Vec<(usize, i32)>,
-    /// The source and the target of each copy from the start of one.
-    copies: Vec<(Buffer, Buffer)>,
-}
-
-impl Uses {
-    pub(crate) fn note_check(&mut self, buffer: &Buffer, of_tensor: bool) {
-        if buffer.is_copy_on_write() {
-            self.checks.push((buffer.allocation_id(), if of_tensor { -1 } else { 1 }));
-        }
-    }
-
-    pub(crate) fn note_copy(&mut self, source: &Buffer, target: &Buffer, offset: u64, length: u64) {
-        if source.offset() == 0
-            && source.has_been_copied()
-            && let Ok(target) = target.subspan(offset, length)
-        {
-            self.copies.push((source.clone(), target));
-        }
-    }
-
-    /// A copy to scratch memory is an ordinary part of the computation.
-    pub(crate) fn note_dealloca(&mut self, buffer: &Buffer) {
-        self.copies.retain(|(_, target)| !target.shares_allocation(buffer));
-    }
-
-    pub(crate) fn append(&mut self, other: &mut Self) {
-        self.checks.append(&mut other.checks);
-        self.copies.append(&mut other.copies);
     }
 }

@@ -16,8 +16,8 @@ use halvik_vm::{
 };
 use parking_lot::Mutex;
 
+use super::requests::{scope, spans};
 use crate::hal_module::objects::Arguments;
-use crate::parameters::{scope, spans};
 
 /// Far longer than a program takes when its imports do nothing, unless it loops on their results.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -25,6 +25,15 @@ const PATIENCE: Duration = Duration::from_millis(500);
 const DEVICES: i32 = 64;
 /// What every dynamic dimension is in each of two runs. A dimension that differs is dynamic.
 const TRIAL_DIMS: [i64; 2] = [96, 192];
+
+/// The functions of a module that are meant for a user to call: not its initialisers, nor the
+/// `f$async` twin of a function `f`.
+pub fn entry_points(module: &Module) -> impl Iterator<Item = &Export> {
+    module.exports().iter().filter(|export| {
+        let twin = export.name().strip_suffix("$async").and_then(|name| module.export(name));
+        !export.name().starts_with("__") && twin.is_none()
+    })
+}
 
 /// A parameter that a module loads.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,7 +52,7 @@ pub fn needed_by(module: &Module) -> Result<Vec<Needed>> {
     if !module.imports().iter().any(|import| import.name().starts_with("io_parameters.")) {
         return Ok(Vec::new());
     }
-    let extents = std::mem::take(&mut Survey::start(module)?.notes.lock().extents);
+    let extents = std::mem::take(&mut DryRun::start(module)?.notes.lock().extents);
     let needed = |((scope, key), extent): (_, Extent)| Needed { scope, key, size: extent.end };
     Ok(extents.into_iter().map(needed).collect())
 }
@@ -61,10 +70,10 @@ pub(crate) type Extents = BTreeMap<(String, String), Extent>;
 /// What the module's initialiser and functions ask for, as far as they run.
 pub(crate) fn extents(module: &Module) -> Extents {
     let notes = Arc::<Mutex<Notes>>::default();
-    if let Ok(mut survey) = Survey::start_with(module, notes.clone()) {
+    if let Ok(mut run) = DryRun::start_with(module, notes.clone()) {
         let is_ours = |import: &Import| import.name().starts_with("io_parameters.");
         if module.calls_after_init(is_ours) {
-            crate::entry_points(module).for_each(|export| drop(survey.types(module, export)));
+            entry_points(module).for_each(|export| drop(run.types(module, export)));
         }
     }
     std::mem::take(&mut notes.lock().extents)
@@ -72,13 +81,17 @@ pub(crate) fn extents(module: &Module) -> Extents {
 
 /// A function's name and type, with the shapes of its tensors as far as they can be found.
 pub fn declaration(module: &Module, export: &Export) -> String {
-    let declared = export.attributes().get("iree.abi.declaration");
-    if let Some((_, text)) = declared.and_then(|text| text.split_once('@')) {
-        return text.replace(halvik_base::is_unprintable, " ");
+    if let Some(text) = declared(export) {
+        return text;
     }
-    // Modules imported from ONNX or PyTorch declare nothing.
-    let types = Survey::start(module).ok().and_then(|mut survey| survey.types(module, export));
+    let types = DryRun::start(module).ok().and_then(|mut run| run.types(module, export));
     format!("{}{}", export.name(), types.unwrap_or_else(|| export.signature().to_string()))
+}
+
+/// The compiler's own record of that. Modules imported from ONNX or PyTorch have none.
+pub(crate) fn declared(export: &Export) -> Option<String> {
+    let (_, text) = export.attributes().get("iree.abi.declaration")?.split_once('@')?;
+    Some(text.replace(halvik_base::is_unprintable, " "))
 }
 
 type TensorType = (Vec<i64>, ElementType);
@@ -89,12 +102,12 @@ struct Notes {
     dim: i64,
 }
 
-struct Survey {
+struct DryRun {
     context: Context,
     notes: Arc<Mutex<Notes>>,
 }
 
-impl Survey {
+impl DryRun {
     /// Runs the module's initialiser.
     fn start(module: &Module) -> Result<Self> {
         Self::start_with(module, Arc::default())

@@ -2,7 +2,7 @@
 //! bring about what a healthy device never does: be lost, fail work, run out of memory.
 //!
 //! The host and the wrapped driver keep the contract of the table, which is the safety condition of
-//! every `extern` function here. The host's handle for the device is the [`Tap`].
+//! every `extern` function here. The host's handle for the device is the [`Interceptor`].
 
 use std::ffi::c_void;
 use std::ptr;
@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 
 use super::planted;
 
-/// A moment at which a [`Tap`] can strike.
+/// A moment at which an [`Interceptor`] can strike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Call {
     /// Before it allocates a buffer.
@@ -47,7 +47,7 @@ pub enum Fault {
 }
 
 /// The project's own tests put it on a driver.
-pub struct Tap {
+pub struct Interceptor {
     host: &'static HalvikHost,
     inner: HalvikDriver,
     device: AtomicPtr<c_void>,
@@ -66,21 +66,21 @@ pub struct Tap {
 }
 
 // SAFETY: the contract lets any thread use the tables, handles and open submissions.
-unsafe impl Sync for Tap {}
+unsafe impl Sync for Interceptor {}
 
 /// A call that only needs its handle changed. It may change the count of objects, and may have a
-/// moment at which the tap strikes.
+/// moment at which the interceptor strikes.
 macro_rules! forward {
     ($inner:expr, $call:ident($($name:ident: $type:ty),*) $(-> $result:ty)? $(, $count:expr)? $(; $strike:expr)?) => {{
-        unsafe extern "C" fn call(tap: *mut c_void, $($name: $type),*) $(-> $result)? {
+        unsafe extern "C" fn call(interceptor: *mut c_void, $($name: $type),*) $(-> $result)? {
             // SAFETY: see the module's comment; this is in the table only if the driver's call is.
             unsafe {
-                let tap = &*tap.cast::<Tap>();
-                $(if let Some(refusal) = $strike(tap) {
+                let interceptor = &*interceptor.cast::<Interceptor>();
+                $(if let Some(refusal) = $strike(interceptor) {
                     return refusal;
                 })?
-                let result = tap.inner.$call.unwrap_unchecked()(tap.device.load(SeqCst), $($name),*);
-                $(tap.objects.fetch_add($count(&result), SeqCst);)?
+                let result = interceptor.inner.$call.unwrap_unchecked()(interceptor.device.load(SeqCst), $($name),*);
+                $(interceptor.objects.fetch_add($count(&result), SeqCst);)?
                 result
             }
         }
@@ -88,15 +88,15 @@ macro_rules! forward {
     }};
 }
 
-impl Tap {
-    /// A driver that opens one device of `driver` at a time, and the tap on that device.
+impl Interceptor {
+    /// A driver that opens one device of `driver` at a time, and the interceptor on that device.
     pub fn insert(driver: &Driver) -> Result<(Driver, &'static Self)> {
         let mut made = None;
         let wrap = |host, inner| {
             let (device, owner, held, plan, objects, submissions, shortages) = Default::default();
-            let tap =
+            let interceptor =
                 Self { host, inner, device, owner, held, plan, objects, submissions, shortages };
-            made.insert(&*Box::leak(Box::new(tap))).table()
+            made.insert(&*Box::leak(Box::new(interceptor))).table()
         };
         // SAFETY: the table passes each call on, and its context is never freed.
         let driver = unsafe { driver.intercept(wrap) }?;
@@ -105,7 +105,7 @@ impl Tap {
 
     fn table(&'static self) -> HalvikDriver {
         unsafe extern "C" fn list(
-            tap: *mut c_void,
+            interceptor: *mut c_void,
             list: *mut c_void,
             add: unsafe extern "C" fn(
                 *mut c_void,
@@ -114,7 +114,7 @@ impl Tap {
         ) -> *mut HalvikError {
             // SAFETY: see the module's comment; the call is a required one.
             unsafe {
-                let inner = &(*tap.cast::<Tap>()).inner;
+                let inner = &(*interceptor.cast::<Interceptor>()).inner;
                 inner.list_devices.unwrap_unchecked()(inner.context, list, add)
             }
         }
@@ -126,18 +126,18 @@ impl Tap {
             close_device: Some(close),
             allocate: Some(allocate),
             submit: Some(submit),
-            free_buffer: forward!(inner, free_buffer(it: *mut c_void), |_| -1; |tap: &Tap| tap.passes(Call::Free)),
+            free_buffer: forward!(inner, free_buffer(it: *mut c_void), |_| -1; |interceptor: &Interceptor| interceptor.passes(Call::Free)),
             load_executable: forward!(
                 inner,
                 load_executable(source: *const HalvikExecutableSource, it: *mut *mut c_void)
                     -> *mut HalvikError,
                 |error: &*mut HalvikError| error.is_null().into();
-                |tap: &Tap| tap.strike(Call::Load)
+                |interceptor: &Interceptor| interceptor.strike(Call::Load)
             ),
             free_executable: forward!(inner, free_executable(it: *mut c_void), |_| -1),
             query: forward!(inner, query(a: HalvikBytes, b: HalvikBytes, value: *mut i64) -> u32),
             flush: forward!(inner, flush()),
-            wait: forward!(inner, wait(stop: *const u32, timeout_ns: u64); |tap: &Tap| tap.passes(Call::Wait)),
+            wait: forward!(inner, wait(stop: *const u32, timeout_ns: u64); |interceptor: &Interceptor| interceptor.passes(Call::Wait)),
             trim: forward!(inner, trim()),
             extension: Some(extension),
             ..inner
@@ -237,80 +237,89 @@ unsafe extern "C" fn open(
 ) -> *mut HalvikError {
     // SAFETY: see the module's comment; the call is a required one.
     unsafe {
-        let tap = &*context.cast::<Tap>();
-        let mut owner = tap.owner.lock();
+        let interceptor = &*context.cast::<Interceptor>();
+        let mut owner = interceptor.owner.lock();
         if owner.is_some() {
-            return tap.export(&Error::new(Code::FailedPrecondition, "the tap has a device open"));
+            return interceptor.export(&Error::new(
+                Code::FailedPrecondition,
+                "the interceptor has a device open",
+            ));
         }
-        let error =
-            tap.inner.open_device.unwrap_unchecked()(tap.inner.context, request, device, info);
+        let error = interceptor.inner.open_device.unwrap_unchecked()(
+            interceptor.inner.context,
+            request,
+            device,
+            info,
+        );
         if error.is_null() {
-            tap.device.store(device.replace(context), SeqCst);
+            interceptor.device.store(device.replace(context), SeqCst);
             *owner = Some((*request).owner);
         }
         error
     }
 }
 
-unsafe extern "C" fn close(tap: *mut c_void) {
+unsafe extern "C" fn close(interceptor: *mut c_void) {
     // SAFETY: see the module's comment; the call is a required one.
     unsafe {
-        let tap = &*tap.cast::<Tap>();
-        tap.inner.close_device.unwrap_unchecked()(tap.device.load(SeqCst));
-        *tap.owner.lock() = None;
+        let interceptor = &*interceptor.cast::<Interceptor>();
+        interceptor.inner.close_device.unwrap_unchecked()(interceptor.device.load(SeqCst));
+        *interceptor.owner.lock() = None;
     }
 }
 
 unsafe extern "C" fn allocate(
-    tap: *mut c_void,
+    interceptor: *mut c_void,
     size: u64,
     buffer: *mut *mut c_void,
     address: *mut *mut c_void,
 ) -> *mut HalvikError {
     // SAFETY: see the module's comment; the call is a required one.
     unsafe {
-        let tap = &*tap.cast::<Tap>();
-        tap.passes(Call::Allocate);
-        if tap.shortages.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok() {
-            return tap.export(&Error::new(Code::ResourceExhausted, "the planted shortage"));
+        let interceptor = &*interceptor.cast::<Interceptor>();
+        interceptor.passes(Call::Allocate);
+        if interceptor.shortages.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok() {
+            return interceptor
+                .export(&Error::new(Code::ResourceExhausted, "the planted shortage"));
         }
-        let device = tap.device.load(SeqCst);
-        let error = tap.inner.allocate.unwrap_unchecked()(device, size, buffer, address);
-        tap.objects.fetch_add(error.is_null().into(), SeqCst);
+        let device = interceptor.device.load(SeqCst);
+        let error = interceptor.inner.allocate.unwrap_unchecked()(device, size, buffer, address);
+        interceptor.objects.fetch_add(error.is_null().into(), SeqCst);
         error
     }
 }
 
-unsafe extern "C" fn submit(tap: *mut c_void, submission: *const HalvikSubmission) {
+unsafe extern "C" fn submit(interceptor: *mut c_void, submission: *const HalvikSubmission) {
     // SAFETY: see the module's comment; the call is a required one.
     unsafe {
-        let tap = &*tap.cast::<Tap>();
-        tap.submissions.fetch_add(1, SeqCst);
-        if let Some(held) = tap.held.lock().as_mut() {
+        let interceptor = &*interceptor.cast::<Interceptor>();
+        interceptor.submissions.fetch_add(1, SeqCst);
+        if let Some(held) = interceptor.held.lock().as_mut() {
             return held.push(*submission);
         }
-        if let Some(refusal) = tap.strike(Call::Submit) {
-            let owner = tap.owner.lock().expect("the device is open");
-            return (tap.host.complete)(owner, (*submission).ticket, refusal);
+        if let Some(refusal) = interceptor.strike(Call::Submit) {
+            let owner = interceptor.owner.lock().expect("the device is open");
+            return (interceptor.host.complete)(owner, (*submission).ticket, refusal);
         }
-        tap.inner.submit.unwrap_unchecked()(tap.device.load(SeqCst), submission);
-        tap.passes(Call::Submitted);
+        interceptor.inner.submit.unwrap_unchecked()(interceptor.device.load(SeqCst), submission);
+        interceptor.passes(Call::Submitted);
     }
 }
 
-unsafe extern "C" fn extension(tap: *mut c_void, name: HalvikBytes) -> *const c_void {
+unsafe extern "C" fn extension(interceptor: *mut c_void, name: HalvikBytes) -> *const c_void {
     static IMPORT: HalvikImportHostMemory = HalvikImportHostMemory {
         size: size_field::<HalvikImportHostMemory>(),
         import: Some(import),
     };
     // SAFETY: see the module's comment.
-    let (tap, name) = unsafe { (&*tap.cast::<Tap>(), name.text()) };
-    let has = name == IMPORT_HOST_MEMORY && tap.importer().is_some_and(|it| it.import.is_some());
+    let (interceptor, name) = unsafe { (&*interceptor.cast::<Interceptor>(), name.text()) };
+    let has =
+        name == IMPORT_HOST_MEMORY && interceptor.importer().is_some_and(|it| it.import.is_some());
     if has { ptr::from_ref(&IMPORT).cast() } else { ptr::null() }
 }
 
 unsafe extern "C" fn import(
-    tap: *mut c_void,
+    interceptor: *mut c_void,
     address: *mut c_void,
     size: u64,
     writable: u32,
@@ -319,12 +328,12 @@ unsafe extern "C" fn import(
 ) -> *mut HalvikError {
     // SAFETY: see the module's comment; the host has this call only if the driver does.
     unsafe {
-        let tap = &*tap.cast::<Tap>();
-        let import = tap.importer().and_then(|it| it.import).unwrap_unchecked();
-        let error = tap.strike(Call::Import).unwrap_or_else(|| {
-            import(tap.device.load(SeqCst), address, size, writable, buffer, offset)
+        let interceptor = &*interceptor.cast::<Interceptor>();
+        let import = interceptor.importer().and_then(|it| it.import).unwrap_unchecked();
+        let error = interceptor.strike(Call::Import).unwrap_or_else(|| {
+            import(interceptor.device.load(SeqCst), address, size, writable, buffer, offset)
         });
-        tap.objects.fetch_add(error.is_null().into(), SeqCst);
+        interceptor.objects.fetch_add(error.is_null().into(), SeqCst);
         error
     }
 }

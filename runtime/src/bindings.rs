@@ -5,31 +5,28 @@ use halvik_base::Result;
 use halvik_hal::{Buffer, BufferView, Device, Fence};
 use halvik_vm::{self as vm, Ref};
 
+pub use crate::context::imports::own_module;
+use crate::context::marshal::Tensors;
 use crate::control::Control;
+pub use crate::control::Poll;
 use crate::hal_module::objects::{BufferObject, FenceObject, ViewObject};
-pub use crate::imports::own_module;
 use crate::parameters::Provider;
-use crate::value::Tensors;
 use crate::{Context, ContextBuilder, Function, Value};
 
-/// Asked now and then, on a call's own thread, whether the call may go on. Once it has said no, it
-/// must keep saying so until the call has ended.
-pub type Poll = fn() -> Result<()>;
-
-/// Links `builder`'s modules after those of `earlier`, whose globals and turns the result shares.
+/// Links `builder`'s modules after those of `earlier`, whose globals and lock the result shares.
 /// It needs no device.
 pub fn extend(
     earlier: Option<&Context>,
     builder: ContextBuilder,
     poll: Option<Poll>,
 ) -> Result<Context> {
-    let turns = earlier.map(|context| context.0.turns.clone()).unwrap_or_default();
-    builder.build_in(turns, &Control { poll, ..Control::default() })
+    let lock = earlier.map(|context| context.0.lock.clone()).unwrap_or_default();
+    builder.build_in(lock, &Control { poll, ..Control::default() })
 }
 
 /// Adds parameters to whichever scopes the modules ask for.
 pub fn parameters_for_all(mut builder: ContextBuilder, provider: impl Provider) -> ContextBuilder {
-    builder.scopes.add_to_all(provider);
+    builder.scopes.add(None, provider);
     builder
 }
 

@@ -66,7 +66,7 @@ impl<'a> Source<'a> {
 }
 
 impl List<'_> {
-    pub(super) fn fill(&mut self, results: &mut [Value]) -> Result<()> {
+    pub(crate) fn fill(&mut self, results: &mut [Value]) -> Result<()> {
         self.check(results)?;
         self.rescue(results)?.wait(Timeout::Never)?;
         std::iter::zip(&mut self.0, results)
@@ -74,7 +74,7 @@ impl List<'_> {
     }
 
     /// The same, but it blocks only for copies within host memory.
-    pub(super) async fn fill_async(&mut self, results: &mut [Value]) -> Result<()> {
+    pub(crate) async fn fill_async(&mut self, results: &mut [Value]) -> Result<()> {
         self.check(results)?;
         self.rescue(results)?.await?;
         for (place, result) in std::iter::zip(&mut self.0, results) {
