@@ -3,13 +3,15 @@
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::ffi::OsString;
 use std::fs;
-use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::io::{self, ErrorKind};
+use std::path::{self, Path, PathBuf};
 
-use crate::Result;
-use crate::flags::Flags;
-use crate::process::{at, run};
+use anyhow::{Context, bail};
+use lexopt::Arg::{Long, Short};
+
+use crate::process::run;
 use crate::project::Project;
+use crate::{Result, help};
 
 const USAGE: &str = "\
 usage: cargo xtask install-c --prefix DIR [--debug] [--features LIST] [--from DIR]
@@ -24,13 +26,24 @@ const VERSIONED: &str =
     if cfg!(target_vendor = "apple") { "libhalvik.1.dylib" } else { "libhalvik.so.1" };
 
 pub fn install(project: &Project, args: &[OsString]) -> Result {
-    let Some(flags) = Flags::parse(args, USAGE)? else { return Ok(()) };
-    let prefix = flags.path("--prefix")?.ok_or(format!("--prefix is needed\n\n{USAGE}"))?;
+    let (mut prefix, mut from, mut features, mut debug) = (None, None, None, false);
+    let mut args = lexopt::Parser::from_args(args);
+    while let Some(arg) = args.next()? {
+        match arg {
+            Long("prefix") => prefix = Some(path::absolute(args.value()?).context("--prefix")?),
+            Long("from") => from = Some(path::absolute(args.value()?).context("--from")?),
+            Long("features") => features = Some(args.value()?),
+            Long("debug") => debug = true,
+            Long("help") | Short('h') => return help(USAGE),
+            _ => bail!("{}\n\n{USAGE}", arg.unexpected()),
+        }
+    }
+    let prefix = prefix.context(format!("--prefix is needed\n\n{USAGE}"))?;
     let lib = prefix.join("lib");
-    let (built, system_libraries) = match flags.path("--from")? {
+    let (built, system_libraries) = match from {
         Some(folder) => (folder, String::new()),
         None => {
-            let (folder, system_libraries) = build(project, &flags)?;
+            let (folder, system_libraries) = build(project, debug, features)?;
             let [from, to] = match cfg!(target_env = "msvc") {
                 true => ["halvik_capi.lib", "halvik_static.lib"],
                 false => ["libhalvik_capi.a", "libhalvik.a"],
@@ -48,21 +61,19 @@ pub fn install(project: &Project, args: &[OsString]) -> Result {
 }
 
 /// Builds both libraries, and returns their folder and what the static one must be linked with.
-fn build(project: &Project, flags: &Flags) -> Result<(PathBuf, String)> {
-    let (profile, folder) =
-        if flags.has("--debug") { ("dev", "debug") } else { ("release", "release") };
+fn build(project: &Project, debug: bool, features: Option<OsString>) -> Result<(PathBuf, String)> {
+    let (profile, folder) = if debug { ("dev", "debug") } else { ("release", "release") };
     let folder = project.target.join(folder);
     let list = folder.join("halvik_capi.system-libraries");
-    let mut cargo =
-        project.cargo(&["rustc", "--locked", "-p", "halvik-capi", "--profile", profile]);
-    cargo.args(["--lib", "--crate-type", "cdylib,staticlib"]);
-    if let Some(features) = flags.value("--features") {
-        cargo.args(["--no-default-features", "--features"]).arg(features);
+    let mut cargo = project.cargo("rustc --locked -p halvik-capi --profile").arg(profile);
+    cargo = cargo.args(["--lib", "--crate-type", "cdylib,staticlib"]);
+    if let Some(features) = features {
+        cargo = cargo.args(["--no-default-features", "--features"]).arg(features);
     }
     let mut print = OsString::from("--print=native-static-libs=");
     print.push(&list);
     run(cargo.arg("--").arg(print))?;
-    Ok((folder, fs::read_to_string(&list).map_err(at(&list))?))
+    Ok((folder, project.sh.read_file(list)?))
 }
 
 fn install_shared(built: &Path, prefix: &Path) -> Result {
@@ -101,19 +112,19 @@ fn pkg_config(system_libraries: &str) -> String {
 }
 
 fn copy(from: &Path, to: &Path) -> Result {
-    from.metadata().map_err(at(from))?;
+    from.metadata().with_context(|| from.display().to_string())?;
     replace(to, |path| fs::copy(from, path).map(drop))
 }
 
 /// The old file is removed first: writing over a library would crash the programs that use it.
-fn replace(path: &Path, write: impl FnOnce(&Path) -> std::io::Result<()>) -> Result {
+fn replace(path: &Path, write: impl FnOnce(&Path) -> io::Result<()>) -> Result {
     let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder).map_err(at(folder))?;
+    fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;
     match fs::remove_file(path) {
         Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
         _ => write(path),
     }
-    .map_err(at(path))?;
+    .with_context(|| path.display().to_string())?;
     eprintln!("installed {}", path.display());
     Ok(())
 }

@@ -1,23 +1,28 @@
 //! The commands of `cargo xtask`, each as a list of steps.
 
+use std::env;
 use std::ffi::OsString;
-use std::process::Command;
-use std::{env, fs};
+
+use anyhow::ensure;
+use xshell::cmd;
 
 use crate::environment::Environment;
-use crate::process::{Background, Steps, at, run};
+use crate::process::{Steps, run, start};
 use crate::project::Project;
-use crate::{Result, egl, python, python_package, system, vulkan};
+use crate::{Result, python, python_package, system, vulkan};
+
+/// `--all-targets` brings in the features of dev-dependencies, as `cargo test` does. Without it the
+/// two commands could each compile a wgpu of their own.
+pub const BUILD: &str = "build --workspace --all-targets";
 
 /// Installs everything that the tests need, and returns the variables they run with.
 pub fn setup(project: &Project) -> Result<Environment> {
     let environment = tools_and_vulkan(project, "debug");
-    let mut problems: Vec<_> = environment.as_ref().err().cloned().into_iter().collect();
-    if cfg!(target_os = "linux") {
-        problems
-            .extend([egl::set_up(), system::set_up_c_tools()].into_iter().filter_map(Result::err));
-    }
-    if problems.is_empty() { environment } else { Err(problems.join("\nerror: ")) }
+    let system = cfg!(target_os = "linux").then(|| system::set_up(&project.sh));
+    let problems = environment.as_ref().err().into_iter().chain(system.iter().flatten());
+    let problems: Vec<_> = problems.map(|error| format!("{error:#}")).collect();
+    ensure!(problems.is_empty(), problems.join("\nerror: "));
+    environment
 }
 
 pub fn lint(project: &Project) -> Result {
@@ -31,73 +36,60 @@ pub fn test(project: &Project, pytest_args: &[OsString]) -> Result {
     let environment = steps.time("setup", || setup(project))?;
     linters(project, &mut steps)?;
 
-    steps.run("cargo build", environment.apply(&mut build(project)))?;
+    steps.run("cargo build", environment.apply(project.cargo(BUILD)))?;
     steps.time("package setup", || python_package::set_up(project))?;
 
     // Most tests keep one core busy, so these run beside the others. They begin by compiling the
     // programs, which some of the Rust tests then find ready.
-    let mut pytest = python::module(project, &["pytest", "--quiet"]);
+    let pytest = environment.apply(project.python("pytest --quiet").args(pytest_args));
     let log = project.target.join("pytest.log");
-    let pytest = Background::start(environment.apply(pytest.args(pytest_args)), log)?;
+    let finish_pytest = start(&project.sh, pytest, &log)?;
     let package = python_package::test(project, &environment, &mut steps);
     let model = steps.time("model checks", || model(project, &[]));
-    let mut rust = project.cargo(&["test", "--workspace", "--no-fail-fast"]);
-    let rust = steps.run("cargo test", environment.apply(&mut rust));
-    steps.time("pytest", || pytest.finish()).and(package).and(model).and(rust)
-}
-
-/// `--all-targets` brings in the features of dev-dependencies, as `cargo test` does. Without it the
-/// two commands could each compile a wgpu of their own.
-pub fn build(project: &Project) -> Command {
-    project.cargo(&["build", "--workspace", "--all-targets"])
+    let rust = environment.apply(project.cargo("test --workspace --no-fail-fast"));
+    let rust = steps.run("cargo test", rust);
+    steps.time("pytest", finish_pytest).and(package).and(model).and(rust)
 }
 
 /// The model is a workspace of its own, with a target folder of its own.
 pub fn model(project: &Project, args: &[OsString]) -> Result {
-    let mut cargo =
-        project.cargo(&["run", "--manifest-path", "tests/interleavings/Cargo.toml", "--"]);
+    let cargo = project.cargo("run --manifest-path tests/interleavings/Cargo.toml --");
     run(cargo.args(args).env("CARGO_TARGET_DIR", project.target.join("model")))
 }
 
 pub fn soak(project: &Project, args: &[OsString]) -> Result {
     let environment = tools_and_vulkan(project, "debug")?;
     // The whole workspace chooses the features, so that the tests' build of wgpu serves.
-    run(&mut build(project))?;
-    let program = format!("halvik-soak{}", env::consts::EXE_SUFFIX);
-    run(environment.apply(Command::new(project.target.join("debug").join(program)).args(args)))
+    run(project.cargo(BUILD))?;
+    run(environment.apply(project.sh.cmd(project.program("debug", "halvik-soak")).args(args)))
 }
 
 pub fn bench(project: &Project, args: &[OsString]) -> Result {
     let mut environment = tools_and_vulkan(project, "release")?;
     environment.prepend("PYTHONPATH", project.root.clone());
     if !args.iter().any(|arg| arg == "--help" || arg == "-h") {
-        python::add_bench_packages(project)?;
-        let crates =
-            ["cli", "python", "driver-cpu", "driver-wgpu", "bench-kernels", "bench-growth"];
+        python::add_packages(project, python::BENCH)?;
+        let crates = "cli python driver-cpu driver-wgpu bench-kernels bench-growth".split(' ');
         let packages = crates.map(|name| format!("--package=halvik-{name}"));
-        run(project.cargo(&["build", "--release"]).args(packages))?;
+        run(project.cargo("build --release").args(packages))?;
         python_package::stage(project, "release")?;
     }
-    // Relative paths among the arguments are the caller's, so the working directory stays.
-    let here = env::current_dir().map_err(|error| format!("no working directory: {error}"))?;
-    let mut bench = python::module(project, &["bench"]);
-    run(environment.apply(bench.args(args).current_dir(here)))
+    let python = python::program(project);
+    run(environment.apply(cmd!(project.sh, "{python} -m bench {args...}")))
 }
 
 fn tools_and_vulkan(project: &Project, profile: &str) -> Result<Environment> {
     let mut environment = Environment::default();
     python::set_up(project)?;
     environment.set("HALVIK_TOOLS", python::bin(project));
-    environment.set("HALVIK_BIN", project.program(profile));
+    environment.set("HALVIK_BIN", project.program(profile, "halvik"));
     environment.prepend("PYTHONPATH", python_package::folder(project, profile));
     environment.set("HALVIK_CACHE", project.target.join("modules"));
     if cfg!(target_os = "linux") {
         vulkan::set_up(project, &mut environment)?;
         // Without one, Mesa prints an error in every process, headless or not.
         if env::var_os("XDG_RUNTIME_DIR").is_none() {
-            let folder = project.tool("runtime");
-            fs::create_dir_all(&folder).map_err(at(&folder))?;
-            environment.set("XDG_RUNTIME_DIR", folder);
+            environment.set("XDG_RUNTIME_DIR", project.sh.create_dir(project.tool("runtime"))?);
         }
     }
     Ok(environment)
@@ -105,21 +97,17 @@ fn tools_and_vulkan(project: &Project, profile: &str) -> Result<Environment> {
 
 fn linters(project: &Project, steps: &mut Steps) -> Result {
     // Each is a workspace of its own.
-    let manifests = [".", "tests/interleavings", "tests/fuzz", "examples/search"]
-        .map(|folder| format!("--manifest-path={folder}/Cargo.toml"));
-    let each = |command: &str, flags: &[&str]| {
-        manifests.iter().try_for_each(|manifest| {
-            let mut cargo = project.cargo(&[command, manifest]);
-            run(cargo.args(flags).env("CARGO_TARGET_DIR", &project.target))
-        })
+    let folders = [".", "tests/interleavings", "tests/fuzz", "examples/search"];
+    let each = |tool: &str, flags: &str| {
+        let words = folders.map(|it| format!("{tool} --manifest-path={it}/Cargo.toml {flags}"));
+        words.iter().try_for_each(|words| run(project.cargo(words)))
     };
-    steps.time("rustfmt", || each("fmt", &["--all", "--check"]))?;
-    let clippy = ["--workspace", "--all-targets", "--", "-D", "warnings"];
-    steps.time("clippy", || each("clippy", &clippy))?;
+    steps.time("rustfmt", || each("fmt", "--all --check"))?;
+    steps.time("clippy", || each("clippy", "--workspace --all-targets -- -D warnings"))?;
     // `--examples` brings in the features of dev-dependencies, so that clippy's work is reused.
-    let mut doc = project.cargo(&["doc", "--workspace", "--no-deps", "--lib", "--examples"]);
+    let doc = project.cargo("doc --workspace --no-deps --lib --examples");
     steps.run("rustdoc", doc.env("RUSTDOCFLAGS", "-D warnings"))?;
-    steps.run("ruff check", &mut python::module(project, &["ruff", "check"]))?;
-    steps.run("ruff format", &mut python::module(project, &["ruff", "format", "--check"]))?;
-    steps.run("mypy", &mut python::module(project, &["mypy"]))
+    steps.run("ruff check", project.python("ruff check"))?;
+    steps.run("ruff format", project.python("ruff format --check"))?;
+    steps.run("mypy", project.python("mypy"))
 }

@@ -23,7 +23,8 @@ impl Environment {
         self.search_paths.push((name, folder));
     }
 
-    pub fn apply<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+    pub fn apply(&self, command: xshell::Cmd) -> Command {
+        let mut command = Command::from(command);
         command.envs(self.values.iter().cloned());
         for (name, folder) in &self.search_paths {
             let mut joined = folder.clone().into_os_string();
@@ -41,13 +42,10 @@ impl Environment {
     /// Lines for a POSIX shell. Search paths extend the shell's values and not this process's,
     /// to which `cargo run` has added folders of its own.
     pub fn shell_exports(&self) -> String {
-        let export =
-            |name, path: &PathBuf| format!("export {name}={}", quote(&path.to_string_lossy()));
+        let export = |name, path: &PathBuf| format!("export {name}={}", quote(path.as_ref()));
         let values = self.values.iter().map(|(name, value)| export(name, value) + "\n");
-        let search_paths = self
-            .search_paths
-            .iter()
-            .map(|(name, folder)| format!("{}\"${{{name}:+:${name}}}\"\n", export(name, folder)));
+        let extend = |name, folder| format!("{}\"${{{name}:+:${name}}}\"\n", export(name, folder));
+        let search_paths = self.search_paths.iter().map(|(name, folder)| extend(name, folder));
         values.chain(search_paths).collect()
     }
 }
@@ -55,7 +53,6 @@ impl Environment {
 #[cfg(all(test, unix))]
 mod tests {
     use super::*;
-    use crate::process::output;
 
     #[test]
     fn a_shell_reads_back_what_was_exported() {
@@ -65,7 +62,7 @@ mod tests {
         environment.prepend("XTASK_LIST", "/my libs".into());
         let script =
             environment.shell_exports() + r#"echo "$XTASK_VALUE|$XTASK_UNSET|$XTASK_LIST""#;
-        let printed = output(Command::new("sh").args(["-c", &script]).env("XTASK_LIST", "/old"));
-        assert_eq!(printed.unwrap(), "/it's a $path|/first|/my libs:/old\n");
+        let printed = Command::new("sh").args(["-c", &script]).env("XTASK_LIST", "/old").output();
+        assert_eq!(printed.unwrap().stdout, b"/it's a $path|/first|/my libs:/old\n");
     }
 }

@@ -2,10 +2,11 @@
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::Command;
-use std::{env, fs};
 
-use crate::process::{at, output, run};
+use anyhow::{Context, bail};
+use xshell::cmd;
+
+use crate::process::run;
 use crate::project::Project;
 use crate::{Result, python};
 
@@ -17,13 +18,8 @@ const COVERAGE: &str = "--cfg fuzzing -Cpasses=sancov-module -Cllvm-args=-saniti
     -Cllvm-args=-sanitizer-coverage-trace-compares";
 
 /// libFuzzer takes the last of a repeated flag, so the caller's replace these.
-const DEFAULTS: [&str; 5] = [
-    "-max_total_time=600",
-    "-timeout=60",
-    "-rss_limit_mb=4096",
-    "-entropic_scale_per_exec_time=1",
-    "-print_final_stats=1",
-];
+const DEFAULTS: &str = "-max_total_time=600 -timeout=60 -rss_limit_mb=4096 \
+    -entropic_scale_per_exec_time=1 -print_final_stats=1";
 
 /// WGSL must never take much time or memory, whatever its text.
 const WGSL_CAPS: [&str; 2] = ["-timeout=5", "-rss_limit_mb=2048"];
@@ -41,7 +37,7 @@ pub fn fuzz(project: &Project, args: &[OsString]) -> Result {
             }
             None => {
                 let (arg, targets) = (arg.display(), TARGETS.join(", "));
-                return Err(format!("`{arg}` is not a file, or one of the targets: {targets}"));
+                bail!("`{arg}` is not a file, or one of the targets: {targets}");
             }
         }
     }
@@ -49,41 +45,28 @@ pub fn fuzz(project: &Project, args: &[OsString]) -> Result {
         targets.extend(TARGETS);
     }
 
-    let folder = project.target.join("fuzz");
-    let host = build(project, &folder)?;
-    let findings = folder.join("findings");
-    fs::create_dir_all(&findings).map_err(at(&findings))?;
+    let (sh, folder) = (&project.sh, project.target.join("fuzz"));
+    // The workspace's versions are the ones to test. Cargo adds libFuzzer, and drops the unused.
+    project.in_root.copy_file("Cargo.lock", "tests/fuzz/Cargo.lock")?;
+    let host = cmd!(sh, "rustc --print host-tuple").ignore_stderr().read();
+    let host = host.context("can't ask `rustc` for this machine's platform")?;
+    // With the platform named, build scripts and macros are built without the counters.
+    let cargo = project.cargo("build --release --manifest-path=tests/fuzz/Cargo.toml");
+    run(cargo.args(["--target", &host, "--target-dir"]).arg(&folder).env("RUSTFLAGS", COVERAGE))?;
+
+    let findings = sh.create_dir(folder.join("findings"))?;
     for target in targets {
-        let program = format!("{target}{}", env::consts::EXE_SUFFIX);
-        let mut fuzzer = Command::new(folder.join(&host).join("release").join(program));
-        fuzzer.args(DEFAULTS).arg(format!("-artifact_prefix={}-", findings.join(target).display()));
-        if target == "wgsl" {
-            fuzzer.args(WGSL_CAPS);
+        let program = project.program(&format!("fuzz/{host}/release"), target);
+        let (defaults, prefix) = (DEFAULTS.split(' '), findings.join(target));
+        let caps = if target == "wgsl" { &WGSL_CAPS[..] } else { &[] };
+        let corpus = (!replay).then(|| folder.join("corpus").join(target));
+        if let Some(corpus) = corpus.as_ref().filter(|corpus| !corpus.exists()) {
+            python::set_up(project)?;
+            run(project.python("tests.fuzz.seeds").arg(target).arg(corpus))?;
         }
+        let fuzzer = cmd!(sh, "{program} {defaults...} -artifact_prefix={prefix}- {caps...}");
         // Naming a backtrace's functions takes more memory than the targets allow, and then hangs.
-        fuzzer.env("RUST_BACKTRACE", "0");
-        if !replay {
-            let corpus = folder.join("corpus").join(target);
-            if !corpus.exists() {
-                python::set_up(project)?;
-                run(python::module(project, &["tests.fuzz.seeds", target]).arg(&corpus))?;
-            }
-            fuzzer.arg(corpus);
-        }
-        run(fuzzer.args(&rest))?;
+        run(fuzzer.args(corpus).args(&rest).env("RUST_BACKTRACE", "0"))?;
     }
     Ok(())
-}
-
-/// Builds every target, and returns the name of this machine's platform.
-fn build(project: &Project, folder: &Path) -> Result<String> {
-    // The workspace's versions are the ones to test. Cargo adds libFuzzer, and drops the unused.
-    let lock = project.root.join("tests/fuzz/Cargo.lock");
-    fs::copy(project.root.join("Cargo.lock"), &lock).map_err(at(&lock))?;
-    let host = output(Command::new("rustc").args(["--print", "host-tuple"]));
-    let host = host.ok_or("can't ask `rustc` for this machine's platform")?.trim().to_owned();
-    // With the platform named, build scripts and macros are built without the counters.
-    let mut cargo = project.cargo(&["build", "--release", "--manifest-path=tests/fuzz/Cargo.toml"]);
-    run(cargo.args(["--target", &host, "--target-dir"]).arg(folder).env("RUSTFLAGS", COVERAGE))?;
-    Ok(host)
 }

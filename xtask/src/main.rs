@@ -1,13 +1,8 @@
 //! `cargo xtask`: the one entry point for the project's chores.
-//!
-//! It has no dependencies, so it starts in seconds on a fresh clone and a workspace build never
-//! replaces it while it runs.
 
 mod c_library;
 mod chores;
-mod egl;
 mod environment;
-mod flags;
 mod fuzz;
 mod packages;
 mod process;
@@ -20,10 +15,10 @@ mod vulkan;
 
 use std::process::ExitCode;
 
+use anyhow::bail;
 use project::Project;
 
-/// Every failure here ends the program with a message, so a message is all an error holds.
-type Result<T = ()> = std::result::Result<T, String>;
+type Result<T = ()> = anyhow::Result<T>;
 
 const USAGE: &str = "\
 usage: cargo xtask COMMAND
@@ -49,39 +44,38 @@ environment:
   CI                  When `true` and run as root, setup installs system packages with apt-get";
 
 fn main() -> ExitCode {
-    let args: Vec<_> = std::env::args_os().skip(1).collect();
-    let (command, rest) = match args.split_first() {
-        Some((command, rest)) => (command.to_string_lossy(), rest),
-        None => ("help".into(), &[][..]),
-    };
-    let result = Project::locate().and_then(|project| match (&*command, rest) {
-        ("setup", []) => chores::setup(&project).map(drop),
-        ("lint", []) => chores::lint(&project),
-        ("test", _) => chores::test(&project, rest),
-        ("python", []) => python_package::build_and_test(&project),
-        ("frameworks", []) => python_package::frameworks(&project),
-        ("generate", _) => python_package::generate(&project, rest),
-        ("bench", _) => chores::bench(&project, rest),
-        ("fuzz", _) => fuzz::fuzz(&project, rest),
-        ("model", _) => chores::model(&project, rest),
-        ("soak", _) => chores::soak(&project, rest),
-        ("install-c", _) => c_library::install(&project, rest),
-        ("packages", _) => packages::check(&project, rest),
-        ("env", []) => chores::setup(&project).map(|found| print!("{}", found.shell_exports())),
-        ("help" | "--help" | "-h", _) => {
-            println!("{USAGE}");
-            Ok(())
-        }
+    let Err(error) = chore() else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn chore() -> Result {
+    let mut args = std::env::args_os().skip(1);
+    let command = args.next().map_or("help".into(), |it| it.to_string_lossy().into_owned());
+    let (project, rest) = (&Project::locate()?, &args.collect::<Vec<_>>()[..]);
+    match (&*command, rest) {
+        ("setup", []) => chores::setup(project).map(drop),
+        ("lint", []) => chores::lint(project),
+        ("test", _) => chores::test(project, rest),
+        ("python", []) => python_package::build_and_test(project),
+        ("frameworks", []) => python_package::frameworks(project),
+        ("generate", _) => python_package::generate(project, rest),
+        ("bench", _) => chores::bench(project, rest),
+        ("fuzz", _) => fuzz::fuzz(project, rest),
+        ("model", _) => chores::model(project, rest),
+        ("soak", _) => chores::soak(project, rest),
+        ("install-c", _) => c_library::install(project, rest),
+        ("packages", _) => packages::check(project, rest),
+        ("env", []) => chores::setup(project).map(|found| print!("{}", found.shell_exports())),
+        ("help" | "--help" | "-h", _) => help(USAGE),
         ("setup" | "lint" | "env" | "python" | "frameworks", _) => {
-            Err(format!("`{command}` takes no arguments"))
+            bail!("`{command}` takes no arguments")
         }
-        _ => Err(format!("unknown command `{command}`\n\n{USAGE}")),
-    });
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(message) => {
-            eprintln!("error: {message}");
-            ExitCode::FAILURE
-        }
+        _ => bail!("unknown command `{command}`\n\n{USAGE}"),
     }
+}
+
+fn help(usage: &str) -> Result {
+    println!("{usage}");
+    Ok(())
 }

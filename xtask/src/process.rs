@@ -1,98 +1,60 @@
 //! Runs other programs, and times the steps of a chore.
+//!
+//! `Cmd::run` would close the command's standard input, and can't redirect its output.
 
-use std::fs::{self, File};
+use std::ffi::OsStr;
+use std::fs::File;
 use std::io;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use xshell::{Cmd, Shell};
 
 use crate::Result;
 
-/// Turns an I/O error into a message that names the path.
-pub fn at(path: &Path) -> impl FnOnce(io::Error) -> String {
-    move |error| format!("{}: {error}", path.display())
-}
-
 /// Runs a command to its end; a failure quotes the command line.
-pub fn run(command: &mut Command) -> Result {
-    verdict(command.status(), &command_line(command))
+pub fn run(command: impl Into<Command>) -> Result {
+    let mut command = command.into();
+    verdict(command.status(), &command)
 }
 
-fn verdict(ended: io::Result<ExitStatus>, line: &str) -> Result {
-    match ended {
-        Ok(status) if status.success() => Ok(()),
-        Ok(status) => Err(format!("`{line}` failed ({status})")),
-        Err(error) => Err(format!("could not start `{line}`: {error}")),
-    }
+fn verdict(ended: io::Result<ExitStatus>, command: &Command) -> Result {
+    let line = command_line(command);
+    let status = ended.with_context(|| format!("could not start `{line}`"))?;
+    ensure!(status.success(), "`{line}` failed ({status})");
+    Ok(())
 }
 
-/// A command that runs beside others, with its output kept in a file until it ends.
-pub struct Background {
-    child: io::Result<Child>,
-    line: String,
-    log: PathBuf,
-}
-
-impl Background {
-    pub fn start(command: &mut Command, log: PathBuf) -> Result<Self> {
-        let file = File::create(&log).map_err(at(&log))?;
-        command.stdin(Stdio::null()).stderr(file.try_clone().map_err(at(&log))?).stdout(file);
-        Ok(Self { child: command.spawn(), line: command_line(command), log })
-    }
-
-    /// Waits for it, and prints its output.
-    pub fn finish(self) -> Result {
-        let ended = self.child.and_then(|mut child| child.wait());
-        print!("{}", String::from_utf8_lossy(&fs::read(&self.log).map_err(at(&self.log))?));
-        verdict(ended, &self.line)
-    }
+/// Starts a command with its output going to `log`. The function returned waits, and prints that.
+pub fn start(sh: &Shell, mut command: Command, log: &Path) -> Result<impl FnOnce() -> Result> {
+    let file = File::create(log).with_context(|| log.display().to_string())?;
+    let child = command.stdin(Stdio::null()).stderr(file.try_clone()?).stdout(file).spawn();
+    Ok(move || {
+        let ended = child.and_then(|mut child| child.wait());
+        print!("{}", String::from_utf8_lossy(&sh.read_binary_file(log)?));
+        verdict(ended, &command)
+    })
 }
 
 /// Runs an installer. It prints to standard error, because a shell reads the output of `env`.
-pub fn install(command: &mut Command) -> Result {
-    eprintln!("running `{}`", command_line(command));
-    run(command.stdin(Stdio::null()).stdout(io::stderr()))
-}
-
-/// What a command prints, if it starts and succeeds.
-pub fn output(command: &mut Command) -> Option<String> {
-    let output = command.stderr(Stdio::null()).output().ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
-}
-
-/// Whether the system's dynamic linker knows a library.
-pub fn has_system_library(name: &str) -> bool {
-    ["ldconfig", "/sbin/ldconfig"]
-        .into_iter()
-        .find_map(|ldconfig| output(Command::new(ldconfig).arg("-p")))
-        .is_some_and(|list| list.split_whitespace().any(|word| word == name))
-}
-
-/// The files in a folder whose names start and end as given; none if there is no such folder.
-pub fn files_named(folder: impl AsRef<Path>, start: &str, end: &str) -> Vec<PathBuf> {
-    let entries = folder.as_ref().read_dir().into_iter().flatten().flatten();
-    entries
-        .filter(|entry| {
-            entry.file_name().to_str().is_some_and(|n| n.starts_with(start) && n.ends_with(end))
-        })
-        .map(|entry| entry.path())
-        .collect()
+pub fn install(command: Cmd) -> Result {
+    let mut command = Command::from(command);
+    eprintln!("running `{}`", command_line(&command));
+    verdict(command.stdin(Stdio::null()).stdout(io::stderr()).status(), &command)
 }
 
 /// The command as one would type it.
 pub fn command_line(command: &Command) -> String {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
-    words.map(|word| quote(&word.to_string_lossy())).collect::<Vec<_>>().join(" ")
+    words.map(quote).collect::<Vec<_>>().join(" ")
 }
 
 /// Quotes a word for a POSIX shell, where it needs that.
-pub fn quote(word: &str) -> String {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./=:,+@".contains(c);
-    if !word.is_empty() && word.chars().all(plain) {
-        word.to_owned()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
-    }
+pub fn quote(word: &OsStr) -> String {
+    let word = word.to_string_lossy();
+    shlex::try_quote(&word).expect("paths and arguments hold no NUL").into_owned()
 }
 
 /// The steps of a chore. Their times are printed when it ends, whether or not it succeeded.
@@ -111,7 +73,7 @@ impl Steps {
         result
     }
 
-    pub fn run(&mut self, name: &'static str, command: &mut Command) -> Result {
+    pub fn run(&mut self, name: &'static str, command: impl Into<Command>) -> Result {
         self.time(name, || run(command))
     }
 }
@@ -133,16 +95,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_words_that_a_shell_would_change_are_quoted() {
-        assert_eq!(quote("--prefix=/a/b.c"), "--prefix=/a/b.c");
-        assert_eq!(quote(""), "''");
-        assert_eq!(quote("mesa=26.*"), "'mesa=26.*'");
-        assert_eq!(quote("it's $HOME"), r"'it'\''s $HOME'");
-    }
-
-    #[test]
     fn a_missing_program_is_named_with_its_arguments() {
-        let error = run(Command::new("no-such-program-here").arg("a b")).unwrap_err();
+        let sh = Shell::new().unwrap();
+        let error = run(xshell::cmd!(sh, "no-such-program-here 'a b'")).unwrap_err().to_string();
         assert!(error.starts_with("could not start `no-such-program-here 'a b'`"), "{error}");
     }
 }

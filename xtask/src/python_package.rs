@@ -4,11 +4,10 @@
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::ffi::OsString;
-use std::fs;
 use std::path::PathBuf;
 
 use crate::environment::Environment;
-use crate::process::{Steps, at, files_named, run};
+use crate::process::{Steps, run};
 use crate::project::Project;
 use crate::{Result, chores, python};
 
@@ -19,19 +18,15 @@ pub fn folder(project: &Project, profile: &str) -> PathBuf {
 
 /// Puts the sources and the library of a profile's last build there.
 pub fn stage(project: &Project, profile: &str) -> Result {
-    let package = folder(project, profile).join("halvik");
-    if package.exists() {
-        fs::remove_dir_all(&package).map_err(at(&package))?;
-    }
-    fs::create_dir_all(&package).map_err(at(&package))?;
-    for source in files_named(project.root.join("python/halvik"), "", "") {
-        if let (true, Some(name)) = (source.is_file(), source.file_name()) {
-            fs::copy(&source, package.join(name)).map_err(at(&source))?;
-        }
+    let (sh, package) = (&project.in_root, folder(project, profile).join("halvik"));
+    sh.remove_path(&package)?;
+    sh.create_dir(&package)?;
+    for source in sh.read_dir("python/halvik")?.iter().filter(|source| source.is_file()) {
+        sh.copy_file(source, &package)?;
     }
     let built = project.target.join(profile).join(format!("{DLL_PREFIX}halvik_python{DLL_SUFFIX}"));
     let name = if cfg!(windows) { "_native.pyd" } else { "_native.abi3.so" };
-    fs::hard_link(&built, package.join(name)).map_err(at(&built))
+    Ok(sh.hard_link(built, package.join(name))?)
 }
 
 /// Installs what its tests need, and stages the last debug build.
@@ -42,20 +37,18 @@ pub fn set_up(project: &Project) -> Result {
 
 /// Checks the staged build: its types, its own tests and, where they are beside the clone, IREE's.
 pub fn test(project: &Project, environment: &Environment, steps: &mut Steps) -> Result {
-    let mut stubs = python::module(project, &["mypy.stubtest", "halvik._native"]);
-    let stubs =
-        steps.run("stubs", environment.apply(stubs.args(["--mypy-config-file=pyproject.toml"])));
-    let mut own = python::module(project, &["pytest", "--quiet", "python/tests"]);
-    let own = steps.run("package", environment.apply(&mut own));
+    let stubs = project.python("mypy.stubtest halvik._native --mypy-config-file=pyproject.toml");
+    let stubs = steps.run("stubs", environment.apply(stubs));
+    let own =
+        steps.run("package", environment.apply(project.python("pytest --quiet python/tests")));
 
     let script = project.root.join("../shared/upstream/run");
     if !script.exists() {
         eprintln!("\nIREE's own tests are not run, since there is no {}", script.display());
         return stubs.and(own);
     }
-    let mut upstream = std::process::Command::new(script);
-    upstream.env("PYTHON", python::bin(project).join("python"));
-    stubs.and(own).and(steps.run("IREE's tests", environment.apply(&mut upstream)))
+    let upstream = project.sh.cmd(script).env("PYTHON", python::program(project));
+    stubs.and(own).and(steps.run("IREE's tests", environment.apply(upstream)))
 }
 
 /// `cargo xtask python`
@@ -70,20 +63,20 @@ pub fn frameworks(project: &Project) -> Result {
     let environment = build(project)?;
     python::add_packages(project, "python/tests/frameworks/requirements.txt")?;
     // Their own warnings are not ours to mend.
-    let args = ["pytest", "--quiet", "-Wdefault", "python/tests/frameworks/test_frameworks.py"];
-    run(environment.apply(&mut python::module(project, &args)))
+    let pytest = "pytest --quiet -Wdefault python/tests/frameworks/test_frameworks.py";
+    run(environment.apply(project.python(pytest)))
 }
 
 /// `cargo xtask generate`
 pub fn generate(project: &Project, args: &[OsString]) -> Result {
     let environment = build(project)?;
-    python::add_bench_packages(project)?;
+    python::add_packages(project, python::BENCH)?;
     python::add_packages(project, "examples/python/requirements.txt")?;
-    run(environment.apply(python::module(project, &["examples.python.generate"]).args(args)))
+    run(environment.apply(project.python("examples.python.generate").args(args)))
 }
 
 fn build(project: &Project) -> Result<Environment> {
     let environment = chores::setup(project)?;
-    run(environment.apply(&mut chores::build(project)))?;
+    run(environment.apply(project.cargo(chores::BUILD)))?;
     stage(project, "debug").map(|()| environment)
 }

@@ -1,38 +1,69 @@
-//! Makes sure of the system's packages that the tests need.
+//! Finds what the system has, and makes sure of the packages that the tests need.
 
 use std::env;
-use std::process::Command;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Error, ensure};
+use xshell::{Shell, cmd};
 
 use crate::Result;
-use crate::process::{install, output};
+use crate::process::install;
 
 /// Each program that the C tests run, with its package.
 const C_TOOLS: [(&str, &str); 3] =
     [("c++", "g++"), ("pkg-config", "pkg-config"), ("valgrind", "valgrind")];
 
-pub fn set_up_c_tools() -> Result {
-    let is_missing = |program| output(Command::new(program).arg("--version")).is_none();
+/// Returns an error for each thing that is still missing.
+pub fn set_up(sh: &Shell) -> Vec<Error> {
+    let mut problems = Vec::new();
+    if !has_egl(sh) {
+        let packages = ["libegl1", "libegl-mesa0", "libgl1-mesa-dri"];
+        problems.extend(provide(sh, "EGL with Mesa's software renderer", &packages).err());
+    }
     let (programs, packages): (Vec<_>, Vec<_>) =
-        C_TOOLS.into_iter().filter(|&(program, _)| is_missing(program)).unzip();
-    if packages.is_empty() { Ok(()) } else { provide(&programs.join(" and "), &packages) }
+        C_TOOLS.into_iter().filter(|(program, _)| !has_program(sh, program)).unzip();
+    if !packages.is_empty() {
+        problems.extend(provide(sh, &programs.join(" and "), &packages).err());
+    }
+    problems
 }
 
 /// Installs the packages of something that is missing in CI; anywhere else that is the user's
 /// decision.
-pub fn provide(what: &str, packages: &[&str]) -> Result {
+fn provide(sh: &Shell, what: &str, packages: &[&str]) -> Result {
     let in_ci = env::var("CI").is_ok_and(|value| value == "true");
-    let is_root = output(Command::new("id").arg("-u")).is_some_and(|id| id.trim() == "0");
-    if !(in_ci && is_root) {
-        return Err(format!(
-            "the tests need {what}. On Debian or Ubuntu, run: sudo apt-get install {}",
-            packages.join(" ")
-        ));
-    }
-    install(Command::new("apt-get").args(["update", "-qq"]))?;
-    install(
-        Command::new("apt-get")
-            .args(["install", "-qq", "--yes", "--no-install-recommends"])
-            .args(packages)
-            .env("DEBIAN_FRONTEND", "noninteractive"),
-    )
+    let is_root = cmd!(sh, "id -u").ignore_stderr().read().is_ok_and(|id| id == "0");
+    let hint = format!("On Debian or Ubuntu, run: sudo apt-get install {}", packages.join(" "));
+    ensure!(in_ci && is_root, "the tests need {what}. {hint}");
+    install(cmd!(sh, "apt-get update -qq"))?;
+    let apt = cmd!(sh, "apt-get install -qq --yes --no-install-recommends {packages...}");
+    install(apt.env("DEBIAN_FRONTEND", "noninteractive"))
+}
+
+/// Whether there is headless EGL with Mesa's llvmpipe, on which the `gl` driver is tested.
+fn has_egl(sh: &Shell) -> bool {
+    let multiarch = format!("/usr/lib/{}-linux-gnu", env::consts::ARCH);
+    // Since Mesa 24.2 every renderer is in one library.
+    let has_renderer = [multiarch.as_str(), "/usr/lib64", "/usr/lib"].iter().any(|folder| {
+        Path::new(folder).join("dri/swrast_dri.so").exists()
+            || !files_named(sh, folder, "libgallium", ".so").is_empty()
+    });
+    has_renderer && has_library(sh, "libEGL.so.1") && has_library(sh, "libEGL_mesa.so.0")
+}
+
+pub fn has_program(sh: &Shell, program: &str) -> bool {
+    cmd!(sh, "{program} --version").output().is_ok()
+}
+
+/// Whether the system's dynamic linker knows a library.
+pub fn has_library(sh: &Shell, name: &str) -> bool {
+    let list = cmd!(sh, "ldconfig -p").output().or_else(|_| cmd!(sh, "/sbin/ldconfig -p").output());
+    list.is_ok_and(|it| it.stdout.split(u8::is_ascii_whitespace).any(|it| it == name.as_bytes()))
+}
+
+/// The files in a folder whose names start and end as given; none if there is no such folder.
+pub fn files_named(sh: &Shell, folder: impl AsRef<Path>, start: &str, end: &str) -> Vec<PathBuf> {
+    let fits = |name: &str| name.starts_with(start) && name.ends_with(end);
+    let paths = sh.read_dir(folder).into_iter().flatten();
+    paths.filter(|path| path.file_name().and_then(|it| it.to_str()).is_some_and(fits)).collect()
 }
