@@ -1,4 +1,4 @@
-"""Types of 8 and 16 bits on the default Vulkan target, for which the compiler often gets them wrong."""
+"""Types of 8 and 16 bits on the default Vulkan target, which the compiler often gets wrong."""
 
 import re
 
