@@ -21,34 +21,53 @@
 //!
 //! Work keeps what it uses alive, so no order of drops is wrong. Dropping the last handle to a
 //! [`Device`] lets running work finish and cancels work that is still blocked.
+//!
+//! # Layout
+//!
+//! Each layer uses only those before it. What it needs of a later one is a small trait of its own.
+//!
+//! 1. `affinity`, and `worklist`: the loop in which a thread runs the work that it has released.
+//! 2. `table`: the calls into a driver and back.
+//! 3. `sync`: semaphores, fences, and the threads that wait for them.
+//! 4. `host`: host memory, file I/O on it, and shadow copies of a device's memory.
+//! 5. `profile`: when work ran.
+//! 6. `device`: an open device's state: its pool, its unfinished operations, its executables.
+//! 7. `memory`: blocks of a device's memory, and the buffers over them.
+//! 8. `commands`: validating and recording commands, and binding them to memory.
+//! 9. `scheduler`: holding an operation until its waits are met, running it, and signalling.
+//! 10. `transfer`: what moves bytes by queueing commands of its own.
+//! 11. `api`: the handles through which a program makes buffers and queues work.
 
+mod affinity;
+mod api;
 mod commands;
 mod device;
-mod executable;
+mod host;
 mod memory;
 mod profile;
-mod queue;
+mod scheduler;
 mod sync;
 mod table;
+mod transfer;
+mod worklist;
 
-pub use commands::{BufferRef, CommandBuffer, CommandBufferMode, Workgroups};
-pub use device::Device;
-pub use executable::{Executable, Kernel};
+pub use affinity::QueueAffinity;
+pub use api::{Allocator, CommandBuffer, CommandBufferMode, Device, Queue};
+pub use commands::{BufferRef, Workgroups};
+pub use device::{Executable, Kernel, MemoryCounters, Statistics};
 pub use halvik_base::{Code, Error, Result};
 pub use halvik_driver_api::{
     BindingAccess, BindingInfo, DeviceInfo, DeviceKind, DeviceListing, ExecutableSource, Features,
     HostMemory, KernelInfo, Plugin,
 };
+pub use host::{HostBytes, WHOLE_BUFFER};
 pub use memory::{
-    Allocator, Buffer, BufferCompatibility, BufferParams, BufferUsage, BufferView, ElementKind,
-    ElementType, HostBytes, Mapping, MappingMode, MemoryAccess, MemoryCounters, MemoryType,
-    Statistics, WHOLE_BUFFER,
+    Buffer, BufferCompatibility, BufferParams, BufferUsage, BufferView, ElementKind, ElementType,
+    MemoryAccess, MemoryType,
 };
-#[doc(hidden)]
-pub use memory::{CopyWhen, WeakBuffer};
 pub use profile::{KernelTime, Profile, ProfileMode};
-pub use queue::{File, Queue, QueueAffinity};
-#[doc(hidden)]
-pub use queue::{HostThreads, interruptible};
 pub use sync::{Fence, FenceFuture, Semaphore, Timeout};
 pub use table::Driver;
+pub use transfer::{File, Mapping, MappingMode};
+#[doc(hidden)]
+pub use {device::backlog::interruptible, memory::CopyWhen, memory::WeakBuffer, sync::HostThreads};

@@ -4,68 +4,42 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 
-use halvik_base::{Result, bail};
+use halvik_base::{Error, Result, bail};
 use halvik_driver_api::abi::{self, HalvikRange, HalvikSubmission};
 use halvik_driver_api::raw::size_field;
 use smallvec::SmallVec;
 
-use super::list::{Operand, Source, check_disjoint};
-use super::{CommandList, Role};
+use super::list::{Operand, Source};
+use super::recorder::check_disjoint;
+use super::{CommandList, Recorder, Role};
 use crate::device::Core;
-use crate::memory::{Allocation, Block};
-use crate::{Buffer, HostBytes};
+use crate::host::{Direction, HostBytes, RangeUse};
+use crate::memory::{Allocation, Block, Buffer};
 
-/// Which way a transfer between the host and a device goes.
-#[derive(Clone, Copy)]
-pub(crate) enum Direction {
-    Upload,
-    Download,
-}
-
-impl Direction {
-    pub(super) fn kind(self) -> u32 {
-        match self {
-            Self::Upload => abi::HALVIK_COMMAND_UPLOAD,
-            Self::Download => abi::HALVIK_COMMAND_DOWNLOAD,
-        }
-    }
-
-    /// The role of the device's side.
-    pub(crate) fn role(self) -> Role {
-        match self {
-            Self::Upload => Role::Target,
-            Self::Download => Role::Source,
-        }
-    }
-}
+/// A binding table.
+type Table = [Option<Buffer>];
+/// The allocation that an operand is in, its bytes there, and its role.
+pub(crate) type Located<'a> = (&'a Arc<Allocation>, Range<u64>, Role);
 
 /// Commands that are fully validated, though some of their buffers may have no memory yet.
 pub(crate) struct Batch {
     list: Arc<CommandList>,
-    memory: Memory,
-    /// This device's memory for each allocation that it can't use directly.
-    pub(super) stand_ins: Vec<(Arc<Allocation>, Arc<Block>)>,
-}
-
-enum Memory {
     /// The binding table, in which the slots that no command uses are empty.
-    Table(Vec<Option<Buffer>>),
-    /// The only range: a block, an offset and a length.
-    Block(Arc<Block>, u64, u64),
+    table: Vec<Option<Buffer>>,
+    /// The range of a transfer that has no operand: a block, an offset and a length.
+    block: Option<(Arc<Block>, u64, u64)>,
+    /// This device's memory for each allocation that it can't use directly.
+    pub(crate) stand_ins: Vec<(Arc<Allocation>, Arc<Block>)>,
 }
 
 impl Batch {
     /// Checks the ranges that `list` has in slots against `table`.
-    pub(crate) fn new(
-        core: &Core,
-        list: Arc<CommandList>,
-        table: &[Option<Buffer>],
-    ) -> Result<Self> {
+    pub(crate) fn new(core: &Core, list: Arc<CommandList>, table: &Table) -> Result<Self> {
         let mut used = vec![None; table.len().min(list.slot_count as usize)];
         for (index, command) in list.commands.iter().enumerate().filter(|_| list.slot_count > 0) {
             let operands =
                 &list.operands[command.first_range as usize..][..command.range_count as _];
-            let context = |error: crate::Error| match list.kernel_name(index) {
+            let context = |error: Error| match list.kernel_name(index) {
                 Some(name) => error.context(format_args!("command {index}, dispatch of {name:?}")),
                 None => error.context(format_args!("command {index}")),
             };
@@ -75,23 +49,26 @@ impl Batch {
             if let (abi::HALVIK_COMMAND_COPY, [source, target]) = (command.kind, operands) {
                 let (from, to) = (locate(&list, table, source), locate(&list, table, target));
                 if Arc::ptr_eq(from.0, to.0) {
-                    check_disjoint(from.1, to.1, source.length).map_err(context)?;
+                    check_disjoint(from.1.start, to.1.start, source.length).map_err(context)?;
                 }
             }
         }
-        Ok(Self { list, memory: Memory::Table(used), stand_ins: Vec::new() })
+        Ok(Self { list, table: used, block: None, stand_ins: Vec::new() })
     }
 
-    /// A transfer between `host` and the block, which has that many bytes at `offset`.
-    pub(crate) fn of_block(
-        direction: Direction,
-        block: Arc<Block>,
-        offset: u64,
-        host: HostBytes,
-    ) -> Self {
-        let memory = Memory::Block(block, offset, host.len() as u64);
-        let list = Arc::new(CommandList::of_transfer(direction, host));
-        Self { list, memory, stand_ins: Vec::new() }
+    /// The commands that `add` records, which use no slots.
+    pub(crate) fn of(core: &Core, add: impl FnOnce(&mut Recorder) -> Result<()>) -> Result<Self> {
+        let mut recorder =
+            Recorder { core, list: &mut CommandList::default(), binding_capacity: 0 };
+        add(&mut recorder)?;
+        Self::new(core, recorder.finish()?, &[])
+    }
+
+    /// A transfer between `host` and the block, which has that many bytes from `at` on.
+    pub(crate) fn of_block(way: Direction, block: Arc<Block>, at: u64, host: HostBytes) -> Self {
+        let block = Some((block, at, host.len() as u64));
+        let list = Arc::new(CommandList::of_transfer(way, host));
+        Self { list, table: Vec::new(), block, stand_ins: Vec::new() }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -100,85 +77,59 @@ impl Batch {
 
     /// Whether its commands read or write the user's host memory when they run.
     pub(crate) fn touches_host_memory(&self) -> bool {
-        self.list.touches_host_memory()
+        !self.list.host_bytes.is_empty()
     }
 
     /// About how many bytes queueing it keeps from being freed, beyond what earlier work does.
     pub(crate) fn bytes_held(&self) -> u64 {
-        let table = match &self.memory {
-            Memory::Table(table) => table.as_slice(),
-            Memory::Block(..) => &[],
-        };
-        let all = table.iter().flatten().map(|it| &it.allocation).chain(&self.list.allocations);
+        let in_slots = self.table.iter().flatten().map(|it| &it.allocation);
+        let all = in_slots.chain(&self.list.allocations);
         all.map(|it| it.newly_queued_bytes()).fold(self.list.size(), u64::saturating_add)
     }
 
-    /// Each range with its role, unless the batch has been given its stand-ins.
-    pub(super) fn ranges(&self) -> impl Iterator<Item = (&Arc<Allocation>, Range<u64>, Role)> {
-        let table = match &self.memory {
-            Memory::Table(table) if self.stand_ins.is_empty() => Some(table),
-            _ => None,
-        };
-        table.into_iter().flat_map(move |table| {
-            self.list.operands.iter().map(move |operand| {
-                let (allocation, offset) = locate(&self.list, table, operand);
-                (allocation, offset..offset + length_of(table, operand), operand.role)
-            })
-        })
+    pub(crate) fn ranges(&self) -> impl Iterator<Item = Located<'_>> {
+        self.list.operands.iter().map(|operand| locate(&self.list, &self.table, operand))
     }
 
     /// Notes its writes to copy-on-write buffers, and gives those that must be copied first.
     pub(crate) fn expect_writes(&self) -> Vec<Arc<Allocation>> {
         let shared =
-            self.ranges().filter(|(it, span, role)| !span.is_empty() && it.expect_use(*role));
+            self.ranges().filter(|(it, span, role)| !span.is_empty() && role.expect_on(it));
         shared.map(|(allocation, ..)| allocation.clone()).collect()
     }
 
     /// Finds each range's memory, which fails for a buffer that has none now.
-    pub(crate) fn bind(self, with_timestamps: bool) -> Result<Bound> {
-        let Self { list, memory, stand_ins } = self;
-        let mut blocks = SmallVec::new();
-        let ranges = match memory {
-            Memory::Block(block, offset, length) => {
-                let ranges = vec![range(&block, offset, length)];
-                blocks.push(Some(block));
-                ranges
-            }
-            Memory::Table(table) => {
-                blocks.resize(list.allocations.len() + table.len(), None);
-                let mut ranges = Vec::with_capacity(list.operands.len());
-                for operand in &list.operands {
-                    let (allocation, offset) = locate(&list, &table, operand);
-                    let index = match operand.source {
-                        Source::Allocation(index) => index as usize,
-                        Source::Slot(slot) => list.allocations.len() + slot as usize,
-                    };
-                    let block = match &mut blocks[index] {
-                        Some(block) => block,
-                        unknown => unknown.insert(
-                            match stand_ins.iter().find(|(it, _)| Arc::ptr_eq(it, allocation)) {
-                                Some((_, stand_in)) => stand_in.clone(),
-                                None => allocation.block()?,
-                            },
-                        ),
-                    };
-                    ranges.push(range(block, offset, length_of(&table, operand)));
-                }
-                ranges
-            }
-        };
+    pub(crate) fn bind(self, with_timestamps: bool) -> Result<BoundBatch> {
+        let Self { list, table, block, stand_ins } = self;
+        let mut blocks = SmallVec::from_elem(None, list.allocations.len() + table.len());
+        let mut ranges = Vec::with_capacity(list.operands.len());
+        for operand in &list.operands {
+            let (allocation, span, _) = locate(&list, &table, operand);
+            let index = match operand.source {
+                Source::Allocation(index) => index as usize,
+                Source::Slot(slot) => list.allocations.len() + slot as usize,
+            };
+            let stand_in = || stand_ins.iter().find(|(it, _)| Arc::ptr_eq(it, allocation));
+            let block = match &mut blocks[index] {
+                Some(block) => block,
+                unknown => unknown.insert(match stand_in() {
+                    Some((_, stand_in)) => stand_in.clone(),
+                    None => allocation.block()?,
+                }),
+            };
+            ranges.push(range(block, span.start, span.end - span.start));
+        }
+        if let Some((block, offset, length)) = block {
+            ranges.push(range(&block, offset, length));
+            blocks.push(Some(block));
+        }
         let timestamps = vec![[0; 2]; if with_timestamps { list.commands.len() } else { 0 }];
-        Ok(Bound { list, ranges, timestamps, mirror_users: Vec::new(), _blocks: blocks })
+        Ok(BoundBatch { list, ranges, timestamps, shadow_users: Vec::new(), _blocks: blocks })
     }
 }
 
 /// Checks an operand that is in a slot, and copies that slot to `used`.
-fn check_slot(
-    core: &Core,
-    operand: &Operand,
-    table: &[Option<Buffer>],
-    used: &mut [Option<Buffer>],
-) -> Result<()> {
+fn check_slot(core: &Core, operand: &Operand, table: &Table, used: &mut Table) -> Result<()> {
     let Source::Slot(slot) = operand.source else { return Ok(()) };
     let buffer = match table.get(slot as usize) {
         Some(Some(buffer)) => buffer,
@@ -195,30 +146,17 @@ fn check_slot(
     Ok(())
 }
 
-fn slot_buffer(table: &[Option<Buffer>], slot: u32) -> &Buffer {
-    table[slot as usize].as_ref().expect("`check_slot` saw a buffer here")
-}
-
-/// The allocation that a checked operand is in, and its offset there.
-fn locate<'a>(
-    list: &'a CommandList,
-    table: &'a [Option<Buffer>],
-    operand: &Operand,
-) -> (&'a Arc<Allocation>, u64) {
-    match operand.source {
-        Source::Allocation(index) => (&list.allocations[index as usize], operand.offset),
+/// `operand` has been checked against `table`.
+fn locate<'a>(list: &'a CommandList, table: &'a Table, operand: &Operand) -> Located<'a> {
+    let Operand { source, offset, length, role } = *operand;
+    match source {
+        Source::Allocation(at) => (&list.allocations[at as usize], offset..offset + length, role),
         Source::Slot(slot) => {
-            let buffer = slot_buffer(table, slot);
-            (&buffer.allocation, buffer.offset + operand.offset)
+            let buffer = table[slot as usize].as_ref().expect("`check_slot` saw a buffer here");
+            // In a slot, the length may be open-ended.
+            let start = buffer.offset + offset;
+            (&buffer.allocation, start..start + length.min(buffer.len() - offset), role)
         }
-    }
-}
-
-/// The length of a checked operand, which in a slot may be open-ended.
-fn length_of(table: &[Option<Buffer>], operand: &Operand) -> u64 {
-    match operand.source {
-        Source::Allocation(_) => operand.length,
-        Source::Slot(slot) => operand.length.min(slot_buffer(table, slot).len() - operand.offset),
     }
 }
 
@@ -231,22 +169,21 @@ fn range(block: &Block, offset: u64, length: u64) -> HalvikRange {
 }
 
 /// Everything that a submission points to. Moving it moves none of that.
-pub(crate) struct Bound {
+pub(crate) struct BoundBatch {
     pub(crate) list: Arc<CommandList>,
     pub(crate) timestamps: Vec<[u64; 2]>,
-    /// Tells the mirrors of its buffers that work is running on those.
-    pub(crate) mirror_users: Vec<Arc<()>>,
+    /// Tells the shadows of its buffers that work is running on those.
+    pub(crate) shadow_users: Vec<Arc<()>>,
     ranges: Vec<HalvikRange>,
     _blocks: SmallVec<[Option<Arc<Block>>; 4]>,
 }
 
 // SAFETY: the ranges point at the blocks that it holds, which any thread may use.
-unsafe impl Send for Bound {}
+unsafe impl Send for BoundBatch {}
 
-impl Bound {
-    /// For each range of a recorded command: the address of the driver's buffer, the bytes of that,
-    /// and whether they may be written.
-    pub(crate) fn uses(&self) -> impl Iterator<Item = (usize, Range<u64>, bool)> {
+impl BoundBatch {
+    /// The ranges of its recorded commands.
+    pub(crate) fn uses(&self) -> impl Iterator<Item = RangeUse> {
         std::iter::zip(&self.list.operands, &self.ranges).map(|(operand, range)| {
             let bytes = range.offset..range.offset + range.length;
             (range.buffer.addr(), bytes, operand.role.may_write())

@@ -4,8 +4,8 @@ use halvik_base::{Result, ensure};
 use halvik_driver_api::{BindingAccess, BindingInfo};
 
 use crate::device::Core;
-use crate::memory::{Allocation, subrange};
-use crate::{Buffer, BufferUsage, MemoryAccess, WHOLE_BUFFER};
+use crate::host::{Direction, WHOLE_BUFFER, subrange};
+use crate::memory::{Allocation, Buffer, BufferUsage, MemoryAccess};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Target<'a> {
@@ -70,6 +70,16 @@ pub(crate) enum Role {
     Binding(BindingInfo),
 }
 
+impl Direction {
+    /// The role of the device's side.
+    pub(crate) fn role(self) -> Role {
+        match self {
+            Self::Upload => Role::Target,
+            Self::Download => Role::Source,
+        }
+    }
+}
+
 impl Role {
     pub(crate) fn may_write(self) -> bool {
         match self {
@@ -79,9 +89,15 @@ impl Role {
         }
     }
 
-    /// Whether it is a binding of a shader, which has a greatest length and reaches bytes through the
-    /// words that hold them, and `length` bytes at `offset` of `allocation` end in a word that is partly not ours.
-    pub(super) fn overruns(self, allocation: &Allocation, offset: u64, length: u64) -> bool {
+    /// Notes that `allocation` is to play it. True if that is copy-on-write and needs its copy.
+    pub(crate) fn expect_on(self, allocation: &Allocation) -> bool {
+        let is_unknown = matches!(self, Self::Binding(it) if it.access == BindingAccess::Unknown);
+        self.may_write() && allocation.expect_write(!is_unknown)
+    }
+
+    /// Whether it is a shader's binding, which has a greatest length and reaches whole words, and
+    /// `length` bytes at `offset` of `allocation` end in a word that is partly not ours.
+    pub(crate) fn overruns(self, allocation: &Allocation, offset: u64, length: u64) -> bool {
         matches!(self, Self::Binding(binding) if binding.max_length != u64::MAX)
             && offset + length.next_multiple_of(4) > allocation.size
             && allocation.ends_inside_a_word()
@@ -115,7 +131,7 @@ impl Role {
         };
         let owner = &*buffer.allocation.core;
         let is_foreign = !std::ptr::eq(core, owner);
-        if is_foreign && !core.peers.contains(owner) {
+        if is_foreign && !core.is_peer(owner) {
             core.check_owns(owner, "the buffer")?;
         }
         buffer.check_usage(usage, purpose)?;

@@ -2,23 +2,21 @@
 
 use std::any::Any;
 use std::ffi::c_void;
-use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use halvik_base::Result;
 use halvik_driver_api::{Features, HostMemory};
 
-use super::HostBytes;
-use super::pool::Lease;
-use crate::device::Core;
+use crate::device::{Core, Lease};
+use crate::host::HostBytes;
 use crate::table::RawBuffer;
 
 /// Memory on a device. Buffers, mappings and running work each hold it, and the last of them gives
 /// it back. So even work that a semaphore wrongly leaves unordered never sees freed memory.
 pub(crate) struct Block {
     pub(crate) core: Arc<Core>,
-    raw: ManuallyDrop<RawBuffer>,
+    raw: RawBuffer,
     size: u64,
     origin: Origin,
     /// Whether the program may hold its memory as an object, so that it can't be reused.
@@ -36,9 +34,9 @@ enum Origin {
 impl Block {
     /// `size` is within the device's limit.
     pub(crate) fn allocate(core: &Arc<Core>, size: u64, host_local: bool) -> Result<Arc<Self>> {
-        core.ledger().check_alive()?;
+        core.queue.check_alive()?;
         let lease = Lease::new(size, host_local, core.info.max_buffer_size);
-        let raw = core.pool.take(&core.raw, lease).map_err(|error| {
+        let raw = core.pool.take(lease).map_err(|error| {
             error.context(format_args!("can't allocate {size} bytes on {}", core.uri))
         })?;
         Ok(Self::new(core, raw, size, Origin::Pool(lease)))
@@ -46,19 +44,19 @@ impl Block {
 
     /// `bytes` isn't empty.
     pub(crate) fn import(core: &Arc<Core>, bytes: HostBytes) -> Result<Arc<Self>> {
-        core.ledger().check_alive()?;
+        core.queue.check_alive()?;
         // SAFETY: the block holds `bytes` until after it has freed the buffer.
-        let raw = unsafe { core.raw.import(bytes.memory()) }?;
+        let raw = unsafe { core.raw.import(bytes.memory) }?;
         let block = Self::new(core, raw, bytes.len() as u64, Origin::Import(bytes));
         if block.ends_inside_a_word() {
-            core.peers.expect_stand_ins();
+            core.stand_ins.store(true, Ordering::Release);
         }
         Ok(block)
     }
 
     /// A block over an object's memory, and its size.
     pub(crate) fn import_object(core: &Arc<Core>, object: &dyn Any) -> Result<(Arc<Self>, u64)> {
-        core.ledger().check_alive()?;
+        core.queue.check_alive()?;
         let (raw, size) = core.raw.import_object(object)?;
         Ok((Self::new(core, raw, size, Origin::Object), size))
     }
@@ -82,8 +80,7 @@ impl Block {
     }
 
     fn new(core: &Arc<Core>, raw: RawBuffer, size: u64, origin: Origin) -> Arc<Self> {
-        let exported = AtomicBool::new(false);
-        Arc::new(Self { core: core.clone(), raw: ManuallyDrop::new(raw), size, origin, exported })
+        Arc::new(Self { core: core.clone(), raw, size, origin, exported: AtomicBool::new(false) })
     }
 
     /// Whether it is imported memory that ends inside a word, the rest of which is not ours.
@@ -126,13 +123,10 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        // SAFETY: the field isn't used again.
-        let raw = unsafe { ManuallyDrop::take(&mut self.raw) };
+        let raw = RawBuffer { ..self.raw };
         match self.origin {
-            Origin::Pool(lease) if *self.exported.get_mut() => {
-                self.core.pool.write_off(&self.core, lease, raw);
-            }
-            Origin::Pool(lease) => self.core.pool.give_back(&self.core, lease, raw),
+            Origin::Pool(lease) if *self.exported.get_mut() => self.core.pool.discard(lease, raw),
+            Origin::Pool(lease) => self.core.pool.give_back(lease, raw),
             // SAFETY: it is this device's, and work that uses it holds the block.
             Origin::Import(_) | Origin::Object => unsafe { self.core.raw.free_buffer(&raw) },
             Origin::Part(_) => {}

@@ -103,23 +103,19 @@ bitflags! {
     }
 }
 
-/// Writes `A|B`, naming no bit twice.
-fn write_names<F: Flags + Copy>(mut rest: F, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-    let mut names = Vec::new();
-    for flag in F::FLAGS {
-        if rest.contains(*flag.value()) {
-            rest.remove(*flag.value());
-            names.push(flag.name());
-        }
-    }
-    f.write_str(&if names.is_empty() { "NONE".to_owned() } else { names.join("|") })
-}
-
 macro_rules! display_by_name {
     ($($flags:ty),*) => {$(
         impl fmt::Display for $flags {
+            /// Writes `A|B`, naming no bit twice.
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                write_names(*self, f)
+                let (mut rest, mut names) = (*self, Vec::new());
+                for flag in Self::FLAGS {
+                    if rest.contains(*flag.value()) {
+                        rest.remove(*flag.value());
+                        names.push(flag.name());
+                    }
+                }
+                f.write_str(&if names.is_empty() { "NONE".to_owned() } else { names.join("|") })
             }
         }
     )*};

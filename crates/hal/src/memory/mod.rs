@@ -1,29 +1,20 @@
-//! Memory: allocating and importing it, and reaching it from the host.
+//! Blocks of a device's memory, and the buffers over them. Nothing here queues work.
 
-mod allocator;
+mod allocation;
 mod block;
 mod buffer;
 mod copy_on_write;
 mod element;
 mod flags;
-mod host_bytes;
-mod mapping;
-mod mirror;
-mod pool;
-mod staging;
-mod trimmer;
+mod params;
 mod view;
 
-pub use allocator::{Allocator, BufferParams};
+pub(crate) use allocation::{Allocation, Storage, Transient};
 pub(crate) use block::Block;
-pub(crate) use buffer::{Allocation, subrange};
-pub use buffer::{Buffer, WHOLE_BUFFER, WeakBuffer};
+pub use buffer::{Buffer, WeakBuffer};
 pub use copy_on_write::CopyWhen;
 pub use element::{ElementKind, ElementType};
 pub use flags::{BufferCompatibility, BufferUsage, MemoryAccess, MemoryType};
-pub use host_bytes::HostBytes;
-pub use mapping::{Mapping, MappingMode};
-pub(crate) use mirror::{Mirrored, Mirrors, runs};
-pub(crate) use pool::Pool;
-pub use pool::{MemoryCounters, Statistics};
+pub(crate) use params::ANY_MAPPING;
+pub use params::BufferParams;
 pub use view::BufferView;

@@ -7,14 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use halvik_base::Replacement;
 use halvik_base::fork::Mutex;
-use halvik_base::{Error, Result, ensure, error};
+use halvik_base::{Error, Replacement, Result, ensure, error};
+
+use crate::affinity::QueueAffinity;
+
 use trace::{Event, Track};
 pub use trace::{KernelTime, Profile};
-
-use crate::QueueAffinity;
-use crate::commands::Bound;
 
 /// What a profile records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,15 +67,15 @@ impl Profiler {
         self.timing_dispatches.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn begin(&self, mode: ProfileMode, path: Option<&Path>, device: &str) -> Result<()> {
+    pub(crate) fn begin(&self, mode: ProfileMode, path: Option<&Path>, name: String) -> Result<()> {
         let mut slot = self.session.lock();
         ensure!(slot.is_none(), FailedPrecondition, "the device is being profiled already");
         if let Some(path) = path {
             // A bad path is better found before the work than after it.
             Replacement::new(path).map_err(|cause| unwritable(path, cause))?;
         }
-        let path = path.map(Path::to_owned);
-        *slot = Some(Session { began: Instant::now(), path, profile: Profile::new(device) });
+        let profile = Profile { device: name, events: Vec::new(), dropped: 0 };
+        *slot = Some(Session { began: Instant::now(), path: path.map(Path::to_owned), profile });
         self.timing_dispatches.store(mode == ProfileMode::Dispatch, Ordering::Relaxed);
         self.recording.store(true, Ordering::Relaxed);
         Ok(())
@@ -94,22 +93,28 @@ impl Profiler {
         session.write().map(|()| session.profile)
     }
 
-    pub(crate) fn record(&self, span: Span, submission: Option<&Bound>) {
+    /// `timestamps` are the start and end of each of its commands, if those were timed. `names`
+    /// gives the kernel and the debug group of a command that is a dispatch.
+    pub(crate) fn record<'a>(
+        &self,
+        span: Span,
+        timestamps: &[[u64; 2]],
+        names: impl Fn(usize) -> Option<(&'a str, Option<&'a str>)>,
+    ) {
         let mut slot = self.session.lock();
         let Some(Session { began, profile, .. }) = slot.as_mut() else { return };
         let (start, end) = (span.started.saturating_duration_since(*began), began.elapsed());
         let track = Track::Queue { affinity: span.affinity, failed: span.failed };
         profile.push(Event { name: span.name.to_owned(), start, end, track });
 
-        let Some(Bound { list, timestamps, .. }) = submission else { return };
         // The device's clock has an origin of its own: its last dispatch is taken to end now.
         let last = timestamps.iter().map(|times| times[1]).max().unwrap_or(0);
         let on_host_clock = |time: u64| end.saturating_sub(Duration::from_nanos(last - time));
         for (index, &[from, to]) in timestamps.iter().enumerate() {
-            if let Some(name) = list.kernel_name(index).filter(|_| to != 0 && from <= to) {
+            if let Some((name, group)) = names(index).filter(|_| to != 0 && from <= to) {
                 let start = on_host_clock(from);
                 let end = start + Duration::from_nanos(to - from);
-                let track = Track::Dispatch { group: list.group_name(index).map(str::to_owned) };
+                let track = Track::Dispatch { group: group.map(str::to_owned) };
                 profile.push(Event { name: name.to_owned(), start, end, track });
             }
         }

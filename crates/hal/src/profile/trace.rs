@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::QueueAffinity;
+use crate::affinity::QueueAffinity;
 
 /// About 100 MB of memory, and as large a trace as a viewer opens with ease.
 const MOST_EVENTS: usize = 1_000_000;
@@ -41,16 +41,12 @@ pub struct KernelTime {
 /// [`end_profiling`](crate::Device::end_profiling), up to a million events.
 #[derive(Clone, Debug)]
 pub struct Profile {
-    device: String,
-    events: Vec<Event>,
-    dropped: u64,
+    pub(super) device: String,
+    pub(super) events: Vec<Event>,
+    pub(super) dropped: u64,
 }
 
 impl Profile {
-    pub(super) fn new(device: &str) -> Self {
-        Self { device: device.to_owned(), events: Vec::new(), dropped: 0 }
-    }
-
     pub(super) fn push(&mut self, event: Event) {
         match self.events.len() < MOST_EVENTS {
             true => self.events.push(event),

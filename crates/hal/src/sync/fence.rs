@@ -1,11 +1,13 @@
 //! Sets of semaphore values.
 
+use std::sync::atomic::Ordering;
+
 use halvik_base::{Error, Result};
 use smallvec::SmallVec;
 
 use super::wait::{Goal, block_on};
 use super::{FenceFuture, Semaphore, Timeout};
-use crate::queue::worklist;
+use crate::worklist;
 
 /// A moment on one or more timelines: a value for each of some semaphores. An empty fence has
 /// always been reached, and signalling it does nothing.
@@ -72,13 +74,14 @@ impl Fence {
     /// If not, it may be waiting for something that never comes.
     #[doc(hidden)]
     pub fn is_under_way(&self) -> bool {
+        let mut signallers = self.iter().filter_map(|it| it.0.signaller());
         matches!(self.is_reached(), Ok(false))
-            && self.iter().filter_map(|it| it.0.signaller()).any(|core| core.ledger().is_busy())
+            && signallers.any(|it| it.running.load(Ordering::Acquire) > 0)
     }
 
     /// Whether it will be reached with no signal of the host, or has been.
-    pub(crate) fn is_assured(&self) -> bool {
-        self.iter().all(|(semaphore, value)| semaphore.is_assured(value))
+    pub(crate) fn is_guaranteed(&self) -> bool {
+        self.iter().all(|(semaphore, value)| semaphore.is_guaranteed(value))
     }
 
     /// Signals every semaphore. If one can't be, the rest still are, and the first error returns.
@@ -130,7 +133,7 @@ impl IntoFuture for Fence {
     type IntoFuture = FenceFuture;
 
     fn into_future(self) -> FenceFuture {
-        FenceFuture::new(self)
+        FenceFuture { fence: self, subscription: None }
     }
 }
 
@@ -139,6 +142,6 @@ impl IntoFuture for &Fence {
     type IntoFuture = FenceFuture;
 
     fn into_future(self) -> FenceFuture {
-        FenceFuture::new(self.clone())
+        self.clone().into_future()
     }
 }

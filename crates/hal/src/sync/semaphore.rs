@@ -10,40 +10,23 @@ use halvik_base::fork::{self, PerProcess};
 use halvik_base::{Error, Result, ensure, error};
 use smallvec::SmallVec;
 
-use super::wait::Watch;
-use super::{Fence, Timeout};
-use crate::device::Core;
-use crate::queue::{Operation, QueueId, worklist};
+use super::{Executor, Fence, QueueId, Timeout, Told, Waiter};
+use crate::worklist;
 
 /// The value waited for, and a number that keeps waiters for one value in order.
 pub(crate) type WaiterKey = (u64, u64);
 
-/// Something that is told, once, when a semaphore reaches a value or fails.
-pub(crate) enum Waiter {
-    /// A queue operation. With `early`, it may start once that queue has promised the value. It
-    /// is `assured` once it has been told that the value will come.
-    Operation { operation: Arc<Operation>, early: Option<QueueId>, promised: bool, assured: bool },
-    /// A thread or a future.
-    Watch(Arc<Watch>),
+struct Entry {
+    waiter: Arc<dyn Waiter>,
+    /// The in-order queue on which it may start as soon as the signal has been submitted there.
+    early: Option<QueueId>,
+    told: Told,
 }
 
-impl Waiter {
-    /// The operation to tell that its value will come, unless it knows.
-    fn assure(&mut self) -> Option<Arc<Operation>> {
-        let Self::Operation { operation, assured, .. } = self else { return None };
-        (!std::mem::replace(assured, true)).then(|| operation.clone())
-    }
-
-    fn notify(self, outcome: Result<(), &Error>) {
-        match self {
-            Self::Operation { operation, promised, assured, .. } => {
-                if !assured && outcome.is_ok() {
-                    operation.wait_assured();
-                }
-                operation.wait_ended(promised, outcome);
-            }
-            Self::Watch(watch) => watch.notify(outcome.is_err()),
-        }
+impl Entry {
+    /// The waiter to tell that its value is guaranteed, unless it knows.
+    fn guarantee(&mut self) -> Option<Arc<dyn Waiter>> {
+        (!std::mem::replace(&mut self.told.guaranteed, true)).then(|| self.waiter.clone())
     }
 }
 
@@ -55,7 +38,7 @@ struct Shared {
     /// The greatest value that queued work is to signal, and the greatest that it will with no
     /// signal of the host.
     expected: AtomicU64,
-    assured: AtomicU64,
+    guaranteed: AtomicU64,
     /// The [`fork::generation`] whose work that is.
     generation: AtomicU32,
     state: PerProcess<State>,
@@ -63,29 +46,33 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    waiters: BTreeMap<WaiterKey, Waiter>,
-    /// The waiters that would start on a promise and haven't had one.
+    waiters: BTreeMap<WaiterKey, Entry>,
+    /// The waiters that would start early, and whose signal hasn't been submitted.
     early: BTreeSet<(QueueId, WaiterKey)>,
     /// The in-order queue that last took work which signals this, and the value that it will reach.
-    promise: Option<(QueueId, u64)>,
+    submitted: Option<(QueueId, u64)>,
     /// The device that last queued a signal: the one that a waiting thread helps.
-    signaller: Weak<Core>,
+    signaller: Weak<Executor>,
     next_waiter: u64,
 }
 
 impl State {
-    fn set_signaller(&mut self, core: &Arc<Core>) {
-        if self.signaller.as_ptr() != Arc::as_ptr(core) {
-            self.signaller = Arc::downgrade(core);
+    fn has_submitted(&self, queue: QueueId, value: u64) -> bool {
+        self.submitted.is_some_and(|it| it.0 == queue && it.1 >= value)
+    }
+
+    fn set_signaller(&mut self, device: &Arc<Executor>) {
+        if self.signaller.as_ptr() != Arc::as_ptr(device) {
+            self.signaller = Arc::downgrade(device);
         }
     }
 
-    fn remove(&mut self, key: WaiterKey) -> Option<Waiter> {
-        let waiter = self.waiters.remove(&key)?;
-        if let Waiter::Operation { early: Some(queue), promised: false, .. } = waiter {
+    fn remove(&mut self, key: WaiterKey) -> Option<Entry> {
+        let entry = self.waiters.remove(&key)?;
+        if let Some(queue) = entry.early.filter(|_| !entry.told.submitted) {
             self.early.remove(&(queue, key));
         }
-        Some(waiter)
+        Some(entry)
     }
 }
 
@@ -105,7 +92,7 @@ impl Semaphore {
             value: AtomicU64::new(value),
             failure: OnceLock::new(),
             expected: AtomicU64::new(0),
-            assured: AtomicU64::new(0),
+            guaranteed: AtomicU64::new(0),
             generation: AtomicU32::new(fork::watch()),
             state: PerProcess::default(),
         }))
@@ -138,7 +125,7 @@ impl Semaphore {
             state.early.clear();
             let waiters = std::mem::take(&mut state.waiters);
             drop(state);
-            waiters.into_values().for_each(|waiter| waiter.notify(Err(cause)));
+            waiters.into_values().for_each(|it| it.waiter.on_ended(it.told, Err(cause)));
         });
     }
 
@@ -163,14 +150,14 @@ impl Semaphore {
     fn state(&self) -> MutexGuard<'_, State> {
         let state = self.0.state.lock();
         if self.is_inherited() {
-            self.disown();
+            self.adopt_after_fork();
         }
         state
     }
 
     /// In a forked child, fails it if its parent's work was to signal it. Nothing waits for it yet.
     #[cold]
-    fn disown(&self) {
+    fn adopt_after_fork(&self) {
         if self.0.expected.load(Ordering::Relaxed) > self.0.value.load(Ordering::Relaxed) {
             self.0.failure.get_or_init(|| {
                 error!(
@@ -184,37 +171,37 @@ impl Semaphore {
     }
 
     /// Whether it will reach `value` with no signal of the host, or has.
-    pub(super) fn is_assured(&self, value: u64) -> bool {
-        self.0.assured.load(Ordering::Acquire).max(self.0.value.load(Ordering::Acquire)) >= value
+    pub(super) fn is_guaranteed(&self, value: u64) -> bool {
+        self.0.guaranteed.load(Ordering::Acquire).max(self.0.value.load(Ordering::Acquire)) >= value
     }
 
-    /// Says that work on `core` is to signal `value`, and whether that [is assured](Self::assure).
-    pub(crate) fn expect(&self, core: &Arc<Core>, value: u64, is_assured: bool) {
+    /// Says that work on `device` is to signal `value`, and maybe [guarantees](Self::guarantee) it.
+    pub(crate) fn expect(&self, device: &Arc<Executor>, value: u64, is_guaranteed: bool) {
         let mut state = self.state();
-        state.set_signaller(core);
+        state.set_signaller(device);
         let expected = self.0.expected.load(Ordering::Relaxed);
         self.0.expected.store(expected.max(value), Ordering::Relaxed);
-        if is_assured {
-            self.raise_assured(state, value);
+        if is_guaranteed {
+            self.raise_guaranteed(state, value);
         }
     }
 
     /// Says that work which waits for no signal of the host is to signal `value`.
-    pub(crate) fn assure(&self, value: u64) {
-        self.raise_assured(self.state(), value);
+    pub(crate) fn guarantee(&self, value: u64) {
+        self.raise_guaranteed(self.state(), value);
     }
 
-    fn raise_assured(&self, mut state: MutexGuard<'_, State>, value: u64) {
-        let before = self.0.assured.load(Ordering::Relaxed);
+    fn raise_guaranteed(&self, mut state: MutexGuard<'_, State>, value: u64) {
+        let before = self.0.guaranteed.load(Ordering::Relaxed);
         if value <= before {
             return;
         }
-        self.0.assured.store(value, Ordering::Release);
+        self.0.guaranteed.store(value, Ordering::Release);
         let range = (Bound::Excluded((before, u64::MAX)), Bound::Included((value, u64::MAX)));
-        let newly = state.waiters.range_mut(range).filter_map(|(_, waiter)| waiter.assure());
+        let newly = state.waiters.range_mut(range).filter_map(|(_, entry)| entry.guarantee());
         let newly: SmallVec<[_; 2]> = newly.collect();
         drop(state);
-        newly.iter().for_each(Operation::wait_assured);
+        newly.into_iter().for_each(Waiter::on_guaranteed);
     }
 
     pub(crate) fn has_reached(&self, value: u64) -> Result<bool> {
@@ -231,65 +218,65 @@ impl Semaphore {
 
     fn raise(&self, mut state: MutexGuard<'_, State>, value: u64) {
         self.0.value.store(value, Ordering::Release);
-        let mut met = SmallVec::<[Waiter; 2]>::new();
+        let mut met = SmallVec::<[Entry; 2]>::new();
         while let Some((&key, _)) = state.waiters.first_key_value().filter(|(it, _)| it.0 <= value)
         {
             met.extend(state.remove(key));
         }
         drop(state);
-        met.into_iter().for_each(|waiter| waiter.notify(Ok(())));
+        met.into_iter().for_each(|it| it.waiter.on_ended(it.told, Ok(())));
     }
 
     /// Says that work which signals `value` is in `queue`, ahead of whatever is put there next.
-    pub(crate) fn promise(&self, queue: QueueId, value: u64) {
+    pub(crate) fn mark_submitted(&self, queue: QueueId, value: u64) {
         let mut state = self.state();
-        if !state.promise.is_some_and(|(by, promised)| by == queue && promised >= value) {
-            state.promise = Some((queue, value));
+        if !state.has_submitted(queue, value) {
+            state.submitted = Some((queue, value));
         }
-        let range = (queue, (0, 0))..=(queue, (value, u64::MAX));
-        let keys: SmallVec<[_; 2]> = state.early.extract_if(range, |_| true).collect();
-        let mut released = SmallVec::<[_; 2]>::new();
-        for (_, key) in keys {
-            if let Some(Waiter::Operation { operation, promised, .. }) = state.waiters.get_mut(&key)
-            {
-                *promised = true;
-                released.push(operation.clone());
-            }
-        }
+        let State { early, waiters, .. } = &mut *state;
+        let keys = early.extract_if((queue, (0, 0))..=(queue, (value, u64::MAX)), |_| true);
+        let released = keys.filter_map(|(_, key)| {
+            let entry = waiters.get_mut(&key)?;
+            entry.told.submitted = true;
+            Some(entry.waiter.clone())
+        });
+        let released: SmallVec<[_; 2]> = released.collect();
         drop(state);
-        released.iter().for_each(Operation::unblock);
+        released.into_iter().for_each(Waiter::on_submitted);
     }
 
     /// Whether `value` is reached, or `queue` has the work that will reach it.
-    pub(crate) fn is_promised(&self, queue: QueueId, value: u64) -> bool {
-        let promised = || self.state().promise.is_some_and(|it| it.0 == queue && it.1 >= value);
-        self.has_reached(value).is_ok_and(|reached| reached || promised())
+    pub(crate) fn is_submitted(&self, queue: QueueId, value: u64) -> bool {
+        self.has_reached(value).is_ok_and(|done| done || self.state().has_submitted(queue, value))
     }
 
-    /// Has `waiter` told when `value` is reached. Returns its key, unless it was told at once.
-    pub(crate) fn subscribe(&self, value: u64, mut waiter: Waiter) -> Option<WaiterKey> {
+    /// Has `waiter` told when `value` is reached; before that, when it is submitted to the queue
+    /// `early`, and unless it knows, when it is `guaranteed`. Gives a key, unless it is over.
+    pub(crate) fn subscribe(
+        &self,
+        value: u64,
+        waiter: Arc<dyn Waiter>,
+        early: Option<QueueId>,
+        guaranteed: bool,
+    ) -> Option<WaiterKey> {
         let mut state = self.state();
         let reached = self.has_reached(value);
         if !matches!(reached, Ok(false)) {
             drop(state);
-            waiter.notify(reached.as_ref().map(drop));
+            waiter.on_ended(Told { submitted: false, guaranteed }, reached.as_ref().map(drop));
             return None;
         }
         state.next_waiter += 1;
         let key = (value, state.next_waiter);
-        let mut released = None;
-        if let Waiter::Operation { operation, early: Some(queue), promised, .. } = &mut waiter {
-            *promised = state.promise.is_some_and(|(by, it)| by == *queue && it >= value);
-            match promised {
-                true => released = Some(operation.clone()),
-                false => drop(state.early.insert((*queue, key))),
-            }
-        }
-        let assured = self.is_assured(value).then(|| waiter.assure()).flatten();
-        state.waiters.insert(key, waiter);
+        let submitted = early.is_some_and(|queue| state.has_submitted(queue, value));
+        state.early.extend(early.filter(|_| !submitted).map(|queue| (queue, key)));
+        let released = submitted.then(|| waiter.clone());
+        let mut entry = Entry { waiter, early, told: Told { submitted, guaranteed } };
+        let newly = self.is_guaranteed(value).then(|| entry.guarantee()).flatten();
+        state.waiters.insert(key, entry);
         drop(state);
-        assured.iter().for_each(Operation::wait_assured);
-        released.iter().for_each(Operation::unblock);
+        newly.into_iter().for_each(Waiter::on_guaranteed);
+        released.into_iter().for_each(Waiter::on_submitted);
         Some(key)
     }
 
@@ -298,11 +285,11 @@ impl Semaphore {
         let _waiter = self.state().remove(key);
     }
 
-    pub(crate) fn set_signaller(&self, core: &Arc<Core>) {
-        self.state().set_signaller(core);
+    pub(crate) fn set_signaller(&self, device: &Arc<Executor>) {
+        self.state().set_signaller(device);
     }
 
-    pub(super) fn signaller(&self) -> Option<Arc<Core>> {
+    pub(super) fn signaller(&self) -> Option<Arc<Executor>> {
         self.state().signaller.upgrade()
     }
 }

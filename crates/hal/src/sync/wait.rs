@@ -8,12 +8,12 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use halvik_base::fork::{self, Mutex};
-use halvik_base::{Result, error};
+use halvik_base::{Error, Result, error};
 use smallvec::SmallVec;
 
-use super::{Fence, Semaphore, Waiter, WaiterKey};
-use crate::device::Core;
-use crate::queue::{HostWait, worklist};
+use super::host_threads::HostWait;
+use super::{Executor, Fence, Semaphore, Told, Waiter, WaiterKey};
+use crate::worklist::{self, Step};
 
 /// A few microseconds: less than parking and being woken costs.
 const SPINS_BEFORE_PARKING: u32 = 128;
@@ -69,35 +69,37 @@ enum Sleeper {
 }
 
 /// Wakes its sleeper when enough semaphores have been reached, or one has failed.
-pub(crate) struct Watch {
+pub(super) struct Wakeup {
     remaining: AtomicUsize,
     /// Not 0 once the wait is over. Drivers read it while they have the thread.
     over: AtomicU32,
     sleeper: Sleeper,
 }
 
-impl Watch {
-    pub(super) fn notify(&self, failed: bool) {
-        if failed || self.remaining.fetch_sub(1, Ordering::AcqRel) == 1 {
+impl Waiter for Wakeup {
+    fn on_ended(self: Arc<Self>, _: Told, outcome: Result<(), &Error>) {
+        if outcome.is_err() || self.remaining.fetch_sub(1, Ordering::AcqRel) == 1 {
             self.over.store(1, Ordering::Release);
             match &self.sleeper {
                 Sleeper::Thread(thread) => thread.unpark(),
                 Sleeper::Task(waker) => {
                     let waker = waker.lock().clone();
-                    waker.into_iter().for_each(worklist::wake);
+                    waker.map(Step::Wake).into_iter().for_each(worklist::push);
                 }
             }
         }
     }
+}
 
-    pub(crate) fn is_over(&self) -> bool {
+impl Wakeup {
+    pub(super) fn is_over(&self) -> bool {
         self.over.load(Ordering::Acquire) != 0
     }
 }
 
-/// A watch's place among the waiters of a fence's semaphores, given up when this is dropped.
-struct Subscription {
-    watch: Arc<Watch>,
+/// A wakeup's place among the waiters of a fence's semaphores, given up when this is dropped.
+pub(super) struct Subscription {
+    wakeup: Arc<Wakeup>,
     keys: SmallVec<[(Semaphore, WaiterKey); 1]>,
     /// The [`fork::generation`] in which it holds: a child's semaphores forget their waiters.
     generation: u32,
@@ -105,31 +107,25 @@ struct Subscription {
 
 impl Subscription {
     fn new(fence: &Fence, goal: Goal, sleeper: Sleeper) -> Self {
-        let remaining = AtomicUsize::new(match goal {
-            Goal::All | Goal::Driver => fence.len(),
-            Goal::Any => 1,
-        });
-        let watch = Arc::new(Watch { remaining, over: AtomicU32::new(0), sleeper });
+        let remaining = AtomicUsize::new(if goal == Goal::Any { 1 } else { fence.len() });
+        let wakeup = Arc::new(Wakeup { remaining, over: AtomicU32::new(0), sleeper });
         let subscribe = |(semaphore, value): (&Semaphore, u64)| {
-            let key = semaphore.subscribe(value, Waiter::Watch(watch.clone()))?;
+            let key = semaphore.subscribe(value, wakeup.clone(), None, true)?;
             Some((semaphore.clone(), key))
         };
-        Self {
-            keys: fence.iter().filter_map(subscribe).collect(),
-            watch,
-            generation: fork::generation(),
-        }
+        let keys = fence.iter().filter_map(subscribe).collect();
+        Self { keys, wakeup, generation: fork::generation() }
     }
 
     /// The devices that are expected to end the wait.
-    fn signallers(&self) -> SmallVec<[Arc<Core>; 1]> {
-        let mut cores = SmallVec::<[Arc<Core>; 1]>::new();
-        for core in self.keys.iter().filter_map(|(semaphore, _)| semaphore.signaller()) {
-            if !cores.iter().any(|known| Arc::ptr_eq(known, &core)) {
-                cores.push(core);
+    fn signallers(&self) -> SmallVec<[Arc<Executor>; 1]> {
+        let mut devices = SmallVec::<[Arc<Executor>; 1]>::new();
+        for device in self.keys.iter().filter_map(|(semaphore, _)| semaphore.signaller()) {
+            if !devices.iter().any(|known| Arc::ptr_eq(known, &device)) {
+                devices.push(device);
             }
         }
-        cores
+        devices
     }
 }
 
@@ -151,7 +147,7 @@ pub(super) fn block_on(fence: &Fence, goal: Goal, timeout: Timeout) -> Result<()
         Timeout::At(deadline) => Some(deadline),
     };
     if deadline.is_none_or(|deadline| Instant::now() < deadline) {
-        worklist::set_aside(|is_nested| sleep(fence, goal, deadline, is_nested));
+        worklist::suspend(|is_nested| sleep(fence, goal, deadline, is_nested));
     }
     if goal.is_met(fence)? {
         return Ok(());
@@ -167,23 +163,23 @@ pub(super) fn block_on(fence: &Fence, goal: Goal, timeout: Timeout) -> Result<()
 /// that the driver needs for work which comes later, so it keeps offering that thread.
 fn sleep(fence: &Fence, goal: Goal, deadline: Option<Instant>, is_nested: bool) {
     let subscription = Subscription::new(fence, goal, Sleeper::Thread(thread::current()));
-    let watch = &subscription.watch;
+    let wakeup = &subscription.wakeup;
     let remaining = || deadline.map(|it| it.saturating_duration_since(Instant::now()));
-    let goes_on = || !watch.is_over() && remaining() != Some(Duration::ZERO);
+    let goes_on = || !wakeup.is_over() && remaining() != Some(Duration::ZERO);
     let help = || {
-        for core in subscription.signallers() {
+        for device in subscription.signallers() {
             if goes_on() {
-                core.raw.wait(&watch.over, remaining());
+                device.raw.wait(&wakeup.over, remaining());
             }
         }
     };
     help();
-    for _ in (0..SPINS_BEFORE_PARKING).take_while(|_| !watch.is_over()) {
+    for _ in (0..SPINS_BEFORE_PARKING).take_while(|_| !wakeup.is_over()) {
         std::hint::spin_loop();
     }
     let may_need_host_calls = goal != Goal::Driver && goes_on();
     let _wait =
-        may_need_host_calls.then(|| HostWait::begin(watch, fence, &subscription.signallers()));
+        may_need_host_calls.then(|| HostWait::begin(wakeup, fence, &subscription.signallers()));
     while goes_on() {
         if is_nested {
             thread::park_timeout(remaining().map_or(LEND_EVERY, |left| left.min(LEND_EVERY)));
@@ -197,14 +193,8 @@ fn sleep(fence: &Fence, goal: Goal, deadline: Option<Instant>, is_nested: bool) 
 /// Resolves when a [`Fence`] is reached or fails. It needs nothing of its executor.
 #[must_use = "futures do nothing unless they are awaited"]
 pub struct FenceFuture {
-    fence: Fence,
-    subscription: Option<Subscription>,
-}
-
-impl FenceFuture {
-    pub(super) fn new(fence: Fence) -> Self {
-        Self { fence, subscription: None }
-    }
+    pub(super) fence: Fence,
+    pub(super) subscription: Option<Subscription>,
 }
 
 impl Future for FenceFuture {
@@ -213,7 +203,7 @@ impl Future for FenceFuture {
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
         let Self { fence, subscription } = self.get_mut();
         subscription.take_if(|it| it.generation != fork::generation());
-        match subscription.as_ref().map(|it| &it.watch.sleeper) {
+        match subscription.as_ref().map(|it| &it.wakeup.sleeper) {
             Some(Sleeper::Task(waker)) => {
                 // The old one's drop is the user's code, so it comes after the lock is released.
                 let new = context.waker().clone();
@@ -223,7 +213,7 @@ impl Future for FenceFuture {
             _ => {
                 let sleeper = Sleeper::Task(Mutex::new(Some(context.waker().clone())));
                 let new = subscription.insert(Subscription::new(fence, Goal::All, sleeper));
-                new.signallers().iter().for_each(|core| core.raw.flush());
+                new.signallers().iter().for_each(|device| device.raw.flush());
             }
         }
         // Looking after the waker is in place means that no signal can slip between the two.

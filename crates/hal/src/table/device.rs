@@ -2,12 +2,13 @@
 
 use std::any::Any;
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
-use halvik_base::{Result, bail, ensure};
+use halvik_base::{Result, bail, ensure, error};
 use halvik_driver_api::abi::{
     HalvikBytes, HalvikDriver, HalvikExecutableSource, HalvikImportHostMemory, HalvikOpenRequest,
     HalvikOption, HalvikSubmission,
@@ -17,11 +18,10 @@ use halvik_driver_api::{
     DeviceInfo, DeviceKind, ExecutableSource, Features, HostMemory, KernelInfo,
 };
 
-use super::callbacks::take_result;
-use super::split_list;
-use crate::queue::{Ledger, worklist};
-
-const CHECKED: &str = "checked when the table was read";
+use super::callbacks::{Owner, take_result};
+use super::driver::Checked;
+use super::{CHECKED, Driver, Listener, split_list};
+use crate::worklist;
 
 /// A driver's buffer. Whoever holds it frees it, once.
 pub(crate) struct RawBuffer {
@@ -40,56 +40,48 @@ struct Handle {
     table: HalvikDriver,
     device: *mut c_void,
     /// The driver points to it until `close_device` returns.
-    ledger: Arc<Ledger>,
+    owner: Arc<Owner>,
 }
 
 macro_rules! usable_on_any_thread {
     ($($type:ty),*) => {$(
-        // SAFETY: the contract lets any thread use a driver's handles, several at once.
+        // SAFETY: the contract lets any thread use a driver and its handles, several at once.
         unsafe impl Send for $type {}
         // SAFETY: as above.
         unsafe impl Sync for $type {}
     )*};
 }
-usable_on_any_thread!(RawBuffer, RawExecutable, Handle);
-
-impl Handle {
-    fn close(self) {
-        // SAFETY: everything that uses the device holds its `RawDevice`, which is being dropped.
-        unsafe { self.table.close_device.expect(CHECKED)(self.device) }
-    }
-}
+usable_on_any_thread!(RawBuffer, RawExecutable, Handle, Checked);
 
 /// An open device, closed when dropped.
 pub(crate) struct RawDevice {
     handle: Handle,
     import: Option<HalvikImportHostMemory>,
-    features: Features,
+    pub(crate) features: Features,
 }
 
 impl RawDevice {
-    /// # Safety
-    /// `table` is a driver's, and has every required call.
-    pub(super) unsafe fn open(
-        table: HalvikDriver,
+    pub(crate) fn open(
+        driver: &Driver,
         ordinal: u32,
         options: &[(String, String)],
+        listener: Arc<dyn Listener>,
     ) -> Result<(Self, DeviceInfo)> {
-        let ledger = Arc::new(Ledger::new());
+        let (table, owner) = (driver.0.table, Arc::new(Owner(listener)));
         let options = HalvikOption::list(options);
         let request = HalvikOpenRequest {
             size: size_field::<HalvikOpenRequest>(),
             ordinal,
-            owner: Arc::as_ptr(&ledger).cast_mut().cast(),
+            owner: Arc::as_ptr(&owner).cast_mut().cast(),
             options: options.as_ptr(),
             option_count: options.len() as u32,
         };
         let (mut device, mut raw) = (ptr::null_mut(), ptr::null());
-        // SAFETY: the request outlives the call, and what the driver stores outlives the device.
+        // SAFETY: the table is checked, the request outlives the call, and the owner the device.
         unsafe {
             let open = table.open_device.expect(CHECKED);
             take_result(open(table.context, &request, &mut device, &mut raw))?;
-            let handle = Handle { table, device, ledger };
+            let handle = Handle { table, device, owner };
             let mut this = Self { handle, import: None, features: Features::empty() };
             ensure!(!raw.is_null(), Internal, "the driver didn't describe the device");
             let raw = read_sized(raw);
@@ -109,10 +101,6 @@ impl RawDevice {
             }
             Ok((this, info))
         }
-    }
-
-    pub(crate) fn ledger(&self) -> &Arc<Ledger> {
-        &self.handle.ledger
     }
 
     /// `size` is at least 1, and at most the device's limit.
@@ -173,10 +161,9 @@ impl RawDevice {
         let found = table.extension.and_then(|find| unsafe {
             find(*device, HalvikBytes::new(&name)).cast::<RustObjects>().as_ref().copied()
         });
-        let Some(found) = found else {
-            bail!(Unimplemented, "only a driver that is linked into the program takes Rust values")
-        };
-        Ok(found)
+        found.ok_or_else(|| {
+            error!(Unimplemented, "only a driver that is linked into the program takes Rust values")
+        })
     }
 
     /// # Safety
@@ -273,9 +260,12 @@ impl RawDevice {
 
 impl Drop for RawDevice {
     fn drop(&mut self) {
-        let handle = Handle { ledger: self.handle.ledger.clone(), ..self.handle };
-        // If no thread can be had the device stays open, and its ledger must outlive it.
-        let handle = std::mem::ManuallyDrop::new(handle);
-        worklist::outside(move || std::mem::ManuallyDrop::into_inner(handle).close());
+        // If no thread can be had the device stays open, and its owner must outlive it.
+        let handle = ManuallyDrop::new(Handle { owner: self.handle.owner.clone(), ..self.handle });
+        worklist::run_blocking(move || {
+            let handle = ManuallyDrop::into_inner(handle);
+            // SAFETY: whatever uses the device holds its `RawDevice`, which has been dropped.
+            unsafe { handle.table.close_device.expect(CHECKED)(handle.device) }
+        });
     }
 }

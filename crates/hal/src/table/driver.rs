@@ -13,28 +13,22 @@ use halvik_driver_api::raw::{read_sized, slice};
 use halvik_driver_api::{DeviceKind, DeviceListing, Plugin};
 
 use super::callbacks::{HOST, take_result};
-use super::{RawDevice, split_list};
-use crate::Device;
+use super::{CHECKED, split_list};
 
 /// A kind of device, such as `local-task` or `vulkan`. Cheap to clone.
 #[derive(Clone)]
-pub struct Driver(Arc<Checked>);
+pub struct Driver(pub(super) Arc<Checked>);
 
 /// A table that has every required call.
-struct Checked {
-    table: HalvikDriver,
+pub(super) struct Checked {
+    pub(super) table: HalvikDriver,
     name: String,
     description: String,
     formats: Vec<String>,
 }
 
-// SAFETY: the contract lets any thread call a driver, several at once.
-unsafe impl Send for Checked {}
-// SAFETY: as above.
-unsafe impl Sync for Checked {}
-
 /// Keeps a pointer to what a driver never frees, so that a leak checker doesn't count that as lost.
-fn keep_in_sight<T>(pointer: *const T) {
+fn keep_reachable<T>(pointer: *const T) {
     static KEPT: Lazy<Mutex<BTreeSet<usize>>> = Lazy::new(Mutex::default);
     // The standard library never frees the main thread's handle, and points only into its middle.
     static FIRST_THREAD: Lazy<Thread> = Lazy::new(thread::current);
@@ -49,7 +43,7 @@ impl Driver {
         unsafe {
             let raw = plugin.entry()(&HOST);
             ensure!(!raw.is_null(), Unavailable, "the plugin failed to start");
-            keep_in_sight(raw);
+            keep_reachable(raw);
             let raw = read_sized(raw);
             let tables = slice(raw.drivers, raw.driver_count.into());
             ensure!(!tables.is_empty(), NotFound, "the plugin has no drivers");
@@ -107,7 +101,7 @@ impl Driver {
         wrap: impl FnOnce(&'static HalvikHost, HalvikDriver) -> HalvikDriver,
     ) -> Result<Self> {
         let table = wrap(&HOST, self.0.table);
-        keep_in_sight(table.context);
+        keep_reachable(table.context);
         // SAFETY: the caller's promise; the table itself is copied.
         unsafe { Self::from_table(&table) }
     }
@@ -139,24 +133,12 @@ impl Driver {
             }
         }
         let table = &self.0.table;
-        let list_devices = table.list_devices.expect("checked when the table was read");
+        let list_devices = table.list_devices.expect(CHECKED);
         let mut devices: Vec<DeviceListing> = Vec::new();
         // SAFETY: the driver's own context; it uses the list only during the call.
         unsafe { take_result(list_devices(table.context, (&raw mut devices).cast(), add)) }?;
         ensure!(!devices.is_empty(), Unavailable, "the driver found no device");
         Ok(devices)
-    }
-
-    /// Opens the device at `ordinal` in [`devices`](Self::devices), with the driver's own options.
-    pub fn open(&self, ordinal: u32, options: &[(String, String)]) -> Result<Device> {
-        let mut uri = format!("{}://{ordinal}", self.name());
-        for (index, (key, value)) in options.iter().enumerate() {
-            uri += &format!("{}{key}={value}", if index == 0 { '?' } else { '&' });
-        }
-        // SAFETY: the table was checked when it was read.
-        let (raw, info) = unsafe { RawDevice::open(self.0.table, ordinal, options) }
-            .map_err(|error| error.context(format_args!("can't open {}", uri.escape_debug())))?;
-        Ok(Device::new(self.clone(), uri, raw, info))
     }
 }
 

@@ -4,8 +4,11 @@ mod callbacks;
 mod device;
 mod driver;
 
+pub(crate) use callbacks::Listener;
 pub(crate) use device::{RawBuffer, RawDevice, RawExecutable};
 pub use driver::Driver;
+
+const CHECKED: &str = "checked when the table was read";
 
 /// Splits one of the table's comma-separated lists.
 fn split_list(list: &str) -> Vec<String> {

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use halvik_base::{Error, Result, ensure, error};
 
-use super::{Batch, BufferRef, CommandList, Recorder, Workgroups};
-use crate::device::Core;
-use crate::{Buffer, Device, Kernel};
+use super::Device;
+use crate::commands::{Batch, BufferRef, CommandList, Recorder, Workgroups};
+use crate::device::{Core, Kernel};
+use crate::memory::Buffer;
 
 /// How often a command buffer may be executed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +23,7 @@ pub enum CommandBufferMode {
 
 enum State {
     Initial,
-    Recording(Box<Recorder>),
+    Recording(Box<CommandList>),
     Ended(Arc<CommandList>),
 }
 
@@ -54,8 +55,7 @@ impl CommandBuffer {
     /// Starts recording. A command buffer is recorded only once.
     pub fn begin(&mut self) -> Result<()> {
         let State::Initial = self.state else { return Err(self.wrong_state("begin", "new")) };
-        let recorder = Recorder::new(self.core.clone(), self.binding_capacity);
-        self.state = State::Recording(Box::new(recorder));
+        self.state = State::Recording(Box::default());
         Ok(())
     }
 
@@ -67,7 +67,7 @@ impl CommandBuffer {
 
     /// Makes later commands start after earlier ones end, and see their writes.
     pub fn barrier(&mut self) -> Result<()> {
-        self.recorder("record into").map(Recorder::barrier)
+        self.recorder("record into").map(|mut recorder| recorder.barrier())
     }
 
     /// Repeats a pattern of 1, 2, 4 or 8 bytes over a range that is aligned to it.
@@ -102,7 +102,7 @@ impl CommandBuffer {
 
     /// Opens a group, whose label the dispatches in it carry in a profile. Groups nest.
     pub fn begin_debug_group(&mut self, label: &str) -> Result<()> {
-        self.recorder("record into").map(|recorder| recorder.begin_group(label))
+        self.recorder("record into").map(|mut recorder| recorder.begin_group(label))
     }
 
     /// Closes the innermost group.
@@ -112,7 +112,7 @@ impl CommandBuffer {
 
     /// Validates an execution on `core` and hands it to `submit`. Only one that `submit` accepts
     /// uses up a one-shot command buffer.
-    pub(crate) fn execute(
+    pub(super) fn execute(
         &self,
         core: &Core,
         table: &[Option<Buffer>],
@@ -131,9 +131,10 @@ impl CommandBuffer {
         submit(batch).inspect_err(|_| self.executed.store(false, Ordering::Relaxed))
     }
 
-    fn recorder(&mut self, action: &str) -> Result<&mut Recorder> {
+    fn recorder(&mut self, action: &str) -> Result<Recorder<'_>> {
+        let (core, binding_capacity) = (&*self.core, self.binding_capacity);
         match self.state {
-            State::Recording(ref mut recorder) => Ok(recorder),
+            State::Recording(ref mut list) => Ok(Recorder { core, list, binding_capacity }),
             _ => Err(self.wrong_state(action, "recording")),
         }
     }

@@ -6,61 +6,29 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
-use halvik_base::fork::{Lazy, Mutex, PerProcess};
-use halvik_base::{Result, error};
+use halvik_base::Result;
+use halvik_base::fork::{Lazy, PerProcess};
 use halvik_driver_api::Features;
 
-use super::{Batch, Direction, Role};
+use crate::commands::{Batch, Located};
 use crate::device::Core;
-use crate::memory::{Allocation, Block, runs};
-use crate::queue::{QueueId, Work, run_to_end};
-use crate::{Fence, HostBytes};
+use crate::host::{DeviceMemory, Direction, HostBytes, keep_shadows_current, runs, zeroed_vec};
+use crate::memory::{Allocation, Block};
+use crate::scheduler::launch;
+use crate::sync::{Fence, Timeout};
 
 /// Past this many runs of changed bytes, a transfer for each would be too slow.
 const MOST_EXACT_RUNS: usize = 1024;
 /// The compiler aligns tensors to at least this, so a narrower gap between changes holds no other.
 const NARROWEST_TENSOR: usize = 16;
 
-/// The devices whose buffers a device accepts.
-#[derive(Default)]
-pub(crate) struct Peers {
-    /// Whether any batch may need a stand-in.
-    any: AtomicBool,
-    queues: Mutex<Vec<QueueId>>,
+pub(super) fn are_needed(core: &Core, batch: &Batch) -> bool {
+    core.stand_ins.load(Ordering::Acquire) && batch.ranges().any(|it| needs_stand_in(core, &it))
 }
 
-impl Peers {
-    pub(crate) fn insert(&self, peer: &Core) {
-        let mut queues = self.queues.lock();
-        if !queues.contains(&peer.ledger().queue) {
-            queues.push(peer.ledger().queue);
-        }
-        self.expect_stand_ins();
-    }
-
-    pub(crate) fn expect_stand_ins(&self) {
-        self.any.store(true, Ordering::Release);
-    }
-
-    pub(super) fn contains(&self, peer: &Core) -> bool {
-        self.queues.lock().contains(&peer.ledger().queue)
-    }
-
-    /// The work of running `batch` on `core`, whose peers these are.
-    pub(crate) fn work_for(&self, core: &Arc<Core>, batch: Batch) -> Work {
-        if !self.any.load(Ordering::Acquire) || !batch.ranges().any(|it| needs_stand_in(core, &it))
-        {
-            return Work::Commands(batch);
-        }
-        let core = core.clone();
-        Work::Host(Box::new(move || run(&core, batch)))
-    }
-}
-
-fn needs_stand_in(core: &Core, used: &(&Arc<Allocation>, Range<u64>, Role)) -> bool {
-    let (allocation, span, role) = used;
+fn needs_stand_in(core: &Core, (allocation, span, role): &Located) -> bool {
     !std::ptr::eq(&*allocation.core, core)
         || role.overruns(allocation, span.start, span.end - span.start)
 }
@@ -81,7 +49,8 @@ struct Duplicate {
     before: Vec<u8>,
 }
 
-fn run(core: &Arc<Core>, mut batch: Batch) -> Result<()> {
+/// Runs `batch`, on stand-ins where it needs them, and waits for it.
+pub(super) fn run(core: &Arc<Core>, name: &'static str, mut batch: Batch) -> Result<()> {
     let mut copies = Vec::new();
     for Use { allocation, span, may_write } in uses(core, &batch) {
         let original = allocation.block()?;
@@ -100,7 +69,8 @@ fn run(core: &Arc<Core>, mut batch: Batch) -> Result<()> {
         };
         batch.stand_ins.push((allocation, stand_in));
     }
-    run_to_end(core, "commands on stand-ins", Work::Commands(batch))?;
+    let name = if batch.stand_ins.is_empty() { name } else { "commands on stand-ins" };
+    launch(core, name, batch)?.wait(Timeout::Never)?;
     copies.iter().try_for_each(Duplicate::carry_back)
 }
 
@@ -131,8 +101,7 @@ fn share(core: &Arc<Core>, original: &Arc<Block>) -> Option<Arc<Block>> {
 }
 
 fn contents(block: &Arc<Block>, offset: u64, length: usize) -> Result<Vec<u8>> {
-    let mut bytes = bytemuck::try_zeroed_vec(length)
-        .map_err(|()| error!(ResourceExhausted, "can't allocate {length} bytes of host memory"))?;
+    let mut bytes = zeroed_vec(length as u64)?;
     block.read(offset, &mut bytes).map(|()| bytes)
 }
 
@@ -152,18 +121,17 @@ impl Duplicate {
         // Writing the bytes between changes could undo the owner's own work, so each run of changes
         // is a transfer. Where narrow gaps are bridged, merges take turns so that two can't clash.
         static MERGING: Lazy<PerProcess<()>> = Lazy::new(PerProcess::default);
-        self.original.among_mirrors(Direction::Upload, place(first)..place(end), || {
+        let transfer = |way, at, host: &_| self.original.transfer(way, place(at), host);
+        keep_shadows_current(&self.original, Direction::Upload, place(first)..place(end), || {
             let _turn = MERGING.lock();
             let merged = HostBytes::zeroed(end - first)?;
-            self.original
-                .transfer(Direction::Download, place(first), &merged)?
-                .wait_for_driver()?;
+            transfer(Direction::Download, first, &merged)?.wait_for_driver()?;
             runs(1).try_for_each(|run| merged.write((run.start - first) as u64, &after[run]))?;
             let is_few = runs(1).nth(MOST_EXACT_RUNS).is_none();
             let mut all = Fence::new();
             for run in runs(if is_few { 1 } else { NARROWEST_TENSOR }) {
                 let bytes = merged.slice((run.start - first) as u64, run.len() as u64)?;
-                all.extend(&self.original.transfer(Direction::Upload, place(run.start), &bytes)?);
+                all.extend(&transfer(Direction::Upload, run.start, &bytes)?);
             }
             all.wait_for_driver()
         })

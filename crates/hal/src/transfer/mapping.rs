@@ -1,13 +1,14 @@
 //! Host access to a buffer through an address: its own where it has one, otherwise a copy's.
 
+use std::any::Any;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
 use halvik_base::{Result, ensure};
 
-use super::mirror::Window;
-use super::{Buffer, BufferUsage, HostBytes, MemoryAccess, subrange};
+use crate::host::{HostBytes, ShadowView, subrange};
+use crate::memory::{Buffer, BufferUsage, MemoryAccess};
 
 /// How long a mapping is meant to last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,8 +33,8 @@ impl Buffer {
         ensure!(!needed.is_empty(), InvalidArgument, "a mapping needs READ or WRITE, not {access}");
         self.check_access(needed, "the mapping")?;
 
-        let (bytes, window) = self.reach(access.contains(MemoryAccess::WRITE))?;
-        Ok(Mapping { bytes, access, window })
+        let (bytes, view) = self.reach(access.contains(MemoryAccess::WRITE))?;
+        Ok(Mapping { bytes, access, view })
     }
 
     /// The bytes of a persistent mapping with all the access that the buffer has, whatever its
@@ -41,22 +42,36 @@ impl Buffer {
     #[doc(hidden)]
     pub fn map_bytes(&self) -> Result<HostBytes> {
         self.check_access(MemoryAccess::READ, "the mapping")?;
-        match self.reach(self.access().contains(MemoryAccess::WRITE))? {
-            (bytes, None) => Ok(bytes),
-            // SAFETY: the window keeps its bytes alive, and makes no reference to them.
-            (bytes, Some(it)) => {
-                Ok(unsafe { HostBytes::from_memory(bytes.memory(), Arc::new(it)) })
-            }
-        }
+        let (bytes, view) = self.reach(self.access().contains(MemoryAccess::WRITE))?;
+        let Some(view) = view else { return Ok(bytes) };
+        // SAFETY: the view keeps its bytes alive, and makes no reference to them.
+        Ok(unsafe { HostBytes::from_memory(bytes.memory, Arc::new(view)) })
     }
 
-    fn reach(&self, writable: bool) -> Result<(HostBytes, Option<Window>)> {
+    /// Its own memory, or `None` if the host can't reach that. This never copies.
+    pub fn export(&self) -> Result<Option<HostBytes>> {
+        let Some(bytes) = self.writable_block()?.host_bytes() else { return Ok(None) };
+        let bytes = bytes.slice(self.offset, self.length)?;
+        let writable = self.access().contains(MemoryAccess::WRITE);
+        Ok(Some(if writable { bytes } else { bytes.into_read_only() }))
+    }
+
+    /// The graphics API's own buffer that holds it, and its offset there: the reverse of
+    /// [`import_object`](crate::Allocator::import_object). That memory is never reused.
+    pub fn export_object(&self) -> Result<(Box<dyn Any + Send>, u64)> {
+        let object = self.writable_block()?.export_object();
+        let object =
+            object.map_err(|error| error.context(format_args!("can't export {self:?}")))?;
+        Ok((object, self.block()?.location().1 + self.offset))
+    }
+
+    fn reach(&self, writable: bool) -> Result<(HostBytes, Option<ShadowView>)> {
         if let Some(bytes) = self.export()? {
             return Ok((bytes, None));
         }
-        let window =
-            Window::open(&self.block()?, self.offset..self.offset + self.length, writable)?;
-        Ok((window.bytes()?, Some(window)))
+        let range = self.offset..self.offset + self.length;
+        let view = ShadowView::open(Box::new(self.block()?), range, writable)?;
+        Ok((view.bytes()?, Some(view)))
     }
 }
 
@@ -71,7 +86,7 @@ pub struct Mapping {
     bytes: HostBytes,
     access: MemoryAccess,
     /// What `bytes` are part of, unless they are the buffer's own.
-    window: Option<Window>,
+    view: Option<ShadowView>,
 }
 
 impl Mapping {
@@ -113,19 +128,19 @@ impl Mapping {
     pub fn flush(&mut self, offset: u64, length: u64) -> Result<()> {
         self.check(MemoryAccess::WRITE, "flushing")?;
         let range = self.range(offset, length)?;
-        self.window.iter().try_for_each(|window| window.flush(range.clone()))
+        self.view.iter().try_for_each(|view| view.flush(range.clone()))
     }
 
     /// Fetches what such an API has written to a range.
     pub fn invalidate(&mut self, offset: u64, length: u64) -> Result<()> {
         self.check(MemoryAccess::READ, "invalidating")?;
         let range = self.range(offset, length)?;
-        self.window.iter().try_for_each(|window| window.refresh(range.clone()))
+        self.view.iter().try_for_each(|view| view.refresh(range.clone()))
     }
 
     /// Ends the mapping.
     pub fn unmap(self) -> Result<()> {
-        self.window.map_or(Ok(()), Window::close)
+        self.view.map_or(Ok(()), |mut view| view.close())
     }
 
     fn check(&self, needed: MemoryAccess, purpose: &str) -> Result<()> {

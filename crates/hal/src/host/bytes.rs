@@ -4,11 +4,32 @@ use std::fmt;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use halvik_base::{Result, ensure, error};
+use halvik_base::{Result, bail, ensure, error};
 use halvik_driver_api::{HostMemory, shared};
 
-use super::subrange;
-use crate::queue::worklist;
+use crate::worklist;
+
+/// As a length: from the offset to the end.
+pub const WHOLE_BUFFER: u64 = u64::MAX;
+
+/// Checks that a range lies inside `what`, which has `size` bytes, and returns its length.
+pub(crate) fn subrange(offset: u64, length: u64, size: u64, what: &str) -> Result<u64> {
+    let Some(rest) = size.checked_sub(offset) else {
+        bail!(OutOfRange, "offset {offset} is past the end of {what} of {size} bytes")
+    };
+    ensure!(
+        length <= rest || length == WHOLE_BUFFER,
+        OutOfRange,
+        "{length} bytes at offset {offset} run past the end of {what} of {size} bytes"
+    );
+    Ok(length.min(rest))
+}
+
+/// Zeroed bytes, or an error where `vec!` would abort.
+pub(crate) fn zeroed_vec(length: u64) -> Result<Vec<u8>> {
+    let bytes = length.try_into().ok().and_then(|it| bytemuck::try_zeroed_vec(it).ok());
+    bytes.ok_or_else(|| error!(ResourceExhausted, "can't allocate {length} bytes of host memory"))
+}
 
 /// A run of host memory that devices and files can share. Clones refer to the same bytes, and the
 /// last of them, which may be held by queued work, drops the owner. Work does that before it
@@ -17,16 +38,16 @@ use crate::queue::worklist;
 /// Threads may read and write it at once. Bytes that they race on are then unspecified.
 #[derive(Clone)]
 pub struct HostBytes {
-    memory: HostMemory,
+    pub(crate) memory: HostMemory,
     owner: Option<Arc<dyn Send + Sync>>,
     /// Whether nothing at all writes the bytes, so that a driver may have a reference to them.
-    is_frozen: bool,
+    pub(crate) is_frozen: bool,
 }
 
 impl Drop for HostBytes {
     fn drop(&mut self) {
         // Unwinding through a queue operation would leave those who wait for it hanging.
-        worklist::contain(|| drop(self.owner.take()));
+        worklist::catch_panic(|| drop(self.owner.take()));
     }
 }
 
@@ -86,15 +107,7 @@ impl HostBytes {
         self.memory.address().as_ptr()
     }
 
-    pub(crate) fn is_frozen(&self) -> bool {
-        self.is_frozen
-    }
-
-    pub(crate) fn memory(&self) -> HostMemory {
-        self.memory
-    }
-
-    /// Part of the same memory. A `length` of [`WHOLE_BUFFER`](crate::WHOLE_BUFFER) is the rest.
+    /// Part of the same memory. A `length` of [`WHOLE_BUFFER`] is the rest.
     pub fn slice(&self, offset: u64, length: u64) -> Result<Self> {
         let memory = self.part(offset, length)?;
         Ok(Self { memory, owner: self.owner.clone(), is_frozen: self.is_frozen })

@@ -1,85 +1,33 @@
-//! An open device, and the state that its buffers and work share.
+//! Opening a device, and the handle to it.
 
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use halvik_base::{Result, ensure};
-use halvik_driver_api::{DeviceInfo, ExecutableSource, Features};
+use halvik_base::Result;
+use halvik_driver_api::{DeviceInfo, ExecutableSource};
 
-use crate::commands::Peers;
-use crate::memory::{Mirrors, Pool};
-use crate::profile::Profiler;
-use crate::queue::{HostThreads, Ledger, worklist};
-use crate::table::RawDevice;
-use crate::{Allocator, Driver, Executable, Fence, Profile, ProfileMode, Queue, QueueAffinity};
-
-/// What buffers, executables and work keep alive. The driver's device closes when it is dropped.
-pub(crate) struct Core {
-    pub(crate) uri: String,
-    pub(crate) info: DeviceInfo,
-    pub(crate) pool: Pool,
-    pub(crate) mirrors: Mirrors,
-    pub(crate) peers: Peers,
-    pub(crate) profiler: Profiler,
-    pub(crate) host_threads: HostThreads,
-    pub(crate) raw: RawDevice,
-}
-
-impl Core {
-    pub(crate) fn ledger(&self) -> &Arc<Ledger> {
-        self.raw.ledger()
-    }
-
-    pub(crate) fn has(&self, feature: Features) -> bool {
-        self.info.features.contains(feature)
-    }
-
-    /// Refuses a buffer that is too large for the device.
-    pub(crate) fn check_size(&self, size: u64) -> Result<()> {
-        let (limit, uri) = (self.info.max_buffer_size, &self.uri);
-        ensure!(
-            size <= limit,
-            ResourceExhausted,
-            "can't allocate {size} bytes: a buffer on {uri} holds at most {limit}"
-        );
-        Ok(())
-    }
-
-    /// Refuses `what`, which `owner` made, unless that is this device.
-    pub(crate) fn check_owns(&self, owner: &Self, what: impl fmt::Display) -> Result<()> {
-        ensure!(
-            std::ptr::eq(self, owner),
-            InvalidArgument,
-            "{what} belongs to another device ({}) than the one that is to use it ({})",
-            owner.uri,
-            self.uri
-        );
-        Ok(())
-    }
-}
-
-impl Drop for Core {
-    fn drop(&mut self) {
-        // The pool is empty by now, unless there was no thread to close it on.
-        self.pool.trim(&self.raw);
-    }
-}
+use super::{Allocator, Queue};
+use crate::affinity::QueueAffinity;
+use crate::device::{Core, Executable, QueueState};
+use crate::profile::{Profile, ProfileMode};
+use crate::sync::Fence;
+use crate::table::{Driver, RawDevice};
+use crate::worklist;
 
 /// What the user's handles share. While it lives, blocked work stays queued.
 struct Owner {
     driver: Driver,
-    core: Arc<Core>,
     allocator: Allocator,
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        let core = self.core.clone();
-        worklist::outside(move || {
+        let core = self.allocator.0.clone();
+        worklist::run_blocking(move || {
             core.raw.flush();
-            core.ledger().drain(&core.host_threads);
-            core.pool.close(&core.raw);
+            core.queue.drain(&core.executor);
+            core.pool.close();
         });
     }
 }
@@ -91,15 +39,24 @@ impl Drop for Owner {
 #[derive(Clone)]
 pub struct Device(Arc<Owner>);
 
-impl Device {
-    pub(crate) fn new(driver: Driver, uri: String, raw: RawDevice, info: DeviceInfo) -> Self {
-        let (pool, mirrors, peers, profiler, host_threads) = Default::default();
-        let core = Arc::new(Core { uri, info, pool, mirrors, peers, profiler, host_threads, raw });
-        Self(Arc::new(Owner { driver, allocator: Allocator::new(core.clone()), core }))
+impl Driver {
+    /// Opens the device at `ordinal` in [`devices`](Self::devices), with the driver's own options.
+    pub fn open(&self, ordinal: u32, options: &[(String, String)]) -> Result<Device> {
+        let mut uri = format!("{}://{ordinal}", self.name());
+        for (index, (key, value)) in options.iter().enumerate() {
+            uri += &format!("{}{key}={value}", if index == 0 { '?' } else { '&' });
+        }
+        let queue = Arc::new(QueueState::new());
+        let (raw, info) = RawDevice::open(self, ordinal, options, queue.clone())
+            .map_err(|error| error.context(format_args!("can't open {}", uri.escape_debug())))?;
+        let allocator = Allocator(Arc::new(Core::new(uri, info, raw, queue)));
+        Ok(Device(Arc::new(Owner { driver: self.clone(), allocator })))
     }
+}
 
-    pub(crate) fn core(&self) -> &Arc<Core> {
-        &self.0.core
+impl Device {
+    pub(super) fn core(&self) -> &Arc<Core> {
+        &self.0.allocator.0
     }
 
     /// The driver that opened it.
@@ -124,15 +81,15 @@ impl Device {
 
     /// The cause, if the device has been lost. A lost device fails all work; open a new one.
     pub fn check_alive(&self) -> Result<()> {
-        self.core().ledger().check_alive()
+        self.core().queue.check_alive()
     }
 
     /// Whether all that `fence` waits for is done, or is in this device's in-order queue and so
     /// comes before whatever is put there next. That work can still fail.
     #[doc(hidden)]
     pub fn has_queued(&self, fence: &Fence) -> bool {
-        let queue = self.core().ledger().queue;
-        fence.iter().all(|(semaphore, value)| semaphore.is_promised(queue, value))
+        let queue = self.core().queue.id;
+        fence.iter().all(|(semaphore, value)| semaphore.is_submitted(queue, value))
     }
 
     /// Its allocator.
@@ -142,12 +99,12 @@ impl Device {
 
     /// A queue that may run work anywhere on the device.
     pub fn queue(&self) -> Queue {
-        Queue::new(self.clone(), QueueAffinity::ANY)
+        self.queue_with_affinity(QueueAffinity::ANY)
     }
 
     /// A queue that runs work on the logical queues in `affinity`.
     pub fn queue_with_affinity(&self, affinity: QueueAffinity) -> Queue {
-        Queue::new(self.clone(), affinity)
+        Queue { device: self.clone(), affinity }
     }
 
     /// From now on lets this device's commands use `other`'s buffers, which they otherwise refuse.
@@ -155,7 +112,7 @@ impl Device {
     /// Where both devices work on host memory, nothing is copied. Otherwise the ranges that a
     /// submission uses are copied here before it runs, and what it changed is copied back.
     pub fn accept_buffers_of(&self, other: &Self) {
-        self.core().peers.insert(other.core());
+        self.core().add_peer(other.core());
     }
 
     /// Loads an executable in one of the device's [`formats`](DeviceInfo::formats).
@@ -168,7 +125,7 @@ impl Device {
     /// Starts to record the device's work. With a `path`, the trace is written there, in the JSON
     /// format that Perfetto opens, whole or not at all.
     pub fn begin_profiling(&self, mode: ProfileMode, path: Option<&Path>) -> Result<()> {
-        self.core().profiler.begin(mode, path, &format!("{} ({})", self.uri(), self.info().name))
+        self.core().profiler.begin(mode, path, format!("{} ({})", self.uri(), self.info().name))
     }
 
     /// Writes the trace of the work that has finished so far, and goes on recording.

@@ -24,14 +24,6 @@ pub(crate) enum Work {
 }
 
 impl Work {
-    /// About how many bytes queueing it keeps from being freed.
-    pub(super) fn bytes_held(&self) -> u64 {
-        match self {
-            Self::Commands(batch) => batch.bytes_held(),
-            _ => 0,
-        }
-    }
-
     /// Whether the order of the device's queue is all that it needs. The host's own reads and
     /// writes are outside that order.
     pub(super) fn can_start_early(&self) -> bool {

@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use halvik_base::fork::{self, Lazy, PerProcess};
 use halvik_driver_api::Features;
 
-use crate::device::Core;
-use crate::queue::worklist;
+use super::Pool;
+use crate::worklist;
 
 /// A buffer is freed when it has been unused for two whole ticks. Beside so long a pause between
 /// calls, making it again costs little.
@@ -26,16 +26,17 @@ pub(super) struct Trimmer {
 
 impl Trimmer {
     /// `time` is the present one, by the pool's clock.
-    pub(super) fn start(&self, core: &Arc<Core>, time: u64) -> io::Result<()> {
-        if !core.has(Features::HOST_MEMORY) && !self.has_started.swap(true, Ordering::Relaxed) {
+    pub(super) fn start(&self, pool: &Arc<Pool>, time: u64) -> io::Result<()> {
+        let on_host = pool.device.features.contains(Features::HOST_MEMORY);
+        if !on_host && !self.has_started.swap(true, Ordering::Relaxed) {
             stop_at_exit();
         }
         let mut thread = self.thread.lock();
         join(thread.take());
-        if !core.pool.is_closed() {
-            let core = core.clone();
+        if !pool.is_closed() {
+            let pool = pool.clone();
             let builder = thread::Builder::new().name("halvik-trim".into());
-            *thread = Some(builder.spawn(fork::thread_body(move || run(&core, time)))?);
+            *thread = Some(builder.spawn(fork::thread_body(move || run(&pool, time)))?);
         }
         Ok(())
     }
@@ -55,19 +56,19 @@ fn join(thread: Option<JoinHandle<()>>) {
     }
 }
 
-fn run(core: &Core, time: u64) {
+fn run(pool: &Pool, time: u64) {
     worklist::mark_host_thread();
     let (mut stale, mut recent) = (0, time);
     loop {
         let tick = Instant::now() + TICK;
         while Instant::now() < tick {
-            if core.pool.is_closed() {
+            if pool.is_closed() {
                 return;
             }
             thread::park_timeout(tick.saturating_duration_since(Instant::now()));
         }
         let Some(_sweep) = Sweep::begin() else { return };
-        let Some(now) = core.pool.sweep(&core.raw, stale) else { return };
+        let Some(now) = pool.sweep(stale) else { return };
         (stale, recent) = (recent, now);
     }
 }

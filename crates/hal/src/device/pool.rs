@@ -11,7 +11,6 @@ use halvik_base::fork::{self, Mutex};
 use halvik_base::{Code, Result};
 
 use super::trimmer::{self, Trimmer};
-use crate::device::Core;
 use crate::table::{RawBuffer, RawDevice};
 
 /// The most that is ever kept: enough for the transients of a large model, and little enough that
@@ -72,8 +71,8 @@ impl Lease {
     }
 }
 
-#[derive(Default)]
 pub(crate) struct Pool {
+    pub(super) device: Arc<RawDevice>,
     state: Mutex<State>,
     trimmer: Trimmer,
 }
@@ -143,7 +142,11 @@ impl State {
 }
 
 impl Pool {
-    pub(crate) fn take(&self, device: &RawDevice, lease: Lease) -> Result<RawBuffer> {
+    pub(super) fn new(device: Arc<RawDevice>) -> Arc<Self> {
+        Arc::new(Self { device, state: Mutex::default(), trimmer: Trimmer::default() })
+    }
+
+    pub(crate) fn take(&self, lease: Lease) -> Result<RawBuffer> {
         let mut state = self.state.lock();
         if let Some((_, buffer)) = state.free.get_mut(&lease.class).and_then(VecDeque::pop_back) {
             state.statistics.cached -= lease.class;
@@ -153,26 +156,25 @@ impl Pool {
         let peak = state.statistics.host.peak.saturating_add(state.statistics.device.peak);
         let evicted = state.evict(peak.max(ALWAYS_CACHED));
         drop(state);
-        free(device, evicted);
+        self.free(evicted);
 
-        let buffer = device.allocate(lease.class).or_else(|error| {
+        let buffer = self.device.allocate(lease.class).or_else(|error| {
             if error.code() != Code::ResourceExhausted {
                 return Err(error);
             }
-            self.trim(device);
-            device.allocate(lease.class)
+            self.trim();
+            self.device.allocate(lease.class)
         })?;
         self.state.lock().count_allocation(lease);
         Ok(buffer)
     }
 
-    /// `buffer` came from [`take`](Self::take) with this lease, and no work uses it. Here and below,
-    /// `core` is the one whose pool this is.
-    pub(crate) fn give_back(&self, core: &Arc<Core>, lease: Lease, buffer: RawBuffer) {
+    /// `buffer` came from [`take`](Self::take) with this lease, and no work uses it.
+    pub(crate) fn give_back(self: &Arc<Self>, lease: Lease, buffer: RawBuffer) {
         let mut state = self.state.lock();
         if lease.class > MOST_CACHED || state.is_closed {
             drop(state);
-            return self.write_off(core, lease, buffer);
+            return self.discard(lease, buffer);
         }
         state.count_release(lease);
         state.clock += 1;
@@ -180,26 +182,26 @@ impl Pool {
         state.free.entry(lease.class).or_default().push_back((now, buffer));
         state.statistics.cached += lease.class;
         let evicted = state.evict(MOST_CACHED);
-        self.watch(core, state);
-        free(&core.raw, evicted);
+        self.start_trimmer(state);
+        self.free(evicted);
     }
 
     /// As [`give_back`](Self::give_back), for a buffer that must not be reused.
-    pub(crate) fn write_off(&self, core: &Arc<Core>, lease: Lease, buffer: RawBuffer) {
+    pub(crate) fn discard(self: &Arc<Self>, lease: Lease, buffer: RawBuffer) {
         self.state.lock().count_release(lease);
-        free(&core.raw, vec![buffer]);
-        self.note_freed(core, lease.class);
+        self.free([buffer]);
+        self.note_freed(lease.class);
     }
 
     /// Has the system get back, in time, what `malloc` keeps of `bytes` and of earlier frees.
-    pub(crate) fn note_freed(&self, core: &Arc<Core>, bytes: u64) {
+    pub(crate) fn note_freed(self: &Arc<Self>, bytes: u64) {
         let mut state = self.state.lock();
         state.freed = state.freed.saturating_add(bytes);
-        self.watch(core, state);
+        self.start_trimmer(state);
     }
 
     /// Starts a trimmer, if there is work for one and none is running.
-    fn watch(&self, core: &Arc<Core>, mut state: MutexGuard<'_, State>) {
+    fn start_trimmer(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
         let this_process = Some(fork::generation());
         if !state.is_worth_trimming() || state.trimmed_in == this_process {
             return;
@@ -207,16 +209,16 @@ impl Pool {
         state.trimmed_in = this_process;
         let time = state.clock;
         drop(state);
-        if self.trimmer.start(core, time).is_err() {
+        if self.trimmer.start(self, time).is_err() {
             // With nothing to give it back later, it goes back now.
-            self.sweep(&core.raw, u64::MAX);
+            self.sweep(u64::MAX);
             self.state.lock().trimmed_in = None;
         }
     }
 
     /// Gives back what has been unused since `time`. Returns the present time, unless the trimmer
     /// has no more to do and must end.
-    pub(super) fn sweep(&self, device: &RawDevice, time: u64) -> Option<u64> {
+    pub(super) fn sweep(&self, time: u64) -> Option<u64> {
         let mut state = self.state.lock();
         let (evicted, now) = (state.evict_until(time), state.clock);
         let has_freed = state.freed >= WORTH_TRIMMING;
@@ -224,9 +226,9 @@ impl Pool {
             state.freed = 0;
         }
         drop(state);
-        free(device, evicted);
+        self.free(evicted);
         if has_freed {
-            device.trim();
+            self.device.trim();
             trimmer::trim_heap();
         }
         let mut state = self.state.lock();
@@ -239,27 +241,32 @@ impl Pool {
     }
 
     /// Ends the trimmer and frees all, for a device whose buffers may outlive its handles.
-    pub(crate) fn close(&self, device: &RawDevice) {
+    pub(crate) fn close(&self) {
         self.state.lock().is_closed = true;
         self.trimmer.join();
-        self.sweep(device, u64::MAX);
+        self.sweep(u64::MAX);
     }
 
-    pub(crate) fn trim(&self, device: &RawDevice) {
+    pub(crate) fn trim(&self) {
         let evicted = self.state.lock().evict(0);
-        free(device, evicted);
-        device.trim();
+        self.free(evicted);
+        self.device.trim();
     }
 
     pub(crate) fn statistics(&self) -> Statistics {
         self.state.lock().statistics
     }
+
+    fn free(&self, buffers: impl IntoIterator<Item = RawBuffer>) {
+        // SAFETY: the pool holds only this device's unused buffers, and has let go of these.
+        buffers.into_iter().for_each(|buffer| unsafe { self.device.free_buffer(&buffer) });
+    }
 }
 
-fn free(device: &RawDevice, buffers: Vec<RawBuffer>) {
-    for buffer in buffers {
-        // SAFETY: the pool holds only this device's unused buffers, and has let go of this one.
-        unsafe { device.free_buffer(&buffer) }
+impl Drop for Pool {
+    fn drop(&mut self) {
+        // It is empty by now, unless there was no thread to close it on.
+        self.trim();
     }
 }
 

@@ -12,12 +12,19 @@ use std::task::Waker;
 
 use halvik_base::fork;
 
-use super::Operation;
+/// The steps of a queued operation.
+pub(crate) trait Task {
+    /// All of its waits will be met with no signal of the host, and so its signals will be too.
+    fn guarantee(&self);
+    fn start(self: Arc<Self>);
+    fn finish(self: Arc<Self>);
+}
 
-pub(super) enum Step {
-    Assure(Arc<Operation>),
-    Start(Arc<Operation>),
-    Finish(Arc<Operation>),
+pub(crate) enum Step {
+    Guarantee(Arc<dyn Task>),
+    Start(Arc<dyn Task>),
+    Finish(Arc<dyn Task>),
+    /// Comes once the signal that is under way has told all else that it concerns.
     Wake(Waker),
 }
 
@@ -33,7 +40,7 @@ thread_local! {
     /// The last list's memory, for the next.
     static SPARE: Cell<VecDeque<Step>> = const { Cell::new(VecDeque::new()) };
     /// Whether a device that is dropped may wait for this thread, though it has no current list:
-    /// it runs host calls, or has [set its list aside](set_aside).
+    /// it runs host calls, or has [suspended](suspend) its list.
     static IS_AWAITED: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -71,8 +78,8 @@ pub(crate) fn is_running() -> bool {
 fn drain(steps: &Steps) {
     loop {
         let Some(step) = steps.borrow_mut().pop_front() else { break };
-        contain(|| match step {
-            Step::Assure(operation) => operation.assure(),
+        catch_panic(|| match step {
+            Step::Guarantee(operation) => operation.guarantee(),
             Step::Start(operation) => operation.start(),
             Step::Finish(operation) => operation.finish(),
             Step::Wake(waker) => waker.wake(),
@@ -82,7 +89,7 @@ fn drain(steps: &Steps) {
 
 /// Runs a blocking wait, and tells it whether it is inside a step, as a waker's would be. It may be
 /// for a later step, so those run first, and what is released meanwhile gets a list of its own.
-pub(crate) fn set_aside(wait: impl FnOnce(bool)) {
+pub(crate) fn suspend(wait: impl FnOnce(bool)) {
     struct Resume(*const Steps, bool);
     impl Drop for Resume {
         fn drop(&mut self) {
@@ -100,26 +107,21 @@ pub(crate) fn set_aside(wait: impl FnOnce(bool)) {
     wait(resume.is_some());
 }
 
-/// Wakes a task once the signal that is under way has told all else that it concerns.
-pub(crate) fn wake(waker: Waker) {
-    push(Step::Wake(waker));
-}
-
-pub(super) fn push(step: Step) {
+pub(crate) fn push(step: Step) {
     run(|| {
         // SAFETY: inside `run` this points at a list that is further up this thread's stack.
         let mut steps = unsafe { &*CURRENT.get() }.borrow_mut();
         match step {
             // A start can run for long, and must not delay the news that other work is done.
             Step::Finish(_) | Step::Wake(_) => steps.push_front(step),
-            Step::Assure(_) | Step::Start(_) => steps.push_back(step),
+            Step::Guarantee(_) | Step::Start(_) => steps.push_back(step),
         }
     });
 }
 
 /// Runs code that can reach the user's (a waker, the drop of imported memory) on a thread that may
 /// be a driver's, where unwinding would abort. The panic hook has reported the panic.
-pub(crate) fn contain(action: impl FnOnce()) {
+pub(crate) fn catch_panic(action: impl FnOnce()) {
     let _ = catch_unwind(AssertUnwindSafe(action));
 }
 
@@ -129,7 +131,7 @@ pub(crate) fn mark_host_thread() {
 
 /// Runs something that waits for a device's work or threads: now, or on a new thread if this one
 /// may be doing that very work. If no thread can be had, it doesn't run.
-pub(crate) fn outside(action: impl FnOnce() + Send + 'static) {
+pub(crate) fn run_blocking(action: impl FnOnce() + Send + 'static) {
     if !is_running() && !IS_AWAITED.get() {
         action();
     } else {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use halvik_base::{Result, ensure, error};
 use halvik_driver_api::{ExecutableSource, KernelInfo};
 
-use crate::device::Core;
+use super::Core;
 use crate::table::RawExecutable;
 
 pub(crate) struct Loaded {
@@ -30,7 +30,7 @@ pub struct Executable(pub(crate) Arc<Loaded>);
 
 impl Executable {
     pub(crate) fn load(core: &Arc<Core>, source: &ExecutableSource<'_>) -> Result<Self> {
-        core.ledger().check_alive()?;
+        core.queue.check_alive()?;
         let formats = &core.info.formats;
         ensure!(
             formats.iter().any(|format| format == source.format),

@@ -4,85 +4,26 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use halvik_base::Result;
+use halvik_base::{Result, fork::Mutex};
 use halvik_driver_api::Features;
 
-use super::buffer::{Allocation, Storage};
-use super::{
-    Block, Buffer, BufferCompatibility, BufferUsage, HostBytes, MemoryAccess, MemoryType,
-    Statistics,
+use crate::device::{Core, Statistics};
+use crate::host::HostBytes;
+use crate::memory::{
+    ANY_MAPPING, Block, Buffer, BufferCompatibility, BufferParams, BufferUsage, MemoryAccess,
+    Storage, Transient,
 };
-use crate::device::Core;
-
-const ANY_MAPPING: BufferUsage = BufferUsage::MAPPING_SCOPED.union(BufferUsage::MAPPING_PERSISTENT);
-
-/// What sort of buffer is wanted. The default is device-local, for transfers and storage bindings.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct BufferParams {
-    /// Where it lives.
-    pub memory_type: MemoryType,
-    /// What it may be used for.
-    pub usage: BufferUsage,
-    /// What may be done with its contents.
-    pub access: MemoryAccess,
-}
-
-impl BufferParams {
-    /// A buffer that can be read and written.
-    pub const fn new(memory_type: MemoryType, usage: BufferUsage) -> Self {
-        Self { memory_type, usage, access: MemoryAccess::ALL }
-    }
-
-    /// The same, with another access.
-    #[must_use]
-    pub const fn with_access(self, access: MemoryAccess) -> Self {
-        Self { access, ..self }
-    }
-
-    pub(crate) fn is_host_local(self) -> bool {
-        self.memory_type.contains(MemoryType::HOST_LOCAL)
-    }
-
-    /// What the buffer really gets, given whether the host can reach its memory.
-    pub(super) fn granted(mut self, host_reaches: bool) -> Self {
-        self.memory_type.remove(MemoryType::OPTIMAL);
-        self.memory_type.insert(match self.is_host_local() {
-            true => MemoryType::DEVICE_VISIBLE,
-            false => MemoryType::DEVICE_LOCAL,
-        });
-        if host_reaches {
-            self.usage |= BufferUsage::MAPPING | BufferUsage::MAPPING_PERSISTENT;
-            self.memory_type |= MemoryType::HOST_COHERENT;
-        } else {
-            self.memory_type -= MemoryType::HOST_COHERENT;
-        }
-        if self.usage.intersects(ANY_MAPPING) {
-            self.memory_type |= MemoryType::HOST_VISIBLE;
-        }
-        self
-    }
-}
-
-impl Default for BufferParams {
-    fn default() -> Self {
-        Self::new(MemoryType::DEVICE_LOCAL, BufferUsage::DEFAULT)
-    }
-}
 
 /// Makes a device's buffers. Freed memory is pooled, so a new buffer's contents are unspecified.
 /// What stays unused for two or three seconds goes back to the system.
 ///
 /// A buffer gets at least the usage that was asked for, on every device. Where the host can't reach
-/// the device's memory it isn't [`HOST_COHERENT`](MemoryType::HOST_COHERENT), and mapping it copies.
+/// the device's memory it isn't [`HOST_COHERENT`](crate::MemoryType::HOST_COHERENT), and mapping it
+/// copies.
 #[derive(Clone)]
-pub struct Allocator(Arc<Core>);
+pub struct Allocator(pub(super) Arc<Core>);
 
 impl Allocator {
-    pub(crate) fn new(core: Arc<Core>) -> Self {
-        Self(core)
-    }
-
     /// Allocates a buffer of `size` bytes, which may be 0.
     pub fn allocate(&self, params: BufferParams, size: u64) -> Result<Buffer> {
         self.0.check_size(size)?;
@@ -120,9 +61,10 @@ impl Allocator {
     }
 
     /// A buffer whose memory is bound later, by the queue.
-    pub(crate) fn reserve(&self, params: BufferParams, size: u64) -> Result<Buffer> {
+    pub(super) fn reserve(&self, params: BufferParams, size: u64) -> Result<Buffer> {
         self.0.check_size(size)?;
-        Ok(self.buffer(params, size, Storage::unbound(), self.0.has(Features::HOST_MEMORY)))
+        let storage = Storage::Transient(Mutex::new(Transient::Unbound));
+        Ok(self.buffer(params, size, storage, self.0.has(Features::HOST_MEMORY)))
     }
 
     /// What could be done with a buffer of this sort and size. Empty if there can be none.
@@ -153,12 +95,12 @@ impl Allocator {
 
     /// Frees the memory that is kept for reuse, here and in the driver.
     pub fn trim(&self) {
-        self.0.pool.trim(&self.0.raw);
-        self.0.pool.note_freed(&self.0, 0);
+        self.0.pool.trim();
+        self.0.pool.note_freed(0);
     }
 
     fn buffer(&self, params: BufferParams, size: u64, storage: Storage, reaches: bool) -> Buffer {
-        Buffer::whole(Allocation::new(self.0.clone(), params.granted(reaches), size, storage))
+        Buffer::new(&self.0, params.granted(reaches), size, storage)
     }
 }
 

@@ -4,39 +4,26 @@ use std::{fs, io};
 
 use halvik_base::{Error, Result};
 
-use crate::HostBytes;
+use super::{Direction, HostBytes};
 
-/// Fills all of `target`.
-pub(super) fn read_at(file: &fs::File, target: &HostBytes, offset: u64) -> Result<()> {
-    target.check_writable()?;
-    repeat("reading", target, offset, |rest, offset| system::read(file, rest, offset))
-}
+/// Moves the start of the bytes, and says how many.
+type Step = fn(&fs::File, &HostBytes, u64) -> io::Result<usize>;
 
-/// Writes all of `source`.
-pub(super) fn write_at(file: &fs::File, source: &HostBytes, offset: u64) -> Result<()> {
-    repeat("writing", source, offset, |rest, offset| system::write(file, rest, offset))
-}
-
-/// Calls `step` with the start of what is left, and its offset in the file, until all has moved.
-fn repeat(
-    action: &str,
-    bytes: &HostBytes,
-    offset: u64,
-    step: impl Fn(&HostBytes, u64) -> io::Result<usize>,
-) -> Result<()> {
+/// Fills all of `bytes` from the file for an upload, or writes all of them to it for a download.
+pub(crate) fn transfer(file: &fs::File, way: Direction, bytes: &HostBytes, at: u64) -> Result<()> {
+    let (action, step) = match way {
+        Direction::Upload => bytes.check_writable().map(|()| ("reading", system::read as Step))?,
+        Direction::Download => ("writing", system::write as Step),
+    };
+    let failed = |cause: io::Error| Error::from(cause).context(format_args!("{action} a file"));
     let (length, mut done) = (bytes.len() as u64, 0);
     while done < length {
-        let cause =
-            match step(&bytes.slice(done, (length - done).min(system::MOST))?, offset + done) {
-                Ok(0) => io::ErrorKind::UnexpectedEof.into(),
-                Ok(moved) => {
-                    done += moved as u64;
-                    continue;
-                }
-                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
-                Err(cause) => cause,
-            };
-        return Err(Error::from(cause).context(format_args!("{action} a file")));
+        match step(file, &bytes.slice(done, (length - done).min(system::MOST))?, at + done) {
+            Ok(0) => return Err(failed(io::ErrorKind::UnexpectedEof.into())),
+            Ok(moved) => done += moved as u64,
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+            Err(cause) => return Err(failed(cause)),
+        }
     }
     Ok(())
 }
@@ -44,14 +31,13 @@ fn repeat(
 #[cfg(unix)]
 mod system {
     use std::os::fd::AsRawFd;
-    use std::{fs, io};
 
     #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
     use libc::{pread, pwrite};
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     use libc::{pread64 as pread, pwrite64 as pwrite};
 
-    use crate::HostBytes;
+    use super::{HostBytes, fs, io};
 
     /// macOS refuses 2 GiB in one call.
     pub(super) const MOST: u64 = 1 << 30;
@@ -77,9 +63,8 @@ mod system {
 #[cfg(windows)]
 mod system {
     use std::os::windows::fs::FileExt;
-    use std::{fs, io};
 
-    use crate::HostBytes;
+    use super::{HostBytes, fs, io};
 
     /// Each piece passes through a copy, which should stay in the caches.
     pub(super) const MOST: u64 = 1 << 20;

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use halvik_base::{Error, Result, ensure};
 
-use super::{Work, disk};
-use crate::commands::{Batch, Direction, Recorder};
+use crate::commands::Batch;
 use crate::device::Core;
-use crate::memory::subrange;
-use crate::{Buffer, HostBytes, MemoryAccess};
+use crate::host::{Direction, HostBytes, disk, subrange};
+use crate::memory::{Buffer, MemoryAccess};
+use crate::scheduler::Work;
 
 #[derive(Clone, Debug)]
 enum Backing {
@@ -59,9 +59,9 @@ impl File {
     }
 
     /// The work of moving all of `buffer` from (an upload) or to the file at `offset`.
-    pub(super) fn transfer(
+    pub(crate) fn transfer(
         &self,
-        core: &Arc<Core>,
+        core: &Core,
         direction: Direction,
         offset: u64,
         buffer: &Buffer,
@@ -79,43 +79,37 @@ impl File {
         if let Backing::Memory(bytes) = &self.backing {
             subrange(offset, length, bytes.len() as u64, "a file")?;
             // A driver gets the source of an upload as a reference, so nothing may be writing it.
-            if bytes.is_frozen() || matches!(direction, Direction::Download) {
-                let mut recorder = Recorder::new(core.clone(), 0);
-                recorder.transfer(direction, bytes.slice(offset, length)?, buffer.into())?;
-                return Ok(Work::Commands(Batch::new(core, recorder.finish()?, &[])?));
+            if bytes.is_frozen || matches!(direction, Direction::Download) {
+                let host = bytes.slice(offset, length)?;
+                let batch = Batch::of(core, |it| it.transfer(direction, host, buffer.into()));
+                return batch.map(Work::Commands);
             }
         }
         direction.role().check(core, buffer, 0, length)?;
         subrange(offset, length, i64::MAX as u64, "the largest file")?;
-        buffer.allocation.expect_use(direction.role());
+        direction.role().expect_on(&buffer.allocation);
         let (this, buffer) = (self.clone(), buffer.clone());
         // The length is checked when the work runs, since earlier work may lengthen the file.
-        Ok(Work::Host(Box::new(move || match direction {
-            Direction::Upload => {
-                subrange(offset, length, this.size()?, "a file")?;
-                let read = |at, piece: &_| this.read_at(piece, offset + at);
-                buffer.writable_block()?.write_with(buffer.offset, length, read)
-            }
-            Direction::Download => {
-                let write = |at, piece: &_| this.write_at(piece, offset + at);
-                buffer.block()?.read_with(buffer.offset, length, write)
-            }
+        Ok(Work::Host(Box::new(move || {
+            let block = match direction {
+                Direction::Upload => {
+                    subrange(offset, length, this.size()?, "a file")?;
+                    buffer.writable_block()?
+                }
+                Direction::Download => buffer.block()?,
+            };
+            let each = |at, piece: &_| this.move_piece(direction, piece, offset + at);
+            block.stage(direction, buffer.offset, length, each)
         })))
     }
 
-    fn read_at(&self, target: &HostBytes, offset: u64) -> Result<()> {
-        match &self.backing {
-            Backing::Memory(bytes) => target.copy_from(bytes, offset),
-            Backing::Disk(file) => disk::read_at(file, target, offset),
-        }
-    }
-
-    fn write_at(&self, source: &HostBytes, offset: u64) -> Result<()> {
-        match &self.backing {
-            Backing::Memory(bytes) => {
-                bytes.slice(offset, source.len() as u64)?.copy_from(source, 0)
+    fn move_piece(&self, direction: Direction, piece: &HostBytes, offset: u64) -> Result<()> {
+        match (&self.backing, direction) {
+            (Backing::Memory(bytes), Direction::Upload) => piece.copy_from(bytes, offset),
+            (Backing::Memory(bytes), _) => {
+                bytes.slice(offset, piece.len() as u64)?.copy_from(piece, 0)
             }
-            Backing::Disk(file) => disk::write_at(file, source, offset),
+            (Backing::Disk(file), _) => disk::transfer(file, direction, piece, offset),
         }
     }
 }

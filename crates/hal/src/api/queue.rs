@@ -1,33 +1,16 @@
 //! The operations that a queue takes.
 
-use halvik_base::{Result, ensure};
+use halvik_base::Result;
 
-use super::{File, Work, backlog, enqueue};
-use crate::commands::{Batch, Direction, Recorder};
-use crate::{Buffer, BufferParams, BufferRef, CommandBuffer, Device, Fence, Kernel, Workgroups};
-
-/// A set of a device's 64 logical queues, on any of which work may run.
-///
-/// Only semaphores order work, so which one it runs on never changes a result. Every device folds
-/// all 64 onto what its driver has, and a profile shows the affinity of each operation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct QueueAffinity(u64);
-
-impl QueueAffinity {
-    /// Every queue.
-    pub const ANY: Self = Self(u64::MAX);
-
-    /// The queues whose bits are set in `mask`, of which there must be one.
-    pub fn from_mask(mask: u64) -> Result<Self> {
-        ensure!(mask != 0, InvalidArgument, "a queue affinity needs at least one bit, but is 0");
-        Ok(Self(mask))
-    }
-
-    /// A bit for each queue.
-    pub fn mask(self) -> u64 {
-        self.0
-    }
-}
+use super::{CommandBuffer, Device};
+use crate::affinity::QueueAffinity;
+use crate::commands::{Batch, BufferRef, Recorder, Workgroups};
+use crate::device::{Kernel, backlog};
+use crate::host::Direction;
+use crate::memory::{Buffer, BufferParams};
+use crate::scheduler::{Work, enqueue};
+use crate::sync::Fence;
+use crate::transfer::{File, prepare};
 
 /// Takes work for a device, from any thread.
 ///
@@ -40,15 +23,11 @@ impl QueueAffinity {
 /// of the host don't count, so any number can be queued before it.
 #[derive(Clone, Debug)]
 pub struct Queue {
-    device: Device,
-    affinity: QueueAffinity,
+    pub(super) device: Device,
+    pub(super) affinity: QueueAffinity,
 }
 
 impl Queue {
-    pub(crate) fn new(device: Device, affinity: QueueAffinity) -> Self {
-        Self { device, affinity }
-    }
-
     /// Its device.
     pub fn device(&self) -> &Device {
         &self.device
@@ -199,17 +178,14 @@ impl Queue {
         signal: &Fence,
         record: impl FnOnce(&mut Recorder) -> Result<()>,
     ) -> Result<()> {
-        let core = self.device.core();
-        let mut recorder = Recorder::new(core.clone(), 0);
-        record(&mut recorder)?;
-        self.enqueue(name, wait, signal, Work::Commands(Batch::new(core, recorder.finish()?, &[])?))
+        self.enqueue(name, wait, signal, Work::Commands(Batch::of(self.device.core(), record)?))
     }
 
     fn enqueue(&self, name: &'static str, wait: &Fence, signal: &Fence, work: Work) -> Result<()> {
         let core = self.device.core();
-        enqueue(core, name, self.affinity, wait, signal, work)?;
-        if core.ledger().is_full() {
-            backlog::wait_for_room(core);
+        enqueue(core, name, self.affinity, wait, signal, work, |it| prepare(core, name, it))?;
+        if core.queue.is_full() {
+            backlog::wait_for_room(&core.queue, &core.executor);
         }
         Ok(())
     }

@@ -10,10 +10,9 @@ use std::time::{Duration, Instant};
 use halvik_base::fork::{self, PerProcess};
 use halvik_base::{Result, error};
 
-use super::worklist;
-use crate::Fence;
-use crate::device::Core;
-use crate::sync::Watch;
+use super::wait::Wakeup;
+use super::{Executor, Fence};
+use crate::worklist;
 
 /// Past this many calls at once, the next waits for one of them to return or to wait for a fence.
 const MOST_BUSY: usize = 64;
@@ -50,10 +49,10 @@ struct State {
 
 /// What a call is waiting for.
 struct Awaited {
-    watch: Arc<Watch>,
+    wakeup: Arc<Wakeup>,
     is_own_work: bool,
     /// Whether it comes with no signal of the host.
-    is_assured: bool,
+    is_guaranteed: bool,
 }
 
 impl HostThreads {
@@ -63,7 +62,7 @@ impl HostThreads {
     }
 
     /// The same, ahead of the jobs that are waiting for a thread.
-    pub(super) fn run_first(&self, job: Job) -> Result<()> {
+    pub(crate) fn run_first(&self, job: Job) -> Result<()> {
         self.add(job, MOST_BUSY + RESERVED, VecDeque::push_front)
     }
 
@@ -86,13 +85,13 @@ impl HostThreads {
     }
 
     /// How many calls can't go on without a signal of the host. One that asks counts too.
-    pub(super) fn awaiting_the_host(&self) -> usize {
+    pub(crate) fn awaiting_the_host(&self) -> usize {
         let asks = serving().is_some_and(|shared| Arc::ptr_eq(&shared, &self.0));
-        self.count_waits(|it| !it.is_assured) + usize::from(asks)
+        self.count_waits(|it| !it.is_guaranteed) + usize::from(asks)
     }
 
     fn count_waits(&self, counts: impl Fn(&Awaited) -> bool) -> usize {
-        self.0.0.lock().waits.iter().filter(|it| counts(it) && !it.watch.is_over()).count()
+        self.0.0.lock().waits.iter().filter(|it| counts(it) && !it.wakeup.is_over()).count()
     }
 }
 
@@ -151,34 +150,27 @@ impl Drop for HostThreads {
 
 /// A host call's wait for a fence. It may be for a call that has no thread yet, so the waiting
 /// thread doesn't count as busy.
-pub(crate) struct HostWait(Arc<Shared>, Arc<Watch>);
+pub(super) struct HostWait(Arc<Shared>, Arc<Wakeup>);
 
 impl HostWait {
-    /// `None` unless this is a host thread. `signallers` are the devices that will end the wait.
-    pub(crate) fn begin(
-        watch: &Arc<Watch>,
-        fence: &Fence,
-        signallers: &[Arc<Core>],
-    ) -> Option<Self> {
+    /// `None` unless this is a host thread. `by` are the devices that will end the wait.
+    pub(super) fn begin(wakeup: &Arc<Wakeup>, fence: &Fence, by: &[Arc<Executor>]) -> Option<Self> {
         let shared = serving()?;
-        let is_own_work = signallers.iter().any(|core| Arc::ptr_eq(&core.host_threads.0, &shared));
+        let is_own_work = by.iter().any(|it| Arc::ptr_eq(&it.host_threads.0, &shared));
         let mut state = shared.0.lock();
-        state.waits.push(Awaited {
-            watch: watch.clone(),
-            is_own_work,
-            is_assured: fence.is_assured(),
-        });
+        let is_guaranteed = fence.is_guaranteed();
+        state.waits.push(Awaited { wakeup: wakeup.clone(), is_own_work, is_guaranteed });
         if !state.jobs.is_empty() {
             // Without a new thread, the job still gets the next one that is free.
             let _ = shared.add_thread(&mut state, MOST_BUSY);
         }
         drop(state);
-        Some(Self(shared, watch.clone()))
+        Some(Self(shared, wakeup.clone()))
     }
 }
 
 impl Drop for HostWait {
     fn drop(&mut self) {
-        self.0.0.lock().waits.retain(|it| !Arc::ptr_eq(&it.watch, &self.1));
+        self.0.0.lock().waits.retain(|it| !Arc::ptr_eq(&it.wakeup, &self.1));
     }
 }

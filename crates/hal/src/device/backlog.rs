@@ -1,17 +1,18 @@
 //! Back-pressure: a thread that queues work faster than it runs waits for the device to catch up.
 //!
-//! The backlog is the work that is *assured*: each of its waits is met, or will be by assured work.
+//! The backlog is the work that is *guaranteed*: each of its waits is met, or will be by such work.
 //! What waits for a signal of the host isn't in it, so nobody is ever held up by that. A host call,
 //! a waker or a kernel can still wait for the queueing thread in some way that the host can't see.
-//! So a backlog that has stopped moving is excused, and the thread may add some more.
+//! So a backlog that has stopped moving gets an allowance, and the thread may add some more.
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use super::worklist;
-use crate::Semaphore;
-use crate::device::Core;
+use super::QueueState;
+use crate::sync::{Executor, Semaphore};
+use crate::worklist;
 
 /// The weight of a full backlog: many of a GPU's batches, in about a megabyte of records.
 const FULL: usize = 1024;
@@ -45,7 +46,7 @@ thread_local! {
 }
 
 /// The weight of an operation that keeps `bytes` of memory from being freed.
-pub(super) fn weight(bytes: u64) -> usize {
+pub(crate) fn weight(bytes: u64) -> usize {
     (1 + bytes / BYTES_PER_WEIGHT).min(HEAVIEST as u64) as usize
 }
 
@@ -53,20 +54,20 @@ pub(super) fn weight(bytes: u64) -> usize {
 pub(super) struct Backlog {
     weight: usize,
     /// What it may weigh beyond [`FULL`], because it stood still.
-    excused: usize,
+    allowance: usize,
     /// How many operations have left it.
     finished: u64,
     /// What waiting threads wait for to reach 1.
-    relief: Option<Semaphore>,
-    /// When it last moved, if it has been excused since.
+    room: Option<Semaphore>,
+    /// When it last moved, if it has had an allowance since.
     stalled_since: Option<Instant>,
-    /// Twice the length of the last stall: work that was only slow isn't excused again.
+    /// Twice the length of the last stall: work that was only slow gets no second allowance.
     patience: Duration,
 }
 
 impl Backlog {
     pub(super) fn is_full(&self) -> bool {
-        self.weight > FULL + self.excused
+        self.weight > FULL + self.allowance
     }
 
     pub(super) fn add(&mut self, weight: usize) {
@@ -76,19 +77,19 @@ impl Backlog {
     /// Gives the semaphore to signal, if waiting threads may now go on.
     pub(super) fn remove(&mut self, weight: usize) -> Option<Semaphore> {
         self.weight -= weight;
-        self.excused = self.excused.saturating_sub(weight);
+        self.allowance = self.allowance.saturating_sub(weight);
         self.finished += 1;
         if let Some(since) = self.stalled_since.take() {
             self.patience = (2 * since.elapsed()).min(MOST_PATIENCE);
         }
-        self.relief.take_if(|_| self.weight <= FULL / 2 + self.excused)
+        self.room.take_if(|_| self.weight <= FULL / 2 + self.allowance)
     }
 
-    fn excuse(&mut self, since: Instant, grant: usize) -> Option<Semaphore> {
+    fn allow(&mut self, since: Instant, grant: usize) -> Option<Semaphore> {
         self.stalled_since.get_or_insert(since);
         self.patience = Duration::ZERO;
-        self.excused = self.weight + grant - FULL;
-        self.relief.take()
+        self.allowance = self.weight + grant - FULL;
+        self.room.take()
     }
 }
 
@@ -109,41 +110,41 @@ pub fn interruptible<T>(goes_on: &dyn Fn() -> bool, work: impl FnOnce() -> T) ->
 }
 
 /// A host call is itself part of a backlog, so only one that queues without end is held up.
-pub(super) fn begin_host_call() {
+pub(crate) fn begin_host_call() {
     EXEMPTIONS.set(FULL);
 }
 
 /// Waits until the device's backlog, which is full, is down to half.
 #[cold]
-pub(super) fn wait_for_room(core: &Arc<Core>) {
+pub(crate) fn wait_for_room(queue: &QueueState, device: &Arc<Executor>) {
     // A waker, or the owner of imported memory, is on a thread that the backlog may need.
     if worklist::is_running() || EXEMPTIONS.replace(EXEMPTIONS.get().saturating_sub(1)) > 0 {
         return;
     }
-    let ledger = core.ledger();
-    let joined = ledger.with_backlog(|backlog| {
+    let joined = queue.with_backlog(|backlog| {
         let is_full = backlog.is_full();
-        let relief = is_full.then(|| backlog.relief.get_or_insert_with(|| Semaphore::new(0)));
-        Some((relief?.clone(), backlog.finished))
+        let room = is_full.then(|| backlog.room.get_or_insert_with(|| Semaphore::new(0)));
+        Some((room?.clone(), backlog.finished))
     });
-    let Some((relief, mut finished)) = joined else { return };
-    relief.set_signaller(core);
+    let Some((room, mut finished)) = joined else { return };
+    room.set_signaller(device);
     // SAFETY: it points at a closure that is further up this thread's stack.
     let goes_on = || GOES_ON.get().is_none_or(|goes_on| unsafe { (*goes_on)() });
     let mut since = Instant::now();
-    while ledger.check_alive().is_ok() && goes_on() {
-        let (running, on_host) = ledger.running_and_on_host();
-        let is_stuck = running > 0 && core.host_threads.awaiting_the_host() >= running;
+    while queue.check_alive().is_ok() && goes_on() {
+        let [running, on_host] =
+            [&device.running, &device.on_host].map(|it| it.load(Ordering::Acquire));
+        let is_stuck = running > 0 && device.host_threads.awaiting_the_host() >= running;
         let stall = if running > on_host { IN_DRIVER } else { ELSEWHERE };
-        let released = ledger.with_backlog(|backlog| {
+        let released = queue.with_backlog(|backlog| {
             if std::mem::replace(&mut finished, backlog.finished) != backlog.finished {
                 since = Instant::now();
             }
             let gives_up = is_stuck || since.elapsed() >= stall.patience.max(backlog.patience);
-            gives_up.then(|| backlog.excuse(since, stall.grant)).flatten()
+            gives_up.then(|| backlog.allow(since, stall.grant)).flatten()
         });
-        released.into_iter().for_each(|relief| relief.advance(1));
-        if relief.wait(1, SLICE).is_ok() {
+        released.into_iter().for_each(|room| room.advance(1));
+        if room.wait(1, SLICE).is_ok() {
             return;
         }
     }

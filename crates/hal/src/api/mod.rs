@@ -1,0 +1,11 @@
+//! The handles through which a program makes buffers and queues work.
+
+mod allocator;
+mod command_buffer;
+mod device;
+mod queue;
+
+pub use allocator::Allocator;
+pub use command_buffer::{CommandBuffer, CommandBufferMode};
+pub use device::Device;
+pub use queue::Queue;

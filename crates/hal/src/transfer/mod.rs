@@ -1,0 +1,11 @@
+//! What moves bytes by queueing commands of its own: staging, mappings, copies and files.
+
+mod file;
+mod mapping;
+mod prepare;
+mod staging;
+mod stand_ins;
+
+pub use file::File;
+pub use mapping::{Mapping, MappingMode};
+pub(crate) use prepare::prepare;
