@@ -68,7 +68,7 @@ pub(super) const CHECKS: &[Check] = &[
         assert_eq!(wait(&done).unwrap_err().message(), "upstream");
         assert_eq!(buffer.to_vec().unwrap(), [0]);
     }),
-    ("queue: work that started on a promise fails when that work does", || {
+    ("queue: work that started before its wait was met fails when that work does", || {
         let (device, [first, second, done]) = (open("in-order", &[]), [point(), point(), point()]);
         let (queue, buffer) = (device.queue(), bytes(&device, &[0]));
         device.query("model", "fail");
