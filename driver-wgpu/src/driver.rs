@@ -2,23 +2,15 @@
 
 use halvik_driver_api::{DeviceListing, Driver, OpenRequest, Result, bail, ensure};
 
-use crate::adapters::{self, Adapter, Api};
 use crate::device::GpuDevice;
-use crate::executable;
 use crate::gpu::Gpu;
+use crate::gpu::adapters::{self, Adapter, Api};
+use crate::kernels;
 
 /// The driver of one API, or with `None`, of all that are present.
-pub(crate) struct GpuDriver(Option<Api>);
+pub(crate) struct GpuDriver(pub(crate) Option<Api>);
 
 impl GpuDriver {
-    pub(crate) fn one(api: Api) -> Self {
-        Self(Some(api))
-    }
-
-    pub(crate) fn best() -> Self {
-        Self(None)
-    }
-
     /// The adapters, the best first. With `best_only`, the list may stop after that one.
     fn adapters(&self, best_only: bool) -> Result<Vec<Adapter>> {
         if let Some(api) = self.0 {
@@ -65,7 +57,7 @@ impl Driver for GpuDriver {
     }
 
     fn formats(&self) -> Vec<String> {
-        executable::formats()
+        kernels::formats()
     }
 
     fn devices(&self) -> Result<Vec<DeviceListing>> {

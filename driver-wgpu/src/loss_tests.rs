@@ -1,5 +1,6 @@
 //! Failures of wgpu itself, which only the inside of the driver can bring about.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use halvik_driver_api::{DeviceListing, Driver, OpenRequest, Result};
@@ -7,10 +8,10 @@ use halvik_hal::{Buffer, BufferParams, Code, Device, Fence, Semaphore};
 
 use crate::device::GpuDevice;
 use crate::driver::GpuDriver;
-use crate::gpu::SharedGpu;
+use crate::memory::Allocator;
 
 thread_local! {
-    static OPENED: std::cell::Cell<Option<SharedGpu>> = const { std::cell::Cell::new(None) };
+    static OPENED: std::cell::Cell<Option<Arc<Allocator>>> = const { std::cell::Cell::new(None) };
 }
 
 /// The `wgpu` driver, but it lets the test reach the device that it opens.
@@ -32,12 +33,12 @@ impl Driver for Exposing {
     }
 
     fn open(&self, request: &OpenRequest) -> Result<GpuDevice> {
-        self.0.open(request).inspect(|device| OPENED.set(Some(device.gpu.clone())))
+        self.0.open(request).inspect(|device| OPENED.set(Some(device.allocator.clone())))
     }
 }
 
-fn open() -> (Device, SharedGpu, Buffer) {
-    let plugin = halvik_driver_api::plugin!(Exposing(GpuDriver::best()));
+fn open() -> (Device, Arc<Allocator>, Buffer) {
+    let plugin = halvik_driver_api::plugin!(Exposing(GpuDriver(None)));
     let device = halvik_hal::Driver::from_plugin(plugin).unwrap()[0].open(0, &[]).unwrap();
     let buffer = device.allocator().allocate_with(BufferParams::default(), &[1; 8]).unwrap();
     (device, OPENED.take().unwrap(), buffer)
@@ -51,7 +52,8 @@ fn fill(device: &Device, buffer: &Buffer) -> Result<()> {
 
 #[test]
 fn work_on_a_lost_device_fails_with_the_cause() {
-    let (device, gpu, buffer) = open();
+    let (device, allocator, buffer) = open();
+    let gpu = &allocator.gpu;
     fill(&device, &buffer).unwrap();
     gpu.checked(|| gpu.device.destroy()).ok();
     let error = fill(&device, &buffer).unwrap_err();
@@ -62,9 +64,10 @@ fn work_on_a_lost_device_fails_with_the_cause() {
 
 #[test]
 fn a_batch_that_wgpu_refuses_fails_and_the_device_goes_on() {
-    let (device, gpu, buffer) = open();
+    let (device, allocator, buffer) = open();
+    let gpu = &allocator.gpu;
     fill(&device, &buffer).unwrap();
-    gpu.checked(|| gpu.bind_groups.lock().spoil(&gpu)).unwrap();
+    gpu.checked(|| allocator.bind_groups.lock().spoil(gpu)).unwrap();
     let error = fill(&device, &buffer).unwrap_err();
     assert!(error.message().contains("wgpu reported an error"), "{error}");
     assert!(error.message().contains("not compatible"), "{error}");

@@ -12,18 +12,15 @@ use parking_lot::Mutex;
 use wgpu::Features;
 
 use crate::device::GpuDevice;
-use crate::executable;
-use crate::gpu::{Gpu, WANTED};
+use crate::gpu::Gpu;
+use crate::gpu::capabilities::{ASK_FOR_MORE, WANTED};
+use crate::kernels;
 
 /// The driver `wgpu-31`, which opens what is [offered](offer). It is of use only when linked in.
 pub const SHARING_PLUGIN: Plugin = halvik_driver_api::plugin!(SharingDriver);
 
 /// The immediate bytes of the driver's own kernels.
 const LEAST_IMMEDIATES: u32 = 16;
-
-/// What a program can do about a device of its own that lacks something.
-pub(crate) const ASK_FOR_MORE: &str = "request the device with `halvik::wgpu_31::features` and \
-                                       `halvik::wgpu_31::limits` of its adapter";
 
 static OFFERS: Mutex<BTreeMap<u32, (wgpu::Device, wgpu::Queue)>> = Mutex::new(BTreeMap::new());
 
@@ -57,7 +54,7 @@ impl Driver for SharingDriver {
     }
 
     fn formats(&self) -> Vec<String> {
-        executable::formats()
+        kernels::formats()
     }
 
     fn devices(&self) -> Result<Vec<DeviceListing>> {

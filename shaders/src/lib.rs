@@ -72,25 +72,34 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! # Inside
+//!
+//! Each module imports only from those below it in this table.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `formats`, `loop_check` | Picks a front end to load or prepare; the check on loops |
+//! | `spirv`, `wgsl` | The front ends. `spirv` uses its `passes`, and both of those its `module`. |
+//! | `kernel` | What they take and give: a source, a kernel, its features and its layout |
+//! | `ir` | naga's IR, validated, and the passes on it |
 
 #![forbid(unsafe_code)]
 
-mod container;
-mod feature;
+mod formats;
 mod ir;
 mod kernel;
-mod layout;
 mod loop_check;
-mod source;
 mod spirv;
 mod wgsl;
 
-pub use feature::{Feature, RETARGET};
+pub use formats::{FORMATS, load};
 pub use ir::Ir;
 pub use ir::size::Size;
-pub use kernel::{Binding, BufferKind, Kernel, Language};
-pub use layout::{ENTRY_POINT, Layout, Options, Prepared, Slot, Windows};
+pub use kernel::{
+    Binding, BufferKind, ENTRY_POINT, Feature, GRID_WORDS, Kernel, Language, Layout, Options,
+    Prepared, RETARGET, Slot, Source, Windows,
+};
 pub use loop_check::LOOP_REPORT_BYTES;
 pub use naga;
-pub use source::{FORMATS, Source, load};
 pub use wgsl::signature::{Contents, Field, Signature, Variable};

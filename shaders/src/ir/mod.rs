@@ -60,6 +60,19 @@ pub(crate) fn intern(module: &mut Module, inner: TypeInner) -> Handle<Type> {
     module.types.insert(Type { name: None, inner }, Span::UNDEFINED)
 }
 
+/// Changes, in place, each type for which `change` gives another.
+pub(crate) fn change_types(
+    module: &mut Module,
+    change: impl Fn(&Module, &TypeInner) -> Option<TypeInner>,
+) {
+    let changes = module.types.iter().filter_map(|(at, ty)| Some((at, change(module, &ty.inner)?)));
+    for (handle, inner) in changes.collect::<Vec<_>>() {
+        // The arena holds no type twice, and may have this one already. A name tells them apart.
+        let name = Some(format!("changed_{}", handle.index()));
+        module.types.replace(handle, Type { name, inner });
+    }
+}
+
 /// Makes the entry point an ordinary function. Gives an empty one to take its place, and its handle.
 pub(crate) fn demote_entry_point(module: &mut Module) -> (Function, Handle<Function>) {
     let mut body = std::mem::take(&mut module.entry_points[0].function);
@@ -117,12 +130,34 @@ pub(crate) fn from_wgsl(mut module: Module) -> Result<Ir> {
 /// Writes SPIR-V that is only meant to be read back: the checks are added to what comes of it.
 pub(crate) fn to_spirv(ir: &Ir) -> Result<Vec<u32>> {
     use naga::back::spv::{Options, WriterFlags, ZeroInitializeWorkgroupMemoryMode, write_vec};
+    use rspirv::spirv::Capability::*;
+    // Those that naga can both write and read. Without the others, it writes plain arithmetic for
+    // the built-in functions that would use them.
+    let capabilities = [
+        Shader,
+        Matrix,
+        Float16,
+        Float64,
+        Int16,
+        Int64,
+        StorageBuffer16BitAccess,
+        UniformAndStorageBuffer16BitAccess,
+        Int64Atomics,
+        AtomicFloat32AddEXT,
+        GroupNonUniform,
+        GroupNonUniformVote,
+        GroupNonUniformArithmetic,
+        GroupNonUniformBallot,
+        GroupNonUniformShuffle,
+        GroupNonUniformShuffleRelative,
+        GroupNonUniformQuad,
+    ];
     let options = Options {
         lang_version: (1, 3),
         flags: WriterFlags::empty(),
         zero_initialize_workgroup_memory: ZeroInitializeWorkgroupMemoryMode::None,
         force_loop_bounding: false,
-        capabilities: Some(crate::feature::round_trip_capabilities().collect()),
+        capabilities: Some(capabilities.into_iter().collect()),
         ..Default::default()
     };
     write_vec(&ir.module, &ir.info, &options, None)

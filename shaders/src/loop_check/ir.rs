@@ -10,9 +10,8 @@ use naga::{
 };
 
 use super::STEPS;
-use crate::Ir;
 use crate::ir::rewrite::Rewriter;
-use crate::ir::{blocks, intern};
+use crate::ir::{Ir, blocks, intern};
 
 pub(super) fn has_loop(block: &Block) -> bool {
     let is_loop = |statement: &Statement| matches!(statement, Statement::Loop { .. });

@@ -17,8 +17,8 @@ mod spirv;
 
 use halvik_base::Result;
 
-use crate::kernel::Code;
-use crate::{Ir, Kernel, Prepared};
+use crate::ir::Ir;
+use crate::kernel::{Code, Kernel, Prepared};
 
 /// The length of the buffer that takes the report. It must start as zeros, and they are still zeros
 /// after a dispatch in which every loop ran to its end.

@@ -8,7 +8,7 @@ use rspirv::dr::{Function, Instruction};
 use rspirv::spirv::Op;
 
 use super::module::{Id, Module, Parts, malformed};
-use crate::source::MAX_NESTING;
+use crate::kernel::MAX_NESTING;
 
 const MAX_CALL_DEPTH: usize = 64;
 const MAX_BLOCKS: usize = 32768;

@@ -1,28 +1,20 @@
 //! SPIR-V: reading it, reflecting on it, and the order of the passes that rewrite it.
 
-mod access;
+pub(crate) mod container;
 mod flow;
-mod idioms;
 mod module;
 mod passes;
 mod reflect;
 mod subgroup_size;
-mod types;
 mod typing;
 mod widened;
 
 use halvik_base::{Code, Result, ensure};
 use rspirv::spirv::Decoration;
 
-pub(crate) use module::Module;
-pub(crate) use reflect::{Interface, kernel};
-
-use crate::layout::View;
-use crate::source::MAX_BYTES;
-use crate::{ENTRY_POINT, Feature, Kernel, Layout, Options, Source};
-
-pub(crate) const NO_ADDRESSES: &str = "it takes its buffers by device address, which wgpu can't \
-    bind; compile it with `--iree-vulkan-dispatch-abi=descriptors`";
+use self::module::Module;
+use self::reflect::{Interface, kernel};
+use crate::kernel::{ENTRY_POINT, Feature, Kernel, Layout, MAX_BYTES, Options, Source, View};
 
 /// Loads every entry point of a bare module.
 pub(crate) fn load(source: &Source<'_>) -> Result<Vec<Kernel>> {
@@ -80,7 +72,7 @@ pub(crate) fn for_naga(kernel: &Kernel, words: &[u32], options: &Options) -> Res
     use Feature::{CooperativeMatrix, Int8, IntegerDotProduct, Storage8};
     kernel
         .require(|need| !matches!(need, Int8 | Storage8 | IntegerDotProduct | CooperativeMatrix))?;
-    mend(Module::from_words(words)?, kernel, &kernel.views, options)
+    legalise(Module::from_words(words)?, kernel, &kernel.views, options)
 }
 
 /// The same, for a module that naga wrote from a WGSL kernel.
@@ -93,10 +85,10 @@ pub(crate) fn back_to_naga(kernel: &Kernel, words: &[u32], options: &Options) ->
             view.variable = variable;
         }
     }
-    mend(module, kernel, &views, options)
+    legalise(module, kernel, &views, options)
 }
 
-fn mend(
+fn legalise(
     mut module: Module,
     kernel: &Kernel,
     views: &[View],

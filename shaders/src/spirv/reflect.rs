@@ -6,12 +6,11 @@ use halvik_base::{Result, bail, ensure};
 use rspirv::dr::Operand;
 use rspirv::spirv::{BuiltIn, Capability, Decoration, ExecutionMode, Op, StorageClass};
 
-use super::module::{Id, Module, Parts, malformed};
+use super::module::{Id, Module, NO_ADDRESSES, Parts, malformed};
 use super::{flow, passes, subgroup_size, typing, widened};
-use crate::kernel::Code;
-use crate::layout::View;
-use crate::source::{MAX_BINDINGS, MAX_CONSTANTS};
-use crate::{Binding, BufferKind, Feature, Kernel};
+use crate::kernel::{
+    Binding, BufferKind, Code, Feature, Kernel, MAX_BINDINGS, MAX_CONSTANTS, View,
+};
 
 /// What a container says about a kernel. A bare module has only what its code shows.
 pub(crate) struct Interface {
@@ -112,7 +111,7 @@ fn features(m: &Module) -> Result<Vec<Feature>> {
     for operand in m.raw.capabilities.iter().flat_map(|inst| &inst.operands) {
         let Operand::Capability(capability) = *operand else { continue };
         let addresses = capability == Capability::PhysicalStorageBufferAddresses;
-        ensure!(!addresses, Unimplemented, "{}", super::NO_ADDRESSES);
+        ensure!(!addresses, Unimplemented, "{}", NO_ADDRESSES);
         features.extend(Feature::of(capability));
     }
     features.sort();

@@ -5,8 +5,8 @@ use halvik_base::Result;
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{GlslStd450Op as Glsl, Op, StorageClass};
 
+use super::module::types::{Kind, Numeric};
 use super::module::{Id, Module, Parts, malformed};
-use super::types::{Kind, Numeric};
 
 /// naga panics on a larger type. A runtime-sized array has no such limit.
 const MAX_TYPE_BYTES: u64 = naga::valid::MAX_TYPE_SIZE as u64;

@@ -11,10 +11,10 @@ use halvik_base::{Result, bail};
 use rspirv::dr::Instruction;
 use rspirv::spirv::{Op, StorageClass};
 
-use super::idioms::Definitions;
+use super::module::idioms::Definitions;
+use super::module::types::Kind;
 use super::module::{Id, Module, Parts};
-use super::types::Kind;
-use crate::{Feature, RETARGET};
+use crate::kernel::{Feature, RETARGET};
 
 /// The `bf16` that the compiler's rounding gives for a NaN.
 const BF16_NAN: u64 = 0x7fc0;

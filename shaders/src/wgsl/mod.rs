@@ -13,9 +13,10 @@ mod tokens;
 mod workgroup_base;
 
 use halvik_base::{Error, Result, ensure};
-use naga::{AddressSpace, Module, StorageAccess, Type, TypeInner};
+use naga::{AddressSpace, Module, StorageAccess, TypeInner};
 
-use crate::{Ir, Kernel, Options, Source, ir};
+use crate::ir::{self, Ir};
+use crate::kernel::{Kernel, Options, Source};
 use constructors::{Inferred, SHORT_VECTOR};
 use text::Text;
 
@@ -102,20 +103,10 @@ fn make_writable(module: &mut Module) {
             variable.space = writable;
         }
     }
-    change_types(module, |_, inner| match *inner {
+    ir::change_types(module, |_, inner| match *inner {
         TypeInner::Pointer { base, space } if is_read_only(space) => {
             Some(TypeInner::Pointer { base, space: writable })
         }
         _ => None,
     });
-}
-
-/// Changes, in place, each type for which `change` gives another.
-fn change_types(module: &mut Module, change: impl Fn(&Module, &TypeInner) -> Option<TypeInner>) {
-    let changes = module.types.iter().filter_map(|(at, ty)| Some((at, change(module, &ty.inner)?)));
-    for (handle, inner) in changes.collect::<Vec<_>>() {
-        // The arena holds no type twice, and may have this one already. A name tells them apart.
-        let name = Some(format!("changed_{}", handle.index()));
-        module.types.replace(handle, Type { name, inner });
-    }
 }

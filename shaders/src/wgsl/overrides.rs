@@ -8,7 +8,7 @@ use naga::proc::IndexableLength;
 use naga::valid::ModuleInfo;
 use naga::{ArraySize, Module, Override, Scalar, ScalarKind, ShaderStage, TypeInner};
 
-use crate::ir::causes;
+use crate::ir::{causes, change_types};
 
 /// What naga calls an override: its id if it has one.
 fn key(declared: &Override) -> Option<String> {
@@ -91,7 +91,7 @@ pub(super) fn apply(
         other => error!(InvalidArgument, "with these overrides: {}", causes(&other)),
     })?;
     let mut module = processed.into_owned();
-    super::change_types(&mut module, |module, inner| {
+    change_types(&mut module, |module, inner| {
         let TypeInner::Array { base, size: size @ ArraySize::Pending(_), stride } = *inner else {
             return None;
         };

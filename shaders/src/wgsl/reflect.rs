@@ -8,9 +8,11 @@ use naga::{
 };
 
 use super::text::Text;
-use crate::layout::{Tail, View};
-use crate::source::{MAX_BINDINGS, MAX_CONSTANTS, MAX_NESTING};
-use crate::{Binding, BufferKind, ENTRY_POINT, Feature, Kernel, ir, kernel};
+use crate::ir;
+use crate::kernel::{
+    Binding, BufferKind, ENTRY_POINT, Feature, Kernel, MAX_BINDINGS, MAX_CONSTANTS, MAX_NESTING,
+    Tail, View,
+};
 
 /// The most cases of a `switch` and parameters of a function, which are SPIR-V's limits. naga checks
 /// neither, and panics when it can't fit them in one instruction.
@@ -185,7 +187,7 @@ pub(super) fn kernel(name: &str, whole: &Module, mut module: Module) -> Result<K
         workgroup_memory,
         subgroup_size: None,
         features: features(&ir.module),
-        code: kernel::Code::Wgsl(Box::new(ir)),
+        code: crate::kernel::Code::Wgsl(Box::new(ir)),
     })
 }
 

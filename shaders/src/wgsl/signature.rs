@@ -5,9 +5,10 @@ use naga::common::wgsl::TypeContext;
 use naga::compact::{KeepUnused, compact};
 use naga::{AddressSpace, ArraySize, Handle, Module, Scalar, Type, TypeInner, VectorSize};
 
+use super::constructors::Inferred;
 use super::text::Text;
-use crate::source::MAX_CONSTANTS;
-use crate::{Source, ir};
+use crate::ir;
+use crate::kernel::{MAX_CONSTANTS, Source};
 
 /// What a dispatch of one entry point passes.
 #[derive(Debug, Default)]
@@ -55,7 +56,7 @@ impl Signature {
     pub fn of(source: &Source<'_>, entry_point: &str) -> Result<Self> {
         let mut text = Text::new(source)?;
         ir::on_large_stack(|| {
-            let mut module = text.parse(super::Inferred::Swizzled)?;
+            let mut module = text.parse(Inferred::Swizzled)?;
             // A lone entry point takes all that is declared, and one of several what it uses.
             let declared =
                 if module.entry_points.len() == 1 { Self::all(&module) } else { Self::default() };

@@ -10,7 +10,7 @@ use super::constructors::{self, Inferred, Rewritten, ZEROS};
 use super::outline::Outline;
 use super::tokens::tokens;
 use super::{alignment, declarations, expansion};
-use crate::Source;
+use crate::kernel::Source;
 
 const MAX_BYTES: usize = 1 << 20;
 /// The most operators above one operand. naga's parser bounds brackets, but not chains.

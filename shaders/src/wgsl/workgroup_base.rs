@@ -8,7 +8,7 @@ use naga::{
 };
 
 use crate::ir::{demote_entry_point, intern};
-use crate::layout::GRID_WORDS;
+use crate::kernel::GRID_WORDS;
 
 type Value = Handle<Expression>;
 

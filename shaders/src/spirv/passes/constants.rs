@@ -6,8 +6,8 @@ use halvik_base::Result;
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::Op;
 
+use crate::spirv::module::types::{Kind, Numeric};
 use crate::spirv::module::{Id, Module, Parts, refs};
-use crate::spirv::types::{Kind, Numeric};
 
 /// For an infinity or a NaN, the `f32` of the same class and sign.
 fn non_finite(numeric: Numeric, bits: u64) -> Option<u32> {

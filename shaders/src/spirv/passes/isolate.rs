@@ -6,7 +6,7 @@ use halvik_base::{Result, bail, ensure};
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{Decoration, ExecutionModel, Op, StorageClass};
 
-use crate::ENTRY_POINT;
+use crate::kernel::ENTRY_POINT;
 use crate::spirv::module::{Module, Parts, malformed};
 
 /// Keeps the entry point called `name`, as [`ENTRY_POINT`], and the functions that it calls.

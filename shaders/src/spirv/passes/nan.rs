@@ -6,8 +6,8 @@ use rspirv::dr::Operand;
 use rspirv::spirv::{GlslStd450Op as Glsl, Op};
 
 use super::constants::is_finite_constant;
+use crate::spirv::module::types::{Kind, Numeric};
 use crate::spirv::module::{Id, Module, Parts, refs};
-use crate::spirv::types::{Kind, Numeric};
 
 /// Emits a test for NaN, unless `value` is known not to be one.
 fn is_nan(m: &mut Module, value: Id) -> Result<Option<Id>> {

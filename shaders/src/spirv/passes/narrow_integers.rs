@@ -12,9 +12,9 @@ use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{GlslStd450Op as Glsl, Op};
 
 use super::narrow_types::mask;
-use crate::spirv::idioms::Definitions;
+use crate::spirv::module::idioms::Definitions;
+use crate::spirv::module::types::Numeric;
 use crate::spirv::module::{Id, Module, Parts};
-use crate::spirv::types::Numeric;
 
 pub(in crate::spirv) fn narrow_integers(m: &mut Module) -> Result<()> {
     let definitions = Definitions::of(m);

@@ -7,8 +7,8 @@ use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{Decoration, GlslStd450Op as Glsl, Op, Scope, StorageClass};
 
 use super::narrow_types::{mask, unsupported};
+use crate::spirv::module::types::{Kind, Numeric};
 use crate::spirv::module::{Id, Module, Parts, refs};
-use crate::spirv::types::{Kind, Numeric};
 
 const CLASS: StorageClass = StorageClass::StorageBuffer;
 

@@ -13,9 +13,9 @@ use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{Capability, Decoration, GlslStd450Op as Glsl, Op};
 
 use super::narrow_storage::{Buffers, pack, unpack};
-use crate::Feature;
+use crate::kernel::Feature;
+use crate::spirv::module::types::{Kind, Numeric};
 use crate::spirv::module::{Id, Module, Parts};
-use crate::spirv::types::{Kind, Numeric};
 
 pub(super) fn unsupported(inst: &Instruction) -> Error {
     error!(Unimplemented, "its Op{:?} can't be done without 8- and 16-bit types", inst.op())

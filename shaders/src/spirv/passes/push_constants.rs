@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use halvik_base::{Result, bail, ensure};
 use rspirv::spirv::{Decoration, Op, StorageClass};
 
+use crate::spirv::module::types::Numeric;
 use crate::spirv::module::{Id, Module, Parts, malformed, refs};
-use crate::spirv::types::Numeric;
 
 /// The new push constant variable.
 #[derive(Clone, Copy)]

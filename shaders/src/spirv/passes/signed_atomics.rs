@@ -5,9 +5,9 @@ use halvik_base::{Result, bail};
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{LoopControl, Op};
 
-use crate::spirv::access::{Accesses, Place};
+use crate::spirv::module::access::{Accesses, Place};
+use crate::spirv::module::types::Kind;
 use crate::spirv::module::{Module, Parts, refs};
-use crate::spirv::types::Kind;
 
 pub(in crate::spirv) fn signed_atomics(m: &mut Module) -> Result<()> {
     let mut accesses = Accesses::new(m, |_| true)?;

@@ -5,8 +5,8 @@ use halvik_base::Result;
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{GlslStd450Op as Glsl, Op};
 
+use crate::spirv::module::types::Kind::{self, Signed, Unsigned};
 use crate::spirv::module::{Module, Parts};
-use crate::spirv::types::Kind::{self, Signed, Unsigned};
 
 /// The positions of the operands that an instruction reads with a sign of its own, that sign, and
 /// the sign of its result if that is an integer. Comparisons aren't here: naga gets them right.

@@ -8,8 +8,8 @@ use halvik_base::Result;
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{Decoration, Op, StorageClass};
 
+use crate::kernel::{BufferKind, Slot};
 use crate::spirv::module::{Id, Module, Parts};
-use crate::{BufferKind, Slot};
 
 /// `variables[n]` becomes binding `n` of set 0, declared as `slots[n]` says.
 pub(in crate::spirv) fn slots(m: &mut Module, variables: &[Id], slots: &[Slot]) -> Result<()> {

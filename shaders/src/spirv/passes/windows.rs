@@ -4,10 +4,10 @@ use halvik_base::{Result, bail, ensure};
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{Decoration, Op, SelectionControl, StorageClass};
 
-use crate::layout::Split;
-use crate::spirv::access::{Accesses, Place};
+use crate::kernel::Split;
+use crate::spirv::module::access::{Accesses, Place};
+use crate::spirv::module::types::Numeric;
 use crate::spirv::module::{Id, Module, Parts, malformed, refs};
-use crate::spirv::types::Numeric;
 
 /// Replaces `variable`, a struct that ends in an array, with the variables that it returns.
 pub(in crate::spirv) fn windows(m: &mut Module, variable: Id, split: Split) -> Result<Vec<Id>> {

@@ -7,8 +7,8 @@ use rspirv::dr::Operand;
 use rspirv::spirv::{BuiltIn, Decoration, Op};
 
 use super::push_constants::Immediates;
+use crate::spirv::module::types::{Kind, Numeric};
 use crate::spirv::module::{Id, Module, Parts};
-use crate::spirv::types::{Kind, Numeric};
 
 /// The base is in the three immediate words from `first`, and the count in the next three.
 pub(in crate::spirv) fn workgroup_base(

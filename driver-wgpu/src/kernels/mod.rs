@@ -1,0 +1,205 @@
+//! Loads an executable: checks its kernels, and compiles them side by side.
+
+pub(crate) mod dispatch;
+pub(crate) mod loop_limit;
+mod requirements;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use halvik_base::parallel;
+use halvik_driver_api::{
+    BindingAccess, BindingInfo, Error, ExecutableSource, KernelInfo, Result, error,
+};
+use halvik_shaders::{
+    self as shaders, ENTRY_POINT, GRID_WORDS, Language, Layout, Options, Windows,
+};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use self::loop_limit::LoopLimit;
+use crate::gpu::adapters::Api;
+use crate::gpu::capabilities::Capabilities;
+use crate::gpu::{Gpu, LockedDrop};
+use crate::memory::Buffer;
+use crate::pipeline::{Compiler, PipelineDescriptor};
+
+/// The stack of a thread that compiles kernels: naga and the GPU's compiler both recurse.
+pub(crate) const STACK_SIZE: usize = 64 << 20;
+
+pub(crate) fn formats() -> Vec<String> {
+    shaders::FORMATS.iter().map(|&format| format.to_owned()).collect()
+}
+
+pub(crate) struct Executable {
+    pub(crate) kernels: LockedDrop<Vec<Kernel>>,
+}
+
+pub(crate) struct Kernel {
+    pub(crate) source: shaders::Kernel,
+    /// Whether the adapter has room for [`GRID_WORDS`] after the kernel's constants.
+    pub(crate) splittable: bool,
+    /// Whether it reports loops that the adapter cuts short, in a buffer after its own.
+    pub(crate) checks_loops: bool,
+    /// One for each way in which its bindings have been cut into windows; most have only one.
+    variants: Mutex<FxHashMap<Windows, Arc<Variant>>>,
+}
+
+pub(crate) struct Variant {
+    pub(crate) pipeline: wgpu::ComputePipeline,
+    pub(crate) layout: Layout,
+}
+
+impl Executable {
+    pub(crate) fn load(
+        compiler: &Compiler,
+        loop_limit: &LoopLimit,
+        source: &ExecutableSource<'_>,
+    ) -> Result<(Self, Vec<KernelInfo>)> {
+        let gpu = &compiler.gpu;
+        let mut request = shaders::Source::new(source.format, source.data);
+        request.constants = source.constants;
+        request.label = source.label;
+        request.overrides = source.overrides;
+        let kernels = shaders::load(&request)?.into_iter();
+        let kernels = kernels.map(|kernel| Kernel::new(&gpu.caps, loop_limit, kernel));
+        let kernels = kernels.collect::<Result<Vec<_>>>().map(|kernels| gpu.locked_drop(kernels));
+        let kernels = kernels.and_then(|kernels| compile_all(compiler, &kernels).map(|()| kernels));
+        let kernels =
+            kernels.map_err(|error| if gpu.is_lent { requirements::advise(error) } else { error });
+        let kernels = kernels.map_err(|error| match source.label {
+            "" => error,
+            label => error.context(label.escape_debug()),
+        })?;
+        compiler.cache.save();
+        let infos = kernels.iter().map(|kernel| kernel.info(gpu)).collect();
+        Ok((Self { kernels }, infos))
+    }
+}
+
+/// Compiles each kernel for its shortest bindings, so that a bad one fails the load.
+fn compile_all(compiler: &Compiler, kernels: &[Kernel]) -> Result<()> {
+    let compile = |kernel: &Kernel| {
+        let lengths: Vec<_> = kernel.source.bindings().iter().map(|it| it.min_length).collect();
+        kernel.variant(compiler, &lengths).map(drop)
+    };
+    parallel::map(kernels.iter(), parallel::cores(), Some(STACK_SIZE), compile).map(drop)
+}
+
+impl Kernel {
+    fn new(caps: &Capabilities, loops: &LoopLimit, source: shaders::Kernel) -> Result<Self> {
+        let source = requirements::fit(caps, source)?;
+        let splittable = source.constant_count() + GRID_WORDS <= caps.limits.max_immediate_size / 4;
+        let checks_loops = loops.applies(&source)?;
+        Ok(Self { source, splittable, checks_loops, variants: Mutex::default() })
+    }
+
+    fn info(&self, gpu: &Gpu) -> KernelInfo {
+        let describe = |binding: &shaders::Binding| {
+            let access = if binding.writable { BindingAccess::Write } else { BindingAccess::Read };
+            let mut info =
+                BindingInfo::new(gpu.caps.limits.min_storage_buffer_offset_alignment, access);
+            info.min_length = binding.min_length;
+            // Windows reach past the adapter's limit on one binding.
+            info.max_length = Buffer::max_size(gpu);
+            info
+        };
+        let bindings = self.source.bindings().iter().map(describe).collect();
+        let mut info = KernelInfo::new(self.source.name(), self.source.constant_count(), bindings);
+        info.workgroup_size = self.source.workgroup_size();
+        info
+    }
+
+    /// The pipeline for bindings of these lengths.
+    pub(crate) fn variant(&self, compiler: &Compiler, lengths: &[u64]) -> Result<Arc<Variant>> {
+        let limit = compiler.gpu.caps.limits.max_storage_buffer_binding_size / 4 * 4;
+        let windows = self.source.windows(lengths, limit)?;
+        let mut variants = self.variants.lock();
+        if let Some(known) = variants.get(&windows) {
+            return Ok(known.clone());
+        }
+        let mut options = Options::default();
+        options.all_writable = true;
+        options.workgroup_base = self.splittable;
+        options.plain_immediates = compiler.gpu.caps.adapter.api == Api::Gl;
+        options.windows = windows;
+        let _span = tracing::debug_span!("compile", kernel = self.source.name()).entered();
+        let variant = Arc::new(self.compile(compiler, &options)?);
+        tracing::debug!(kernel = self.source.name(), "compiled a pipeline");
+        variants.insert(options.windows, variant.clone());
+        Ok(variant)
+    }
+
+    fn compile(&self, compiler: &Compiler, options: &Options) -> Result<Variant> {
+        let (gpu, untrusted) = (&compiler.gpu, self.source.language() != Language::Spirv);
+        let finish = |create: &mut dyn FnMut() -> Result<wgpu::ShaderModule>, layout: Layout| {
+            let _context = gpu.context.lock();
+            requirements::check_slots(&gpu.caps.limits, layout.slots.len(), self.checks_loops)?;
+            let descriptor = PipelineDescriptor {
+                entry_point: ENTRY_POINT,
+                bindings: layout.slots.len() + usize::from(self.checks_loops),
+                immediate_words: layout.immediate_words,
+                zero_workgroup_memory: untrusted,
+            };
+            Ok(Variant { pipeline: compiler.compile(&create()?, &descriptor)?, layout })
+        };
+        let variant = if requirements::is_passthrough(&gpu.caps, &self.source) {
+            let mut prepared = self.source.spirv(options)?;
+            if self.checks_loops {
+                prepared.check_loops().map_err(|error| self.blame(&error))?;
+            }
+            finish(&mut || passthrough_module(gpu, &prepared.code), prepared.layout)
+        } else {
+            let mut prepared = self.source.naga(options)?;
+            if self.checks_loops {
+                prepared.check_loops().map_err(|error| self.blame(&error))?;
+            }
+            let ir = match gpu.caps.adapter.api {
+                Api::Gl => prepared.code.for_opengl(untrusted),
+                _ => Ok(prepared.code),
+            };
+            let mut module = ir.map_err(|error| self.blame(&error))?.module;
+            let create = &mut || naga_module(gpu, std::mem::take(&mut module), untrusted);
+            finish(create, prepared.layout)
+        };
+        variant.map_err(|error| self.blame(&error))
+    }
+
+    pub(crate) fn blame(&self, error: &Error) -> Error {
+        error.context(format_args!("kernel `{}`", self.source.name().escape_debug()))
+    }
+}
+
+fn passthrough_module(gpu: &Gpu, words: &[u32]) -> Result<wgpu::ShaderModule> {
+    gpu.caps.vulkan.check_spirv_version(words)?;
+    // Only Metal and DirectX read the workgroup size from here.
+    let entry =
+        wgpu::PassthroughShaderEntryPoint { name: ENTRY_POINT.into(), workgroup_size: (0, 0, 0) };
+    let descriptor = wgpu::ShaderModuleDescriptorPassthrough {
+        entry_points: vec![entry].into(),
+        spirv: Some(words.into()),
+        ..Default::default()
+    };
+    // SAFETY: `halvik_shaders` has checked the module's structure and fixed its interface, and
+    // `requirements` its capabilities. Beyond that, SPIR-V is trusted as native code is.
+    gpu.checked(|| unsafe { gpu.device.create_shader_module_passthrough(descriptor) })
+}
+
+fn naga_module(
+    gpu: &Gpu,
+    module: shaders::naga::Module,
+    untrusted: bool,
+) -> Result<wgpu::ShaderModule> {
+    let source = wgpu::ShaderSource::Naga(Cow::Owned(module));
+    let descriptor = wgpu::ShaderModuleDescriptor { label: None, source };
+    let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: untrusted, ..Default::default() };
+    let mut created = None;
+    // SAFETY: the one check left out, and only for SPIR-V, guards against endless loops. It slows
+    // every loop, and SPIR-V is trusted not to have one.
+    let create = || unsafe { gpu.device.create_shader_module_trusted(descriptor, checks) };
+    gpu.checked(|| created.insert(create()).clone()).map_err(|error| {
+        let info = created.map(|module| pollster::block_on(module.get_compilation_info()));
+        let Some(detail) = info.and_then(|it| it.messages.into_iter().next()) else { return error };
+        error!(FailedPrecondition, "this device can't compile it: {}", detail.message.trim())
+    })
+}
