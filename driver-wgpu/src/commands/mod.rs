@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 
 use halvik_driver_api::{Error, Result, error};
 use halvik_shaders::LOOP_REPORT_BYTES;
-use wgpu::MapMode;
+use wgpu::{BufferUsages, MapMode};
 
 use self::hazards::HostUses;
 use self::timestamps::Queries;
@@ -37,7 +37,7 @@ pub(crate) struct CommandId {
 }
 
 /// What bytes that come back from the GPU are for.
-pub(crate) enum ReadbackKind {
+pub(crate) enum Readback {
     /// The part of a download that starts at this offset.
     Download(CommandId, usize),
     /// The workgroup counts of an indirect dispatch.
@@ -48,10 +48,10 @@ pub(crate) enum ReadbackKind {
     Timestamps(Vec<CommandId>),
 }
 
-struct Readback {
+struct PendingRead {
     chunk: usize,
     bytes: Range<usize>,
-    kind: ReadbackKind,
+    readback: Readback,
 }
 
 /// What batches use one after another, each part made when first needed.
@@ -69,8 +69,8 @@ pub(crate) struct BatchResources {
 impl BatchResources {
     pub(crate) fn new(allocator: &Arc<Allocator>, compiler: &Arc<Compiler>) -> Self {
         Self {
-            uploads: Pool::new(MapMode::Write),
-            downloads: Pool::new(MapMode::Read),
+            uploads: Pool::new(BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC),
+            downloads: Pool::new(BufferUsages::MAP_READ | BufferUsages::COPY_DST),
             scratch: None,
             loop_report: None,
             kernels: [None, None],
@@ -92,7 +92,7 @@ pub(crate) struct Batch {
     pub(crate) host_uses: HostUses,
     uploads: Vec<Chunk>,
     downloads: Vec<Chunk>,
-    readbacks: Vec<Readback>,
+    reads: Vec<PendingRead>,
     map_failure: Arc<OnceLock<Error>>,
 }
 
@@ -115,13 +115,13 @@ impl Batch {
     pub(crate) fn finish(
         self,
         resources: &mut BatchResources,
-        mut deliver: impl FnMut(ReadbackKind, &[u8]),
+        mut deliver: impl FnMut(Readback, &[u8]),
     ) -> Result<()> {
         self.map_failure.get().cloned().map_or(Ok(()), Err)?;
         let map = |chunk: &Chunk| chunk.raw.get_mapped_range(..chunk.used).map_err(map_error);
         let views = self.downloads.iter().map(map).collect::<Result<Vec<_>>>()?;
-        for Readback { chunk, bytes, kind } in self.readbacks {
-            deliver(kind, &views[chunk][bytes]);
+        for PendingRead { chunk, bytes, readback } in self.reads {
+            deliver(readback, &views[chunk][bytes]);
         }
         drop(views);
         self.downloads.iter().for_each(|chunk| chunk.raw.unmap());
@@ -214,7 +214,7 @@ impl<'a> Recorder<'a> {
         &mut self,
         source: &wgpu::Buffer,
         bytes: Range<u64>,
-        kind: ReadbackKind,
+        readback: Readback,
     ) -> Result<()> {
         let start = bytes.start / 4 * 4;
         let size = bytes.end.next_multiple_of(4) - start;
@@ -223,7 +223,7 @@ impl<'a> Recorder<'a> {
         let target = self.batch.downloads[chunk].raw.clone();
         self.encoder().copy_buffer_to_buffer(source, start, &target, at, size);
         let bytes = (at + bytes.start - start) as usize..(at + bytes.end - start) as usize;
-        self.batch.readbacks.push(Readback { chunk, bytes, kind });
+        self.batch.reads.push(PendingRead { chunk, bytes, readback });
         Ok(())
     }
 
@@ -246,7 +246,7 @@ impl<'a> Recorder<'a> {
     pub(crate) fn end(mut self) -> Result<(Batch, Option<wgpu::CommandBuffer>)> {
         if let Some(queries) = self.queries.take() {
             let (resolved, size) = queries.resolve(self.encoder());
-            self.read(resolved, 0..size, ReadbackKind::Timestamps(queries.ids.clone()))?;
+            self.read(resolved, 0..size, Readback::Timestamps(queries.ids.clone()))?;
         }
         self.pass = None;
         if self.steps == 0 {

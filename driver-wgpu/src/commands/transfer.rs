@@ -7,7 +7,7 @@
 use halvik_driver_api::{Device, Range, Result};
 use wgpu::ShaderSource::Wgsl;
 
-use super::{BatchResources, CommandId, ReadbackKind, Recorder};
+use super::{BatchResources, CommandId, Readback, Recorder};
 use crate::gpu::Gpu;
 use crate::memory::bind_groups::View;
 use crate::memory::{Buffer, staging};
@@ -111,8 +111,8 @@ pub(crate) fn download(
 ) -> Result<u64> {
     let offset = source.offset + done;
     let length = (source.length - done).min(staging::LARGE - offset % 4);
-    let kind = ReadbackKind::Download(id, done as usize);
-    recorder.read(&source.buffer.raw, offset..offset + length, kind)?;
+    let readback = Readback::Download(id, done as usize);
+    recorder.read(&source.buffer.raw, offset..offset + length, readback)?;
     Ok(length)
 }
 

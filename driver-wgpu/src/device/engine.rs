@@ -10,7 +10,7 @@ use halvik_driver_api::{Command, Error, Result, Workgroups, bail};
 
 use super::{GpuDevice, Submission};
 use crate::commands::timestamps::Clock;
-use crate::commands::{Batch, BatchResources, CommandId, ReadbackKind, Recorder, transfer};
+use crate::commands::{Batch, BatchResources, CommandId, Readback, Recorder, transfer};
 use crate::gpu::SharedGpu;
 use crate::kernels::{dispatch, loop_limit};
 
@@ -198,14 +198,14 @@ impl Engine {
         let Some(oldest) = self.in_flight.pop_front() else { return Ok(()) };
         if oldest.number.is_some() {
             let (jobs, counts) = (&mut self.jobs, &mut self.cursor.counts);
-            let deliver = |kind, bytes: &[u8]| match kind {
-                ReadbackKind::Counts => *counts = Some(bytemuck::pod_read_unaligned(bytes)),
-                ReadbackKind::Download(id, offset) => deliver_download(jobs, id, offset, bytes),
-                ReadbackKind::LoopReport(_) if bytes == [0; 4] => {}
-                ReadbackKind::LoopReport(id) => {
+            let deliver = |readback, bytes: &[u8]| match readback {
+                Readback::Counts => *counts = Some(bytemuck::pod_read_unaligned(bytes)),
+                Readback::Download(id, offset) => deliver_download(jobs, id, offset, bytes),
+                Readback::LoopReport(_) if bytes == [0; 4] => {}
+                Readback::LoopReport(id) => {
                     fail_dispatch(jobs, id, &loop_limit::failure(&self.gpu))
                 }
-                ReadbackKind::Timestamps(ids) => {
+                Readback::Timestamps(ids) => {
                     deliver_times(jobs, &ids, bytes, self.gpu.queue.get_timestamp_period());
                 }
             };
@@ -247,11 +247,7 @@ fn record_piece(
                 (&Workgroups::Direct(counts), _) | (_, Some(counts)) => counts,
                 // The counts may be over the adapter's limit, and only the host can split by them.
                 (Workgroups::Indirect(at), None) => {
-                    recorder.read(
-                        &at.buffer.raw,
-                        at.offset..at.offset + 12,
-                        ReadbackKind::Counts,
-                    )?;
+                    recorder.read(&at.buffer.raw, at.offset..at.offset + 12, Readback::Counts)?;
                     cursor.stalled = true;
                     return Ok(false);
                 }
@@ -278,7 +274,7 @@ fn fail_dispatch(jobs: &mut Jobs, id: CommandId, cause: &Error) {
     if let Some(job) = jobs.get(id.job)
         && let Command::Dispatch(work) = job.submission.command(id.command)
     {
-        job.failure.get_or_insert(work.executable.kernels[work.kernel].blame(cause));
+        job.failure.get_or_insert(work.executable.kernels[work.kernel].source.blame(cause));
     }
 }
 

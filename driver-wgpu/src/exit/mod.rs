@@ -66,7 +66,7 @@ pub(crate) fn watch(queue: Weak<dyn ExitHook>) {
     queues.push(queue);
 }
 
-/// Puts our handler ahead of the destructors that have been registered so far.
+/// Puts our handlers ahead of the destructors that have been registered so far.
 pub(crate) fn register_handlers() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     forked_child::skip_earlier_handlers();

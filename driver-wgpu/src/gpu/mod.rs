@@ -11,8 +11,9 @@ use std::time::{Duration, Instant};
 
 use halvik_base::fork;
 use halvik_driver_api::{Error, Result, bail, ensure, error};
-use wgpu::Features;
 use wgpu::wgc::device::WaitIdleError;
+use wgpu::wgt::PollType;
+use wgpu::{BufferUsages, Features};
 
 use self::adapters::{Adapter, Api, Identity};
 use self::capabilities::{Capabilities, WANTED};
@@ -45,6 +46,7 @@ impl<T> Drop for LockedDrop<T> {
     }
 }
 
+/// What every part of a device calls wgpu through.
 pub(crate) struct Gpu {
     pub(crate) queue: wgpu::Queue,
     pub(crate) device: wgpu::Device,
@@ -182,23 +184,17 @@ impl Gpu {
         error.map_or(Ok(value), Err)
     }
 
-    pub(crate) fn create_buffer(
-        &self,
-        size: u64,
-        usage: wgpu::BufferUsages,
-    ) -> Result<wgpu::Buffer> {
+    pub(crate) fn create_buffer(&self, size: u64, usage: BufferUsages) -> Result<wgpu::Buffer> {
         let _context = self.context.lock();
-        let mapped_at_creation = usage.contains(wgpu::BufferUsages::MAP_WRITE);
+        let mapped_at_creation = usage.contains(BufferUsages::MAP_WRITE);
         let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation };
         let buffer = self.checked(|| self.device.create_buffer(&descriptor));
         let buffer = buffer.and_then(|buffer| match gl::is_out_of_memory(&self.device) {
             true => Err(error!(ResourceExhausted, "the GPU is out of memory")),
             false => Ok(buffer),
         });
-        buffer.map_err(|error| {
-            error
-                .context(format_args!("allocating {size} bytes on {}", self.caps.adapter.info.name))
-        })
+        let name = &self.caps.adapter.info.name;
+        buffer.map_err(|error| error.context(format_args!("allocating {size} bytes on {name}")))
     }
 
     /// The layout of a group of `count` buffers. wgpu takes equal layouts as the same one.
@@ -236,7 +232,7 @@ impl Gpu {
         {
             let timeout = Some(deadline.saturating_duration_since(Instant::now()));
             // Nothing more can be done about a failure.
-            let _ = device.poll(wgpu::wgt::PollType::Wait { submission_index: None, timeout });
+            let _ = device.poll(PollType::Wait { submission_index: None, timeout });
         }
     }
 
@@ -245,10 +241,7 @@ impl Gpu {
         let Some(device) = self.device.as_core() else {
             bail!(Internal, "wgpu's device is not a native one");
         };
-        let wait = wgpu::wgt::PollType::Wait {
-            submission_index: Some(submission),
-            timeout: Some(timeout),
-        };
+        let wait = PollType::Wait { submission_index: Some(submission), timeout: Some(timeout) };
         let finished = match device.poll(wait) {
             Ok(_) => true,
             Err(WaitIdleError::Timeout) => false,

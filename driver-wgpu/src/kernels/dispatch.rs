@@ -6,7 +6,7 @@ use halvik_shaders::{LOOP_REPORT_BYTES, Language, Slot};
 use smallvec::SmallVec;
 
 use super::{Executable, Kernel, requirements};
-use crate::commands::{CommandId, ReadbackKind, Recorder, transfer};
+use crate::commands::{CommandId, Readback, Recorder, transfer};
 use crate::memory::bind_groups::View;
 use crate::memory::{Buffer, staging};
 
@@ -60,7 +60,7 @@ pub(crate) fn record(
             let (binding, length) = (slot.binding, lengths[slot.binding]);
             let short =
                 error!(OutOfRange, "binding {binding} has {length} bytes, but needs {wanted}");
-            return Err(kernel.blame(&short));
+            return Err(kernel.source.blame(&short));
         }
         views.push(View { buffer, offset, size });
     }
@@ -83,7 +83,7 @@ pub(crate) fn record(
     }
     recorder.run(&variant.pipeline, &views, &immediates, size, timed.then_some(id))?;
     if let Some(report) = &report {
-        recorder.read(&report.raw, 0..4, ReadbackKind::LoopReport(id))?;
+        recorder.read(&report.raw, 0..4, Readback::LoopReport(id))?;
     }
     for ((buffer, end), (safe, at)) in saved {
         transfer::copy_bytes(recorder, (safe, at + end % 4), (buffer, end), 4 - end % 4)?;

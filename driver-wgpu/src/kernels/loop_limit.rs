@@ -8,7 +8,7 @@ use std::time::Duration;
 use halvik_driver_api::{Error, Result, bail, error};
 use halvik_shaders::{ENTRY_POINT, Kernel, LOOP_REPORT_BYTES, Options, Source};
 
-use crate::commands::{BatchResources, ReadbackKind, Recorder};
+use crate::commands::{BatchResources, Readback, Recorder};
 use crate::gpu::Gpu;
 use crate::memory::Allocator;
 use crate::pipeline::Compiler;
@@ -87,9 +87,7 @@ fn probe(allocator: &Arc<Allocator>, compiler: &Arc<Compiler>) -> Result<bool> {
         let mut recorder = Recorder::new(gpu, &mut resources);
         let views = buffers.each_ref().map(|buffer| buffer.view(0, size));
         recorder.run(&pipeline, &views, &[], [1; 3], None)?;
-        buffers
-            .iter()
-            .try_for_each(|buffer| recorder.read(&buffer.raw, 0..4, ReadbackKind::Counts))?;
+        buffers.iter().try_for_each(|buffer| recorder.read(&buffer.raw, 0..4, Readback::Counts))?;
         recorder.end()
     })??;
     let number = gpu.submit(commands.expect("a dispatch was recorded"))?;

@@ -8,12 +8,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use halvik_base::parallel;
-use halvik_driver_api::{
-    BindingAccess, BindingInfo, Error, ExecutableSource, KernelInfo, Result, error,
-};
-use halvik_shaders::{
-    self as shaders, ENTRY_POINT, GRID_WORDS, Language, Layout, Options, Windows,
-};
+use halvik_driver_api::{BindingAccess, BindingInfo, ExecutableSource, KernelInfo, Result, error};
+use halvik_shaders::{ENTRY_POINT, GRID_WORDS, Language, Layout, Options, Source, Windows, naga};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -28,7 +24,7 @@ use crate::pipeline::{Compiler, PipelineDescriptor};
 pub(crate) const STACK_SIZE: usize = 64 << 20;
 
 pub(crate) fn formats() -> Vec<String> {
-    shaders::FORMATS.iter().map(|&format| format.to_owned()).collect()
+    halvik_shaders::FORMATS.iter().map(|&format| format.to_owned()).collect()
 }
 
 pub(crate) struct Executable {
@@ -36,7 +32,7 @@ pub(crate) struct Executable {
 }
 
 pub(crate) struct Kernel {
-    pub(crate) source: shaders::Kernel,
+    pub(crate) source: halvik_shaders::Kernel,
     /// Whether the adapter has room for [`GRID_WORDS`] after the kernel's constants.
     pub(crate) splittable: bool,
     /// Whether it reports loops that the adapter cuts short, in a buffer after its own.
@@ -57,19 +53,24 @@ impl Executable {
         source: &ExecutableSource<'_>,
     ) -> Result<(Self, Vec<KernelInfo>)> {
         let gpu = &compiler.gpu;
-        let mut request = shaders::Source::new(source.format, source.data);
+        let mut request = Source::new(source.format, source.data);
         request.constants = source.constants;
         request.label = source.label;
         request.overrides = source.overrides;
-        let kernels = shaders::load(&request)?.into_iter();
-        let kernels = kernels.map(|kernel| Kernel::new(&gpu.caps, loop_limit, kernel));
-        let kernels = kernels.collect::<Result<Vec<_>>>().map(|kernels| gpu.locked_drop(kernels));
-        let kernels = kernels.and_then(|kernels| compile_all(compiler, &kernels).map(|()| kernels));
-        let kernels =
-            kernels.map_err(|error| if gpu.is_lent { requirements::advise(error) } else { error });
-        let kernels = kernels.map_err(|error| match source.label {
-            "" => error,
-            label => error.context(label.escape_debug()),
+        let sources = halvik_shaders::load(&request)?;
+        let build = || {
+            let kernels = sources.into_iter().map(|it| Kernel::new(&gpu.caps, loop_limit, it));
+            let kernels = gpu.locked_drop(kernels.collect::<Result<Vec<_>>>()?);
+            // Each is compiled for its shortest bindings, so that a bad one fails the load.
+            parallel::map(kernels.iter(), parallel::cores(), Some(STACK_SIZE), |kernel| {
+                let lengths = kernel.source.bindings().iter().map(|it| it.min_length);
+                kernel.variant(compiler, &lengths.collect::<Vec<_>>())
+            })?;
+            Ok(kernels)
+        };
+        let kernels = build().map_err(|error| {
+            let error = if gpu.is_lent { requirements::advise(error) } else { error };
+            if source.label.is_empty() { error } else { error.context(source.label.escape_debug()) }
         })?;
         compiler.cache.save();
         let infos = kernels.iter().map(|kernel| kernel.info(gpu)).collect();
@@ -77,17 +78,8 @@ impl Executable {
     }
 }
 
-/// Compiles each kernel for its shortest bindings, so that a bad one fails the load.
-fn compile_all(compiler: &Compiler, kernels: &[Kernel]) -> Result<()> {
-    let compile = |kernel: &Kernel| {
-        let lengths: Vec<_> = kernel.source.bindings().iter().map(|it| it.min_length).collect();
-        kernel.variant(compiler, &lengths).map(drop)
-    };
-    parallel::map(kernels.iter(), parallel::cores(), Some(STACK_SIZE), compile).map(drop)
-}
-
 impl Kernel {
-    fn new(caps: &Capabilities, loops: &LoopLimit, source: shaders::Kernel) -> Result<Self> {
+    fn new(caps: &Capabilities, loops: &LoopLimit, source: halvik_shaders::Kernel) -> Result<Self> {
         let source = requirements::fit(caps, source)?;
         let splittable = source.constant_count() + GRID_WORDS <= caps.limits.max_immediate_size / 4;
         let checks_loops = loops.applies(&source)?;
@@ -95,7 +87,7 @@ impl Kernel {
     }
 
     fn info(&self, gpu: &Gpu) -> KernelInfo {
-        let describe = |binding: &shaders::Binding| {
+        let describe = |binding: &halvik_shaders::Binding| {
             let access = if binding.writable { BindingAccess::Write } else { BindingAccess::Read };
             let mut info =
                 BindingInfo::new(gpu.caps.limits.min_storage_buffer_offset_alignment, access);
@@ -124,7 +116,8 @@ impl Kernel {
         options.plain_immediates = compiler.gpu.caps.adapter.api == Api::Gl;
         options.windows = windows;
         let _span = tracing::debug_span!("compile", kernel = self.source.name()).entered();
-        let variant = Arc::new(self.compile(compiler, &options)?);
+        let variant = self.compile(compiler, &options).map(Arc::new);
+        let variant = variant.map_err(|error| self.source.blame(&error))?;
         tracing::debug!(kernel = self.source.name(), "compiled a pipeline");
         variants.insert(options.windows, variant.clone());
         Ok(variant)
@@ -143,30 +136,22 @@ impl Kernel {
             };
             Ok(Variant { pipeline: compiler.compile(&create()?, &descriptor)?, layout })
         };
-        let variant = if requirements::is_passthrough(&gpu.caps, &self.source) {
+        if requirements::is_passthrough(&gpu.caps, &self.source) {
             let mut prepared = self.source.spirv(options)?;
             if self.checks_loops {
-                prepared.check_loops().map_err(|error| self.blame(&error))?;
+                prepared.check_loops()?;
             }
-            finish(&mut || passthrough_module(gpu, &prepared.code), prepared.layout)
-        } else {
-            let mut prepared = self.source.naga(options)?;
-            if self.checks_loops {
-                prepared.check_loops().map_err(|error| self.blame(&error))?;
-            }
-            let ir = match gpu.caps.adapter.api {
-                Api::Gl => prepared.code.for_opengl(untrusted),
-                _ => Ok(prepared.code),
-            };
-            let mut module = ir.map_err(|error| self.blame(&error))?.module;
-            let create = &mut || naga_module(gpu, std::mem::take(&mut module), untrusted);
-            finish(create, prepared.layout)
+            return finish(&mut || passthrough_module(gpu, &prepared.code), prepared.layout);
+        }
+        let mut prepared = self.source.naga(options)?;
+        if self.checks_loops {
+            prepared.check_loops()?;
+        }
+        let mut module = match gpu.caps.adapter.api {
+            Api::Gl => prepared.code.for_opengl(untrusted)?.module,
+            _ => prepared.code.module,
         };
-        variant.map_err(|error| self.blame(&error))
-    }
-
-    pub(crate) fn blame(&self, error: &Error) -> Error {
-        error.context(format_args!("kernel `{}`", self.source.name().escape_debug()))
+        finish(&mut || naga_module(gpu, std::mem::take(&mut module), untrusted), prepared.layout)
     }
 }
 
@@ -185,11 +170,7 @@ fn passthrough_module(gpu: &Gpu, words: &[u32]) -> Result<wgpu::ShaderModule> {
     gpu.checked(|| unsafe { gpu.device.create_shader_module_passthrough(descriptor) })
 }
 
-fn naga_module(
-    gpu: &Gpu,
-    module: shaders::naga::Module,
-    untrusted: bool,
-) -> Result<wgpu::ShaderModule> {
+fn naga_module(gpu: &Gpu, module: naga::Module, untrusted: bool) -> Result<wgpu::ShaderModule> {
     let source = wgpu::ShaderSource::Naga(Cow::Owned(module));
     let descriptor = wgpu::ShaderModuleDescriptor { label: None, source };
     let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: untrusted, ..Default::default() };

@@ -27,8 +27,7 @@ pub(crate) fn fit(caps: &Capabilities, kernel: Kernel) -> Result<Kernel> {
 
     let is_software = caps.adapter.info.device_type == wgpu::DeviceType::Cpu;
     let most = if is_software { Size::SOFTWARE } else { Size::GPU };
-    let is_small = kernel.size().map_or(Ok(()), |size| size.check(most));
-    is_small.map_err(|error| error.context(format_args!("kernel `{name}`")))?;
+    kernel.size().map_or(Ok(()), |size| size.check(most)).map_err(|error| kernel.blame(&error))?;
 
     // wgpu can't ask for a subgroup size, so the adapter must have no other.
     let sizes = [caps.adapter.info.subgroup_min_size, caps.adapter.info.subgroup_max_size];

@@ -4,7 +4,7 @@
 //! a bounded number, so a transfer of any size streams through the same few.
 
 use halvik_driver_api::Result;
-use wgpu::{BufferUsages, MapMode};
+use wgpu::BufferUsages;
 
 use crate::gpu::Gpu;
 
@@ -26,11 +26,7 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub(crate) fn new(mode: MapMode) -> Self {
-        let usage = match mode {
-            MapMode::Write => BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
-            MapMode::Read => BufferUsages::MAP_READ | BufferUsages::COPY_DST,
-        };
+    pub(crate) fn new(usage: BufferUsages) -> Self {
         Self { usage, idle: Vec::new() }
     }
 

@@ -15,6 +15,7 @@ pub(crate) struct PipelineDescriptor<'a> {
     pub(crate) zero_workgroup_memory: bool,
 }
 
+/// Makes the pipelines of one device, through its cache on disk.
 pub(crate) struct Compiler {
     pub(crate) cache: LockedDrop<PipelineCache>,
     pub(crate) gpu: SharedGpu,
@@ -53,7 +54,7 @@ impl Compiler {
         })
     }
 
-    /// Compiles one of the driver's own kernels. The caller holds the context lock.
+    /// Compiles one of the driver's own kernels.
     pub(crate) fn builtin(
         &self,
         source: wgpu::ShaderSource<'_>,

@@ -13,9 +13,9 @@ pub(crate) fn open(
 ) -> Option<Opened> {
     // SAFETY: nothing is destroyed through the handle.
     let native = unsafe { adapter.as_hal::<Vulkan>() }?;
-    let Supported { extras, uniform_8bit, subgroup_types, matrices } = supported(&native);
+    let Supported { found, uniform_8bit, subgroup_types, matrices } = supported(&native);
     let mut bytes = vk::PhysicalDevice8BitStorageFeatures::default()
-        .storage_buffer8_bit_access(extras.storage_8bit)
+        .storage_buffer8_bit_access(found.storage_8bit)
         .uniform_and_storage_buffer8_bit_access(uniform_8bit);
     let mut pointers = vk::PhysicalDeviceVariablePointersFeatures::default()
         .variable_pointers_storage_buffer(true)
@@ -23,17 +23,17 @@ pub(crate) fn open(
     let mut types = vk::PhysicalDeviceShaderSubgroupExtendedTypesFeatures::default()
         .shader_subgroup_extended_types(true);
     let (bytes, pointers, types) = (&mut bytes, &mut pointers, &mut types);
-    let add_extras: Box<hal::CreateDeviceCallback<'_>> = Box::new(move |arguments| {
-        if extras.import_alignment.is_some() {
+    let enable: Box<hal::CreateDeviceCallback<'_>> = Box::new(move |arguments| {
+        if found.import_alignment.is_some() {
             arguments.extensions.push(ext::external_memory_host::NAME);
         }
-        if extras.storage_8bit {
+        if found.storage_8bit {
             *arguments.create_info = arguments.create_info.push_next(bytes);
         }
         if subgroup_types {
             *arguments.create_info = arguments.create_info.push_next(types);
         }
-        if extras.variable_pointers {
+        if found.variable_pointers {
             *arguments.create_info = arguments.create_info.push_next(pointers);
         }
     });
@@ -46,18 +46,18 @@ pub(crate) fn open(
     // adapter has, and the device is handed to the adapter that made it.
     let opened = unsafe {
         native
-            .open_with_callback(features, limits, &descriptor.memory_hints, Some(add_extras))
+            .open_with_callback(features, limits, &descriptor.memory_hints, Some(enable))
             .map_err(|why| why.to_string())
             .and_then(|it| {
                 adapter.create_device_from_hal(it, &descriptor).map_err(|why| why.to_string())
             })
     };
-    Some(opened.map(|(device, queue)| (device, queue, extras)))
+    Some(opened.map(|(device, queue)| (device, queue, found)))
 }
 
 /// What an adapter has that wgpu doesn't report.
 struct Supported {
-    extras: Properties,
+    found: Properties,
     uniform_8bit: bool,
     /// Subgroup operations on 8-, 16- and 64-bit values.
     subgroup_types: bool,
@@ -88,10 +88,10 @@ fn basics(shared: &hal::InstanceShared, adapter: vk::PhysicalDevice) -> Properti
 }
 
 fn supported(adapter: &hal::Adapter) -> Supported {
-    let mut extras = basics(adapter.shared_instance(), adapter.raw_physical_device());
-    let (version, instance) = (extras.version, adapter.shared_instance().raw_instance());
+    let mut found = basics(adapter.shared_instance(), adapter.raw_physical_device());
+    let (version, instance) = (found.version, adapter.shared_instance().raw_instance());
     if version < vk::API_VERSION_1_1 {
-        return Supported { extras, uniform_8bit: false, subgroup_types: false, matrices: false };
+        return Supported { found, uniform_8bit: false, subgroup_types: false, matrices: false };
     }
     let capabilities = adapter.physical_device_capabilities();
     let imports = capabilities.supports_extension(ext::external_memory_host::NAME);
@@ -123,15 +123,15 @@ fn supported(adapter: &hal::Adapter) -> Supported {
         instance.get_physical_device_features2(adapter.raw_physical_device(), &mut features);
         instance.get_physical_device_properties2(adapter.raw_physical_device(), &mut properties);
     }
-    extras.int8 = arithmetic.shader_int8 != 0;
-    extras.storage_8bit = bytes.storage_buffer8_bit_access != 0;
-    extras.dot_product = dot.shader_integer_dot_product != 0;
-    extras.variable_pointers = pointers.variable_pointers != 0;
+    found.int8 = arithmetic.shader_int8 != 0;
+    found.storage_8bit = bytes.storage_buffer8_bit_access != 0;
+    found.dot_product = dot.shader_integer_dot_product != 0;
+    found.variable_pointers = pointers.variable_pointers != 0;
     // Rounding out to more than a page could reach memory that isn't mapped.
     let (alignment, page) = (host.min_imported_host_pointer_alignment, page_size());
-    extras.import_alignment = (imports && alignment <= page as u64).then_some(page);
+    found.import_alignment = (imports && alignment <= page as u64).then_some(page);
     Supported {
-        extras,
+        found,
         uniform_8bit: bytes.uniform_and_storage_buffer8_bit_access != 0,
         subgroup_types: types.shader_subgroup_extended_types != 0,
         matrices: matrices.cooperative_matrix != 0,

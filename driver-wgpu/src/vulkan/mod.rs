@@ -1,5 +1,7 @@
 //! What only Vulkan has, and wgpu doesn't offer: more features, and imports of host memory.
 
+#[cfg(not(gl_and_vulkan))]
+mod absent;
 #[cfg(gl_and_vulkan)]
 mod device;
 #[cfg(gl_and_vulkan)]
@@ -45,29 +47,5 @@ impl Properties {
             "it is SPIR-V 1.{minor}, and this device's Vulkan 1.{vulkan} reads up to 1.{most}{RETARGET}"
         );
         Ok(())
-    }
-}
-
-#[cfg(not(gl_and_vulkan))]
-mod absent {
-    use halvik_driver_api::{HostMemory, Result, bail};
-
-    use super::{Opened, Properties};
-
-    pub(crate) fn open(_: &wgpu::Adapter, _: &wgpu::DeviceDescriptor<'_>) -> Option<Opened> {
-        None
-    }
-
-    pub(crate) fn describe(_: &wgpu::Device) -> Properties {
-        Properties::default()
-    }
-
-    pub(crate) fn import(
-        _: &wgpu::Device,
-        _: &Properties,
-        _: HostMemory,
-        _: wgpu::BufferUsages,
-    ) -> Result<(wgpu::Buffer, u64)> {
-        bail!(Unimplemented, "this adapter can't import host memory")
     }
 }

@@ -199,3 +199,13 @@ fn a_forked_child_is_refused_the_old_device_and_opens_a_new_one_or_is_told_why_n
     });
     assert_eq!(contents::<u8>(&values), [1; 4]);
 }
+
+#[test]
+fn a_forked_child_that_only_starts_a_thread_exits_cleanly() {
+    in_a_process_for_each_api(|uri| {
+        add_one(uri);
+        // When so large a stack is freed, glibc unmaps those of the parent's threads.
+        let spawn = || thread::Builder::new().stack_size(64 << 20).spawn(|| ());
+        in_a_fork(|| spawn().unwrap().join().unwrap());
+    });
+}

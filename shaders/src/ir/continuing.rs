@@ -11,16 +11,15 @@ use naga::{
     Type, TypeInner,
 };
 
-use super::inner_blocks;
 use super::rewrite::Value;
+use super::{inner_blocks, intern};
 
 /// Whether a `continuing` block may use a value of its loop's body.
 type IsShared = fn(&Function, Value) -> bool;
 
 /// Rewrites each loop whose body makes, before any `continue`, a value that `is_shared` accepts.
 pub(super) fn inline_continuing(module: &mut Module, is_shared: IsShared) {
-    let boolean = Type { name: None, inner: TypeInner::Scalar(Scalar::BOOL) };
-    let boolean = module.types.insert(boolean, Span::UNDEFINED);
+    let boolean = intern(module, TypeInner::Scalar(Scalar::BOOL));
     for function in super::functions(module) {
         let mut body = take(&mut function.body);
         Inliner { function, is_shared, boolean }.block(&mut body);

@@ -152,7 +152,8 @@ impl Kernel {
         Windows::plan(&self.views, lengths, limit).map_err(|error| self.blame(&error))
     }
 
-    pub(crate) fn blame(&self, error: &Error) -> Error {
+    /// Puts the kernel's name before an error's message, unless it is there.
+    pub fn blame(&self, error: &Error) -> Error {
         let kernel = format!("kernel `{}`", self.name.escape_debug());
         if error.message().starts_with(&kernel) { error.clone() } else { error.context(kernel) }
     }

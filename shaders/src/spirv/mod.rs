@@ -39,20 +39,15 @@ impl Kernel {
             return Ok(self);
         }
         let mut module = Module::from_words(words)?;
-        let emulated = match passes::narrow_types(&mut module) {
+        let emulated = match passes::narrow_types::run(&mut module) {
             Err(error) if error.code() == Code::Unimplemented => return Ok(self),
             done => done.and_then(|()| {
                 let (bindings, constant_count) = (self.bindings.clone(), self.constant_count);
-                kernel(
-                    module,
-                    ENTRY_POINT,
-                    &[],
-                    Some(Interface { bindings, constant_count, subgroup_size: 0 }),
-                )
+                let interface = Interface { bindings, constant_count, subgroup_size: 0 };
+                kernel(module, ENTRY_POINT, &[], Some(interface))
             }),
         };
-        let emulated = emulated
-            .map_err(|it| it.context(format_args!("kernel `{}`", self.name.escape_debug())))?;
+        let emulated = emulated.map_err(|error| self.blame(&error))?;
         Ok(Self { name: self.name, subgroup_size: self.subgroup_size, ..emulated })
     }
 }
@@ -96,18 +91,18 @@ fn legalise(
 ) -> Result<Vec<u32>> {
     let m = &mut module;
     immediates(m, kernel, options)?;
-    passes::extended_arithmetic(m)?;
-    passes::signed_modulo(m)?;
-    passes::constant_operands(m)?;
-    passes::signedness(m)?;
-    passes::signed_atomics(m)?;
-    passes::nan_min_max(m)?;
-    passes::float_comparisons(m)?;
-    passes::float_classes(m)?;
+    passes::extended_arithmetic::run(m)?;
+    passes::signedness::signed_modulo(m)?;
+    passes::constants::constant_operands(m)?;
+    passes::signedness::run(m)?;
+    passes::signed_atomics::run(m)?;
+    passes::nan::nan_min_max(m)?;
+    passes::nan::float_comparisons(m)?;
+    passes::nan::float_classes(m)?;
     if kernel.features.contains(&Feature::Subgroups) {
-        passes::subgroup_barriers(m)?;
+        passes::subgroup_barriers::run(m)?;
     }
-    passes::run_time_constants(m)?;
+    passes::constants::run_time_constants(m)?;
     buffers(m, kernel, views, options)?;
     // naga refuses an extension that it doesn't know, and needs none to be declared.
     m.raw.extensions.clear();
@@ -115,9 +110,9 @@ fn legalise(
 }
 
 fn immediates(m: &mut Module, kernel: &Kernel, options: &Options) -> Result<()> {
-    match passes::push_constants(m, Layout::new(kernel, options).immediate_words)? {
+    match passes::push_constants::run(m, Layout::new(kernel, options).immediate_words)? {
         Some(immediates) if options.workgroup_base => {
-            passes::workgroup_base(m, immediates, kernel.constant_count, kernel.workgroup_size)
+            passes::workgroup_base::run(m, immediates, kernel.constant_count, kernel.workgroup_size)
         }
         _ => Ok(()),
     }
@@ -127,11 +122,11 @@ fn buffers(m: &mut Module, kernel: &Kernel, views: &[View], options: &Options) -
     let mut variables = Vec::new();
     for (position, view) in views.iter().enumerate() {
         match options.windows.of(position) {
-            Some(split) => variables.extend(passes::windows(m, view.variable, split)?),
+            Some(split) => variables.extend(passes::windows::run(m, view.variable, split)?),
             None => variables.push(view.variable),
         }
     }
-    passes::slots(m, &variables, &Layout::new(kernel, options).slots)?;
-    passes::prune(m);
+    passes::slots::run(m, &variables, &Layout::new(kernel, options).slots)?;
+    passes::isolate::prune(m);
     Ok(())
 }

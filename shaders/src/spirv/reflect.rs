@@ -28,18 +28,18 @@ pub(crate) fn kernel(
 ) -> Result<Kernel> {
     let m = &mut module;
     let features = features(m)?;
-    passes::specialise(m, constants)?;
-    passes::isolate(m, name)?;
+    passes::specialise::run(m, constants)?;
+    passes::isolate::run(m, name)?;
     let workgroup_size = workgroup_size(m)?;
-    passes::prune(m);
+    passes::isolate::prune(m);
     flow::check(m)?;
     typing::check(m)?;
     if interface.is_some() {
-        passes::open_arrays(m)?;
+        passes::open_arrays::run(m)?;
     }
     if let Some(summary) = widened::summary(name).filter(|_| m.is_from_mlir) {
         widened::check(m, summary, &features)?;
-        passes::narrow_integers(m)?;
+        passes::narrow_integers::run(m)?;
     }
 
     let (mut buffers, mut constant_bytes, mut workgroup_memory) = (Vec::new(), 0, 0u64);

@@ -52,7 +52,7 @@ impl Text {
         &self.label
     }
 
-    /// Bounds the constants, and mends the text for naga. Also says whether it has an `@align`.
+    /// Bounds the constants, and adapts the text for naga. Also says whether it has an `@align`.
     fn rewrite(&self, inferred: Inferred) -> Result<(Rewritten, bool)> {
         let added = alignment::constants(&Outline::new(&self.text));
         let text = self.text.clone() + &added;

@@ -3,14 +3,13 @@
 
 use halvik_base::{Result, bail};
 use naga::{
-    AddressSpace, BinaryOperator, Binding, BuiltIn, Expression, Function, GlobalVariable, Handle,
-    Literal, Module, Scalar, Span, Statement, StructMember, Type, TypeInner, VectorSize,
+    AddressSpace, BinaryOperator, Binding, Block, BuiltIn, Expression, Function, GlobalVariable,
+    Handle, Module, Scalar, Span, Statement, StructMember, Type, TypeInner, VectorSize,
 };
 
+use crate::ir::rewrite::{Rewriter, Value};
 use crate::ir::{demote_entry_point, intern};
 use crate::kernel::GRID_WORDS;
-
-type Value = Handle<Expression>;
 
 /// Makes the module's immediates `constant_count` words, then the grid's if it `has_grid`.
 pub(super) fn add(module: &mut Module, constant_count: u32, has_grid: bool) -> Result<()> {
@@ -24,26 +23,26 @@ pub(super) fn add(module: &mut Module, constant_count: u32, has_grid: bool) -> R
     if let Some((variable, _)) = own {
         module.global_variables[variable].space = AddressSpace::Private;
     }
-    let (immediates, grid) =
-        (extended.unwrap_or_else(|| declare_words(module, words)), constant_count);
+    let immediates = extended.unwrap_or_else(|| declare_words(module, words));
 
     let workgroup_size = module.entry_points[0].workgroup_size;
-    let (mut function, body) = demote_entry_point(module);
+    let (function, kernel) = demote_entry_point(module);
 
-    let immediates =
-        function.expressions.append(Expression::GlobalVariable(immediates), Span::UNDEFINED);
-    let mut b = Builder { module, function, immediates, grid, workgroup_size };
+    let (mut to, body) = (Rewriter::default(), Block::new());
+    let immediates = to.add(Expression::GlobalVariable(immediates));
+    let mut b = Builder { module, to, body, immediates, grid: constant_count, workgroup_size };
     if let Some((variable, ty)) = own {
         let (pointer, value) = (b.add(Expression::GlobalVariable(variable)), b.value_at(ty, 0)?);
-        b.function.body.push(Statement::Store { pointer, value }, Span::UNDEFINED);
+        b.body.push(Statement::Store { pointer, value }, Span::UNDEFINED);
     }
-    let arguments = (0..).zip(b.function.arguments.clone()).map(|(index, argument)| {
+    let arguments = (0..).zip(&function.arguments).map(|(index, argument)| {
         let value = b.add(Expression::FunctionArgument(index));
         if has_grid { b.moved(value, argument.ty, argument.binding.as_ref()) } else { value }
     });
-    let call = Statement::Call { function: body, arguments: arguments.collect(), result: None };
-    b.function.body.push(call, Span::UNDEFINED);
-    module.entry_points[0].function = b.function;
+    let call = Statement::Call { function: kernel, arguments: arguments.collect(), result: None };
+    b.body.push(call, Span::UNDEFINED);
+    let (expressions, body) = (b.to.expressions, b.body);
+    module.entry_points[0].function = Function { expressions, body, ..function };
     Ok(())
 }
 
@@ -76,24 +75,24 @@ fn extend(
     if is_loaded_whole || !members.iter().all(is_word) || members.len() != grid.start as usize {
         return None;
     }
-    let (mut members, words) = (members.clone(), grid.end);
-    let ty = intern(module, TypeInner::Scalar(Scalar::U32));
-    let member = |index| StructMember { name: None, ty, binding: None, offset: 4 * index };
-    members.extend(grid.map(member));
-    module.global_variables[variable].ty =
-        intern(module, TypeInner::Struct { members, span: 4 * words });
+    module.global_variables[variable].ty = with_words(module, members.clone(), grid.end);
     Some(variable)
 }
 
-fn declare_words(module: &mut Module, count: u32) -> Handle<GlobalVariable> {
+/// A struct of `count` words, of which `members` are the first.
+fn with_words(module: &mut Module, mut members: Vec<StructMember>, count: u32) -> Handle<Type> {
     let ty = intern(module, TypeInner::Scalar(Scalar::U32));
     let member = |index| StructMember { name: None, ty, binding: None, offset: 4 * index };
-    let members = (0..count).map(member).collect();
+    members.extend((members.len() as u32..count).map(member));
+    intern(module, TypeInner::Struct { members, span: 4 * count })
+}
+
+fn declare_words(module: &mut Module, count: u32) -> Handle<GlobalVariable> {
     let variable = GlobalVariable {
         name: None,
         space: AddressSpace::Immediate,
         binding: None,
-        ty: intern(module, TypeInner::Struct { members, span: 4 * count }),
+        ty: with_words(module, Vec::new(), count),
         init: None,
         memory_decorations: naga::MemoryDecorations::empty(),
     };
@@ -103,7 +102,8 @@ fn declare_words(module: &mut Module, count: u32) -> Handle<GlobalVariable> {
 /// Writes the new entry point.
 struct Builder<'a> {
     module: &'a mut Module,
-    function: Function,
+    to: Rewriter,
+    body: Block,
     immediates: Value,
     /// The member of `immediates` at which the base starts.
     grid: u32,
@@ -112,13 +112,7 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn add(&mut self, expression: Expression) -> Value {
-        let (emit, start) = (!expression.needs_pre_emit(), self.function.expressions.len());
-        let value = self.function.expressions.append(expression, Span::UNDEFINED);
-        if emit {
-            let range = self.function.expressions.range_from(start);
-            self.function.body.push(Statement::Emit(range), Span::UNDEFINED);
-        }
-        value
+        self.to.emit(expression, &mut self.body)
     }
 
     fn binary(&mut self, op: BinaryOperator, left: Value, right: Value) -> Value {
@@ -187,7 +181,6 @@ impl Builder<'_> {
             let components = (0..3).map(|axis| part(b, axis)).collect();
             b.add(Expression::Compose { ty, components })
         };
-        let literal = |b: &mut Self, value| b.add(Expression::Literal(Literal::U32(value)));
         match binding {
             Some(Binding::BuiltIn(BuiltIn::WorkGroupId)) => {
                 let base = triple(self, &|b, axis| b.word(b.grid + axis));
@@ -195,13 +188,13 @@ impl Builder<'_> {
             }
             Some(Binding::BuiltIn(BuiltIn::GlobalInvocationId)) => {
                 let base = triple(self, &|b, axis| b.word(b.grid + axis));
-                let size = triple(self, &|b, axis| literal(b, b.workgroup_size[axis as usize]));
+                let size = triple(self, &|b, axis| b.to.literal(b.workgroup_size[axis as usize]));
                 let first = self.binary(BinaryOperator::Multiply, base, size);
                 self.binary(BinaryOperator::Add, real, first)
             }
             Some(Binding::BuiltIn(BuiltIn::NumWorkGroups)) => {
                 let given = triple(self, &|b, axis| b.word(b.grid + 3 + axis));
-                let zero = triple(self, &|b, _| literal(b, 0));
+                let zero = triple(self, &|b, _| b.to.literal(0));
                 let condition = self.binary(BinaryOperator::Equal, given, zero);
                 self.add(Expression::Select { condition, accept: real, reject: given })
             }

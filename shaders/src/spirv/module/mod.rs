@@ -24,7 +24,7 @@ const MAX_IDS: u32 = 0x3f_ffff;
 const HEADER_WORDS: usize = 5;
 const MLIR_GENERATOR: u32 = 22;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Module {
     pub(crate) raw: dr::Module,
     /// Whether MLIR, and so IREE, wrote it.
@@ -89,7 +89,8 @@ pub(crate) fn refs(ids: &[Id]) -> Vec<Operand> {
     ids.iter().copied().map(Operand::IdRef).collect()
 }
 
-fn key(op: Op, ty: Option<Id>, operands: &[Operand]) -> Vec<u32> {
+/// What is equal for two declarations that say the same.
+pub(crate) fn key(op: Op, ty: Option<Id>, operands: &[Operand]) -> Vec<u32> {
     let mut key = vec![op as u32, ty.unwrap_or(0)];
     operands.iter().for_each(|operand| operand.assemble_into(&mut key));
     key
@@ -138,16 +139,8 @@ impl Module {
         if next_id > MAX_IDS {
             return Err(malformed(format_args!("its id bound, {next_id}, is over {MAX_IDS}")));
         }
-        let mut module = Self {
-            raw,
-            is_from_mlir: words.get(2).is_some_and(|generator| generator >> 16 == MLIR_GENERATOR),
-            next_id,
-            globals: HashMap::new(),
-            interned: HashMap::new(),
-            value_types: HashMap::new(),
-            decorations: HashMap::new(),
-            emitted: Vec::new(),
-        };
+        let is_from_mlir = words.get(2).is_some_and(|generator| generator >> 16 == MLIR_GENERATOR);
+        let mut module = Self { raw, is_from_mlir, next_id, ..Self::default() };
         module.reindex();
         Ok(module)
     }
@@ -275,6 +268,13 @@ impl Module {
         self.raw.annotations.push(decoration);
     }
 
+    /// Removes every decoration of these kinds.
+    pub(crate) fn undecorate(&mut self, kinds: &[Decoration]) {
+        let is_one = |it: &Operand| matches!(it, Operand::Decoration(it) if kinds.contains(it));
+        self.raw.annotations.retain(|inst| !inst.operands.iter().any(is_one));
+        self.reindex();
+    }
+
     pub(crate) fn fresh_id(&mut self) -> Id {
         self.next_id += 1;
         self.next_id - 1
@@ -304,6 +304,15 @@ impl Module {
     pub(crate) fn variable(&mut self, class: StorageClass, ty: Id) -> Id {
         let pointer = self.pointer(class, ty);
         self.declare(Op::Variable, Some(pointer), vec![Operand::StorageClass(class)])
+    }
+
+    /// Makes a global variable hold a `ty`. It moves to the end, to come after its new type.
+    pub(crate) fn redeclare(&mut self, variable: Id, class: StorageClass, ty: Id) {
+        let (pointer, class) = (self.pointer(class, ty), vec![Operand::StorageClass(class)]);
+        let globals = &mut self.raw.types_global_values;
+        globals.retain(|inst| inst.result_id != Some(variable));
+        globals.push(Instruction::new(Op::Variable, Some(pointer), Some(variable), class));
+        self.reindex();
     }
 
     /// Offers each instruction of each function to `replace`, which either emits what takes its

@@ -65,8 +65,7 @@ impl Module {
             );
             extents.insert(id, (parts, depth));
             let sane = match inst.op() {
-                Op::TypeInt => matches!(inst.literal(0)?, 8 | 16 | 32 | 64),
-                Op::TypeFloat => matches!(inst.literal(0)?, 8 | 16 | 32 | 64),
+                Op::TypeInt | Op::TypeFloat => matches!(inst.literal(0)?, 8 | 16 | 32 | 64),
                 Op::TypeVector | Op::TypeMatrix => matches!(inst.literal(1)?, 2..=4),
                 _ => true,
             };
@@ -174,12 +173,8 @@ impl Module {
         let import = self.raw.ext_inst_imports.iter().find(|import| import.operands == name);
         let set = import.and_then(|import| import.result_id).unwrap_or_else(|| {
             let id = self.fresh_id();
-            self.raw.ext_inst_imports.push(Instruction::new(
-                Op::ExtInstImport,
-                None,
-                Some(id),
-                name,
-            ));
+            let import = Instruction::new(Op::ExtInstImport, None, Some(id), name);
+            self.raw.ext_inst_imports.push(import);
             id
         });
         let head = [Operand::IdRef(set), Operand::LiteralExtInstInteger(op as u32)];

@@ -48,8 +48,8 @@ pub(in crate::spirv) fn constant_operands(m: &mut Module) -> Result<()> {
         };
         let Some((numeric, old)) = lanes(m, inst.id(1)?) else { return Ok(false) };
         let width = u64::from(m.numeric(inst.result()?.0)?.bits);
-        let mend = |bits: &u64| if is_shift { bits % width } else { *bits.max(&1) };
-        let new: Vec<_> = old.iter().map(mend).collect();
+        let defined = |bits: &u64| if is_shift { bits % width } else { *bits.max(&1) };
+        let new: Vec<_> = old.iter().map(defined).collect();
         if new != old {
             let new: Vec<_> =
                 new.iter().map(|bits| m.constant(numeric.with_lanes(1), *bits)).collect();

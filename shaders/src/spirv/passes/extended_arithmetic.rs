@@ -6,7 +6,7 @@ use rspirv::spirv::Op;
 
 use crate::spirv::module::{Id, Module, Parts};
 
-pub(in crate::spirv) fn extended_arithmetic(m: &mut Module) -> Result<()> {
+pub(in crate::spirv) fn run(m: &mut Module) -> Result<()> {
     m.rewrite(|m, inst| {
         let op = inst.op();
         let low_op = match op {

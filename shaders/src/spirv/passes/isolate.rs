@@ -10,7 +10,7 @@ use crate::kernel::ENTRY_POINT;
 use crate::spirv::module::{Module, Parts, malformed};
 
 /// Keeps the entry point called `name`, as [`ENTRY_POINT`], and the functions that it calls.
-pub(in crate::spirv) fn isolate(m: &mut Module, name: &str) -> Result<()> {
+pub(in crate::spirv) fn run(m: &mut Module, name: &str) -> Result<()> {
     let wanted = Operand::LiteralString(name.to_owned());
     let entry = m.raw.entry_points.iter().find(|inst| inst.operands.get(2) == Some(&wanted));
     let Some(mut entry) = entry.cloned() else {

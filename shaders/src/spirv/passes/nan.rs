@@ -2,12 +2,11 @@
 //! assume that no float is NaN, so in the end every test for one looks at the bits.
 
 use halvik_base::Result;
-use rspirv::dr::Operand;
 use rspirv::spirv::{GlslStd450Op as Glsl, Op};
 
 use super::constants::is_finite_constant;
 use crate::spirv::module::types::{Kind, Numeric};
-use crate::spirv::module::{Id, Module, Parts, refs};
+use crate::spirv::module::{Id, Module, Parts};
 
 /// Emits a test for NaN, unless `value` is known not to be one.
 fn is_nan(m: &mut Module, value: Id) -> Result<Option<Id>> {
@@ -51,12 +50,10 @@ pub(in crate::spirv) fn nan_min_max(m: &mut Module) -> Result<()> {
             Some(Glsl::NClamp) => &[Glsl::FMax, Glsl::FMin],
             _ => return Ok(false),
         };
-        let (ty, set, mut a) = (inst.result()?.0, inst.id(0)?, inst.id(2)?);
+        let (ty, mut a) = (inst.result()?.0, inst.id(2)?);
         for (position, step) in (3..).zip(steps) {
             let b = inst.id(position)?;
-            let mut operands = refs(&[set, a, b]);
-            operands.insert(1, Operand::LiteralExtInstInteger(*step as u32));
-            let mut value = m.emit_operands(Op::ExtInst, ty, operands);
+            let mut value = m.emit_glsl(*step, ty, &[a, b]);
             for (tested, other) in [(a, b), (b, a)] {
                 if let Some(nan) = is_nan(m, tested)? {
                     value = m.emit(Op::Select, ty, &[nan, other, value]);

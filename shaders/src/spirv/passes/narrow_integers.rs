@@ -1,4 +1,4 @@
-//! Mends the compiler's own emulation of 8- and 16-bit integers, on a target that lacks them.
+//! Corrects the compiler's own emulation of 8- and 16-bit integers, on a target that lacks them.
 //!
 //! It loads one sign-extended into 32 bits and computes there. A sum that should wrap then keeps
 //! its extra bits, and a logical shift brings the extended sign down. Each conversion to a wider
@@ -16,7 +16,7 @@ use crate::spirv::module::idioms::Definitions;
 use crate::spirv::module::types::Numeric;
 use crate::spirv::module::{Id, Module, Parts};
 
-pub(in crate::spirv) fn narrow_integers(m: &mut Module) -> Result<()> {
+pub(in crate::spirv) fn run(m: &mut Module) -> Result<()> {
     let definitions = Definitions::of(m);
     let loads = m.code().filter_map(|inst| inst.result_id.zip(definitions.narrow_load(inst)));
     let mut widths: HashMap<_, _> = loads.collect();

@@ -44,9 +44,6 @@ impl Buffers {
     }
 
     pub(super) fn declare_as_words(&self, m: &mut Module) {
-        let is_ours = |id| self.variables.iter().any(|(variable, _)| Some(*variable) == id);
-        m.raw.types_global_values.retain(|inst| !is_ours(inst.result_id));
-        m.reindex();
         for (variable, _) in &self.variables {
             // A type for each, since naga makes it atomic for the one that is stored to.
             let word = m.numeric_type(Numeric::U32);
@@ -55,11 +52,8 @@ impl Buffers {
             m.decorate(array, None, Decoration::ArrayStride, Some(4));
             m.decorate(block, None, Decoration::Block, None);
             m.decorate(block, Some(0), Decoration::Offset, Some(0));
-            let (ty, operands) = (m.pointer(CLASS, block), vec![Operand::StorageClass(CLASS)]);
-            let declaration = Instruction::new(Op::Variable, Some(ty), Some(*variable), operands);
-            m.raw.types_global_values.push(declaration);
+            m.redeclare(*variable, CLASS, block);
         }
-        m.reindex();
     }
 
     /// Replaces `inst`, and returns true, if it uses one of the buffers.
@@ -115,6 +109,10 @@ fn with(m: &mut Module, op: Op, value: Id, constant: u32) -> Id {
     m.emit(op, uint, &[value, constant])
 }
 
+fn extract(m: &mut Module, ty: Id, vector: Id, lane: u32) -> Id {
+    m.emit_operands(Op::CompositeExtract, ty, vec![Operand::IdRef(vector), lane.into()])
+}
+
 /// Pointers to the words of an element, and its first bit if it is less than a word.
 fn locate(m: &mut Module, variable: Id, element: Numeric, index: Id) -> (Vec<Id>, Option<Id>) {
     let bits = element.bits * element.lanes;
@@ -155,14 +153,7 @@ pub(super) fn pack(m: &mut Module, value: Id, original: Numeric) -> Result<Vec<I
     let (uint, scalar) = (m.numeric_type(Numeric::U32), m.numeric_type(held.with_lanes(1)));
     let mut words = Vec::new();
     for lane in 0..original.lanes {
-        let mut part = value;
-        if original.lanes > 1 {
-            part = m.emit_operands(
-                Op::CompositeExtract,
-                scalar,
-                vec![Operand::IdRef(value), lane.into()],
-            );
-        }
+        let mut part = if original.lanes > 1 { extract(m, scalar, value, lane) } else { value };
         part = if original.kind == Kind::Float && original.bits == 16 {
             let (pair, zero) =
                 (m.numeric_type(held.with_lanes(2)), m.constant(held.with_lanes(1), 0));
@@ -197,11 +188,7 @@ pub(super) fn unpack(m: &mut Module, words: &[Id], original: Numeric) -> Id {
             (Kind::Float, 16) => {
                 let pair = m.numeric_type(held.with_lanes(2));
                 let pair = m.emit_glsl(Glsl::UnpackHalf2x16, pair, &[bits]);
-                m.emit_operands(
-                    Op::CompositeExtract,
-                    scalar,
-                    vec![Operand::IdRef(pair), 0_u32.into()],
-                )
+                extract(m, scalar, pair, 0)
             }
             _ => m.emit(Op::Bitcast, scalar, &[bits]),
         }

@@ -8,20 +8,19 @@ use std::collections::{HashMap, HashSet};
 use std::mem::take;
 
 use halvik_base::{Error, Result, error};
-use rspirv::binary::Assemble;
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{Capability, Decoration, GlslStd450Op as Glsl, Op};
 
 use super::narrow_storage::{Buffers, pack, unpack};
 use crate::kernel::Feature;
 use crate::spirv::module::types::{Kind, Numeric};
-use crate::spirv::module::{Id, Module, Parts};
+use crate::spirv::module::{Id, Module, Parts, key};
 
 pub(super) fn unsupported(inst: &Instruction) -> Error {
     error!(Unimplemented, "its Op{:?} can't be done without 8- and 16-bit types", inst.op())
 }
 
-pub(in crate::spirv) fn narrow_types(m: &mut Module) -> Result<()> {
+pub(in crate::spirv) fn run(m: &mut Module) -> Result<()> {
     let values = m.raw.all_inst_iter().filter_map(|inst| inst.result_id.zip(inst.result_type));
     let narrow = values.filter_map(|(id, ty)| Some((id, m.numeric(ty).ok()?)));
     let narrow: HashMap<_, _> = narrow.filter(|(_, numeric)| numeric.bits < 32).collect();
@@ -29,12 +28,9 @@ pub(in crate::spirv) fn narrow_types(m: &mut Module) -> Result<()> {
     widen_declarations(m, &narrow)?;
     buffers.declare_as_words(m);
     m.rewrite(|m, inst| Ok(buffers.access(m, inst)? || operation(m, inst, &narrow)?))?;
+    use Capability::{StoragePushConstant8, StoragePushConstant16};
     m.raw.capabilities.retain(|inst| match inst.operands[..] {
-        [
-            Operand::Capability(
-                Capability::StoragePushConstant8 | Capability::StoragePushConstant16,
-            ),
-        ] => false,
+        [Operand::Capability(StoragePushConstant8 | StoragePushConstant16)] => false,
         [Operand::Capability(it)] => !Feature::of(it).is_some_and(Feature::is_narrow),
         _ => true,
     });
@@ -72,9 +68,7 @@ fn widen_declarations(m: &mut Module, narrow: &HashMap<Id, Numeric>) -> Result<(
             _ => {}
         }
         if matches!(inst.op(), Op::TypeInt | Op::TypeFloat | Op::TypeVector | Op::TypeFunction) {
-            let mut key = vec![inst.op() as u32];
-            inst.operands.iter().for_each(|operand| operand.assemble_into(&mut key));
-            let first = *known.entry(key).or_insert(id);
+            let first = *known.entry(key(inst.op(), None, &inst.operands)).or_insert(id);
             if first != id {
                 merged.insert(id, first);
                 continue;

@@ -6,13 +6,13 @@
 use std::collections::HashSet;
 
 use halvik_base::Result;
-use rspirv::dr::{Instruction, Operand};
+use rspirv::dr::Instruction;
 use rspirv::spirv::{Op, StorageClass};
 
 use super::windows::open_block;
 use crate::spirv::module::{Module, Parts};
 
-pub(in crate::spirv) fn open_arrays(m: &mut Module) -> Result<()> {
+pub(in crate::spirv) fn run(m: &mut Module) -> Result<()> {
     // Only a chain that reaches an element has a type that doesn't depend on the length.
     let to_element = |inst: &Instruction| {
         matches!(inst.op(), Op::AccessChain | Op::InBoundsAccessChain) && inst.operands.len() > 2
@@ -30,13 +30,7 @@ pub(in crate::spirv) fn open_arrays(m: &mut Module) -> Result<()> {
             continue;
         }
         let open = open_block(m, block)?;
-        let ty = m.pointer(class, open);
-        // Declared again at the end, after its new type.
-        m.raw.types_global_values.retain(|inst| inst.result_id != Some(variable));
-        let operands = vec![Operand::StorageClass(class)];
-        let declaration = Instruction::new(Op::Variable, Some(ty), Some(variable), operands);
-        m.raw.types_global_values.push(declaration);
-        m.reindex();
+        m.redeclare(variable, class, open);
     }
     Ok(())
 }

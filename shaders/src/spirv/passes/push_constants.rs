@@ -52,7 +52,7 @@ impl Immediates {
 }
 
 /// Makes the variable `words` long. With no words there is none.
-pub(in crate::spirv) fn push_constants(m: &mut Module, words: u32) -> Result<Option<Immediates>> {
+pub(in crate::spirv) fn run(m: &mut Module, words: u32) -> Result<Option<Immediates>> {
     if words == 0 {
         return Ok(None);
     }

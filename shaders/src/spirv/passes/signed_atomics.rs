@@ -9,7 +9,7 @@ use crate::spirv::module::access::{Accesses, Place};
 use crate::spirv::module::types::Kind;
 use crate::spirv::module::{Module, Parts, refs};
 
-pub(in crate::spirv) fn signed_atomics(m: &mut Module) -> Result<()> {
+pub(in crate::spirv) fn run(m: &mut Module) -> Result<()> {
     let mut accesses = Accesses::new(m, |_| true)?;
     m.rewrite(|m, inst| {
         accesses.follow(m, inst)?;
@@ -47,11 +47,8 @@ fn exchange_loop(m: &mut Module, place: &Place, atomic: &Instruction, improves: 
     let seen = m.emit(Op::AtomicLoad, ty, &[pointer, scope, relaxed]);
     let better = m.emit(improves, bools, &[value, seen]);
     let wanted = m.emit(Op::Select, ty, &[better, value, seen]);
-    let found = m.emit(
-        Op::AtomicCompareExchange,
-        ty,
-        &[pointer, scope, atomic.id(2)?, relaxed, wanted, seen],
-    );
+    let operands = [pointer, scope, atomic.id(2)?, relaxed, wanted, seen];
+    let found = m.emit(Op::AtomicCompareExchange, ty, &operands);
     let exchanged = m.emit(Op::IEqual, bools, &[found, seen]);
     m.statement(Op::BranchConditional, refs(&[exchanged, done, again]));
 

@@ -43,7 +43,7 @@ fn signs(m: &Module, inst: &Instruction) -> Option<(&'static [usize], Kind, Opti
 }
 
 /// Gives each sign-sensitive instruction operands and a result of its own sign, through bitcasts.
-pub(in crate::spirv) fn signedness(m: &mut Module) -> Result<()> {
+pub(in crate::spirv) fn run(m: &mut Module) -> Result<()> {
     m.rewrite(|m, inst| {
         let Some((positions, reads, gives)) = signs(m, inst) else { return Ok(false) };
         for &position in positions {

@@ -12,17 +12,9 @@ use crate::kernel::{BufferKind, Slot};
 use crate::spirv::module::{Id, Module, Parts};
 
 /// `variables[n]` becomes binding `n` of set 0, declared as `slots[n]` says.
-pub(in crate::spirv) fn slots(m: &mut Module, variables: &[Id], slots: &[Slot]) -> Result<()> {
-    m.raw.annotations.retain(|inst| {
-        use Decoration::{Binding, DescriptorSet, NonReadable, NonWritable, Restrict};
-        !inst.operands.iter().any(|operand| {
-            matches!(
-                operand,
-                Operand::Decoration(Binding | DescriptorSet | NonWritable | NonReadable | Restrict)
-            )
-        })
-    });
-    m.reindex();
+pub(in crate::spirv) fn run(m: &mut Module, variables: &[Id], slots: &[Slot]) -> Result<()> {
+    use Decoration::{Binding, DescriptorSet, NonReadable, NonWritable, Restrict};
+    m.undecorate(&[Binding, DescriptorSet, NonWritable, NonReadable, Restrict]);
     let mut to_storage = HashSet::new();
     for (number, (&variable, slot)) in (0..).zip(variables.iter().zip(slots)) {
         m.decorate(variable, None, Decoration::DescriptorSet, Some(0));
@@ -46,17 +38,7 @@ pub(in crate::spirv) fn slots(m: &mut Module, variables: &[Id], slots: &[Slot]) 
 fn move_to_storage(m: &mut Module, mut pointers: HashSet<Id>) -> Result<()> {
     let class = StorageClass::StorageBuffer;
     for (variable, _) in m.variables().into_iter().filter(|(id, _)| pointers.contains(id)) {
-        let ty = m.pointer(class, m.pointee(variable)?);
-        // Declared again at the end, after its new type.
-        m.raw.types_global_values.retain(|inst| inst.result_id != Some(variable));
-        let operands = vec![Operand::StorageClass(class)];
-        m.raw.types_global_values.push(Instruction::new(
-            Op::Variable,
-            Some(ty),
-            Some(variable),
-            operands,
-        ));
-        m.reindex();
+        m.redeclare(variable, class, m.pointee(variable)?);
     }
     for operand in m.raw.annotations.iter_mut().flat_map(|inst| &mut inst.operands) {
         if *operand == Operand::Decoration(Decoration::BufferBlock) {

@@ -7,7 +7,7 @@ use rspirv::spirv::{Decoration, Op};
 use crate::spirv::module::{Module, Parts};
 
 /// Gives the constant with id `n` the value `values[n]`. The others keep their defaults.
-pub(in crate::spirv) fn specialise(m: &mut Module, values: &[u32]) -> Result<()> {
+pub(in crate::spirv) fn run(m: &mut Module, values: &[u32]) -> Result<()> {
     for index in 0..m.raw.types_global_values.len() {
         let inst = &m.raw.types_global_values[index];
         let number = inst.result_id.and_then(|id| m.number(id, None, Decoration::SpecId));
@@ -34,8 +34,6 @@ pub(in crate::spirv) fn specialise(m: &mut Module, values: &[u32]) -> Result<()>
         m.raw.types_global_values[index] =
             Instruction::new(op, inst.result_type, inst.result_id, operands);
     }
-    let spec_id = Operand::Decoration(Decoration::SpecId);
-    m.raw.annotations.retain(|inst| inst.operands.get(1) != Some(&spec_id));
-    m.reindex();
+    m.undecorate(&[Decoration::SpecId]);
     Ok(())
 }

@@ -7,7 +7,7 @@ use rspirv::spirv::{MemorySemantics, Op, Scope};
 
 use crate::spirv::module::{Module, Parts};
 
-pub(in crate::spirv) fn subgroup_barriers(m: &mut Module) -> Result<()> {
+pub(in crate::spirv) fn run(m: &mut Module) -> Result<()> {
     m.rewrite(|m, inst| {
         if inst.op() == Op::ControlBarrier && m.bits_of(inst.id(0)?) == Some(Scope::Subgroup as u64)
         {

@@ -10,7 +10,7 @@ use crate::spirv::module::types::Numeric;
 use crate::spirv::module::{Id, Module, Parts, malformed, refs};
 
 /// Replaces `variable`, a struct that ends in an array, with the variables that it returns.
-pub(in crate::spirv) fn windows(m: &mut Module, variable: Id, split: Split) -> Result<Vec<Id>> {
+pub(in crate::spirv) fn run(m: &mut Module, variable: Id, split: Split) -> Result<Vec<Id>> {
     let Some((_, class)) = m.variables().into_iter().find(|(id, _)| *id == variable) else {
         return Err(malformed("a buffer has no variable"));
     };

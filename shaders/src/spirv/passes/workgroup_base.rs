@@ -11,7 +11,7 @@ use crate::spirv::module::types::{Kind, Numeric};
 use crate::spirv::module::{Id, Module, Parts};
 
 /// The base is in the three immediate words from `first`, and the count in the next three.
-pub(in crate::spirv) fn workgroup_base(
+pub(in crate::spirv) fn run(
     m: &mut Module,
     immediates: Immediates,
     first: u32,
