@@ -166,7 +166,7 @@ impl<'a> Recorder<'a> {
         &mut self.encoder
     }
 
-    /// Runs a pipeline over `views`. With `timed`, it gets a pass of its own, timed for that command.
+    /// Runs a pipeline over `views`. With `timed`, that command gets a timed pass of its own.
     pub(crate) fn run(
         &mut self,
         pipeline: &wgpu::ComputePipeline,
