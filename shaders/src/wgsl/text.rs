@@ -10,7 +10,7 @@ use super::constructors::{self, Inferred, Rewritten, ZEROS};
 use super::outline::Outline;
 use super::tokens::tokens;
 use super::{alignment, declarations, expansion};
-use crate::Source;
+use crate::kernel::Source;
 
 const MAX_BYTES: usize = 1 << 20;
 /// The most operators above one operand. naga's parser bounds brackets, but not chains.
@@ -52,7 +52,7 @@ impl Text {
         &self.label
     }
 
-    /// Bounds the constants, and mends the text for naga. Also says whether it has an `@align`.
+    /// Bounds the constants, and adapts the text for naga. Also says whether it has an `@align`.
     fn rewrite(&self, inferred: Inferred) -> Result<(Rewritten, bool)> {
         let added = alignment::constants(&Outline::new(&self.text));
         let text = self.text.clone() + &added;

@@ -6,8 +6,8 @@ use halvik_base::Result;
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::Op;
 
+use crate::spirv::module::types::{Kind, Numeric};
 use crate::spirv::module::{Id, Module, Parts, refs};
-use crate::spirv::types::{Kind, Numeric};
 
 /// For an infinity or a NaN, the `f32` of the same class and sign.
 fn non_finite(numeric: Numeric, bits: u64) -> Option<u32> {
@@ -48,8 +48,8 @@ pub(in crate::spirv) fn constant_operands(m: &mut Module) -> Result<()> {
         };
         let Some((numeric, old)) = lanes(m, inst.id(1)?) else { return Ok(false) };
         let width = u64::from(m.numeric(inst.result()?.0)?.bits);
-        let mend = |bits: &u64| if is_shift { bits % width } else { *bits.max(&1) };
-        let new: Vec<_> = old.iter().map(mend).collect();
+        let defined = |bits: &u64| if is_shift { bits % width } else { *bits.max(&1) };
+        let new: Vec<_> = old.iter().map(defined).collect();
         if new != old {
             let new: Vec<_> =
                 new.iter().map(|bits| m.constant(numeric.with_lanes(1), *bits)).collect();

@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use halvik_base::{Result, bail, ensure};
 use rspirv::spirv::{Decoration, Op, StorageClass};
 
+use crate::spirv::module::types::Numeric;
 use crate::spirv::module::{Id, Module, Parts, malformed, refs};
-use crate::spirv::types::Numeric;
 
 /// The new push constant variable.
 #[derive(Clone, Copy)]
@@ -52,7 +52,7 @@ impl Immediates {
 }
 
 /// Makes the variable `words` long. With no words there is none.
-pub(in crate::spirv) fn push_constants(m: &mut Module, words: u32) -> Result<Option<Immediates>> {
+pub(in crate::spirv) fn run(m: &mut Module, words: u32) -> Result<Option<Immediates>> {
     if words == 0 {
         return Ok(None);
     }

@@ -5,8 +5,8 @@ use halvik_base::Result;
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{GlslStd450Op as Glsl, Op};
 
+use crate::spirv::module::types::Kind::{self, Signed, Unsigned};
 use crate::spirv::module::{Module, Parts};
-use crate::spirv::types::Kind::{self, Signed, Unsigned};
 
 /// The positions of the operands that an instruction reads with a sign of its own, that sign, and
 /// the sign of its result if that is an integer. Comparisons aren't here: naga gets them right.
@@ -43,7 +43,7 @@ fn signs(m: &Module, inst: &Instruction) -> Option<(&'static [usize], Kind, Opti
 }
 
 /// Gives each sign-sensitive instruction operands and a result of its own sign, through bitcasts.
-pub(in crate::spirv) fn signedness(m: &mut Module) -> Result<()> {
+pub(in crate::spirv) fn run(m: &mut Module) -> Result<()> {
     m.rewrite(|m, inst| {
         let Some((positions, reads, gives)) = signs(m, inst) else { return Ok(false) };
         for &position in positions {
