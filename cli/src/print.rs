@@ -7,7 +7,7 @@ use std::io::{self, Write};
 
 use clap::ValueEnum;
 use halvik::{Error, Result};
-use halvik_base::escape;
+use halvik_base::escape_as_json;
 
 /// For people, or for programs.
 #[derive(Clone, Copy, ValueEnum)]
@@ -20,7 +20,7 @@ pub enum Format {
 /// `head` does, is no error.
 pub fn line(text: impl Display) -> Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
-    match writeln!(out, "{}", escape(&text.to_string(), KEPT)).and_then(|()| out.flush()) {
+    match writeln!(out, "{}", escape_as_json(&text.to_string(), KEPT)).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::from(error).context("can't write to standard output"))
         }
@@ -31,7 +31,7 @@ pub fn line(text: impl Display) -> Result<()> {
 /// Writes a line to standard error.
 pub fn note(text: impl Display) {
     // With standard error gone, there is nowhere left to say so.
-    let _ = writeln!(io::stderr(), "{}", escape(&text.to_string(), KEPT));
+    let _ = writeln!(io::stderr(), "{}", escape_as_json(&text.to_string(), KEPT));
 }
 
 /// Writes the command's result as JSON.

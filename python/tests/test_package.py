@@ -138,3 +138,14 @@ def test_benchmark_module_reports_failures():
         rt.benchmark_module(path, "grind", [np.array(2, np.float32)], timeout=0.1)
     with pytest.raises(ValueError, match="multiple options"):
         rt.benchmark_module(rt.VmModule.mmap(rt.VmInstance(), path))
+
+
+def test_the_log_shows_that_the_best_device_is_opened_once():
+    script = f"""if True:
+        import halvik
+        for _ in range(2):
+            halvik.load({str(compiled("python", "local-task"))!r}).addi(1, 2)"""
+    log = python("-c", script, HALVIK_LOG="debug").stderr
+    assert (log.count("open_device{"), log.count('call{function="addi"}')) == (1, 2), log
+    assert python("-c", script).stderr == ""
+    assert "no filter" in python("-c", script, HALVIK_LOG="halvik=loud").stderr

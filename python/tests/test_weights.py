@@ -189,6 +189,8 @@ def test_a_file_that_changes_before_the_model_is_made_is_refused(uri, tmp_path):
         check(uri, index)
 
 
+# A GPU has its own copy, so the mapping ends with the upload.
+@pytest.mark.parametrize("uri", ["local-sync", "local-task"])
 def test_files_are_mapped_on_request(uri, tmp_path):
     path = tmp_path / "w.irpa"
     rt.save_archive_file(WEIGHTS, path)

@@ -138,3 +138,26 @@ def test_without_a_gpu_the_demo_runs_and_the_list_says_why(tmp_path):
     assert vulkan["devices"] == []
     assert "Vulkan" in vulkan["problem"]
     assert succeeds("demo", **hidden).count("  ok  ") == 2
+
+
+def test_conformance_warns_if_it_ran_no_kernel():
+    warning = "NO KERNEL WAS RUN"
+    example = f"--plugin={built_library('halvik_example_driver')}"
+    assert warning in succeeds("conformance", example, "--filter=dispatch")
+    assert warning not in succeeds("conformance", "--device=local-sync", "--filter=dispatch/")
+
+
+def test_conformance_runs_the_kernels_that_an_author_supplies(tmp_path):
+    flags = [
+        "conformance",
+        "--device=local-sync",
+        "--filter=dispatch/wgsl",
+        f"--kernels={tmp_path}",
+    ]
+    assert "has no kernels.FORMAT.bin" in halvik(*flags).stderr
+    for name in ("kernels", "constants"):
+        shutil.copy(ROOT / f"conformance/kernels/{name}.wgsl", tmp_path / f"{name}.wgsl.bin")
+    assert " 0 failed" in succeeds(*flags)
+    main = tmp_path / "kernels.wgsl.bin"
+    main.write_text(main.read_text().replace("in0[id.x] + in1[id.x]", "in0[id.x] - in1[id.x]"))
+    assert "FAILED dispatch/wgsl" in halvik(*flags).stdout

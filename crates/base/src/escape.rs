@@ -5,14 +5,17 @@ pub fn is_unprintable(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Escapes [such characters](is_unprintable), other than those in `kept`. It writes them as JSON
-/// does, so JSON stays valid.
-pub fn escape(text: &str, kept: &[char]) -> String {
+/// Escapes [such characters](is_unprintable) as Rust does.
+pub fn escape(text: &str) -> String {
+    escape_with(text, &[], |character| character.escape_default().collect())
+}
+
+/// Escapes those that aren't in `kept` as JSON does, so JSON stays valid.
+pub fn escape_as_json(text: &str, kept: &[char]) -> String {
     escape_with(text, kept, |character| format!("\\u{:04x}", u32::from(character)))
 }
 
-/// The same, with each written as `form` has it.
-pub fn escape_with(text: &str, kept: &[char], form: fn(char) -> String) -> String {
+fn escape_with(text: &str, kept: &[char], form: fn(char) -> String) -> String {
     let mut result = String::with_capacity(text.len());
     for character in text.chars() {
         match is_unprintable(character) && !kept.contains(&character) {

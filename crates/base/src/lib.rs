@@ -15,7 +15,7 @@ mod snapshot;
 mod weak_table;
 
 pub use error::{Code, Error, Result, did_you_mean};
-pub use escape::{escape, escape_with, is_unprintable};
+pub use escape::{escape, escape_as_json, is_unprintable};
 pub use machine_code::flush_instruction_cache;
 pub use replace::Replacement;
 pub use snapshot::{FileVersion, Reader, Snapshot, same_bytes};

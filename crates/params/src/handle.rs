@@ -287,5 +287,5 @@ fn map(file: &File) -> io::Result<Mmap> {
 
 /// A path without control characters. A shard's name comes out of a file.
 pub(crate) fn printable(path: &Path) -> String {
-    halvik_base::escape(&path.to_string_lossy(), &[])
+    halvik_base::escape(&path.to_string_lossy())
 }

@@ -2,9 +2,7 @@
 
 /// Decodes `bytes`, and escapes what could drive a terminal.
 pub(crate) fn printable(bytes: &[u8]) -> String {
-    halvik_base::escape_with(&String::from_utf8_lossy(bytes), &[], |it| {
-        it.escape_default().collect()
-    })
+    halvik_base::escape(&String::from_utf8_lossy(bytes))
 }
 
 /// Like [`printable`], for a message that may have several lines.

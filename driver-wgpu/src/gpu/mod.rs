@@ -222,6 +222,7 @@ impl Gpu {
             bail!(Internal, "wgpu's queue is not a native one");
         };
         let number = self.checked(|| queue.submit(&[commands]))?;
+        tracing::trace!("submitted a batch");
         number.ok_or_else(|| error!(Internal, "wgpu refused a submission, and gave no reason"))
     }
 
