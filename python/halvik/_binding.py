@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from halvik._drivers import (
+from halvik._drivers import (  # noqa: F401
     HalDriver,
     clear_hal_driver_cache,
     create_hal_driver,
@@ -49,6 +49,7 @@ from halvik._native import (
     VmVariantList,
 )
 
+# Those that the package itself has too.
 __all__ = [
     "BufferCompatibility",
     "BufferUsage",
@@ -84,13 +85,8 @@ __all__ = [
     "VmModule",
     "VmRef",
     "VmVariantList",
-    "clear_hal_driver_cache",
-    "create_hal_driver",
     "create_hal_module",
     "create_io_parameters_module",
-    "disable_leak_checker",
-    "get_cached_hal_driver",
-    "parse_flags",
 ]
 
 

@@ -13,7 +13,7 @@ use std::{fmt, io};
 pub use code::Code;
 pub use suggestion::did_you_mean;
 
-use crate::escape::escape;
+use crate::escape_as_json;
 
 /// A result whose error is Halvik's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -39,7 +39,7 @@ impl Error {
     }
 
     fn with_source(code: Code, message: &str, source: Option<Arc<io::Error>>) -> Self {
-        Self(Arc::new(Details { code, message: escape(message, &['\n', '\t']), source }))
+        Self(Arc::new(Details { code, message: escape_as_json(message, &['\n', '\t']), source }))
     }
 
     /// Turns the payload of a caught panic into an [`Internal`](Code::Internal) error that says
