@@ -41,7 +41,7 @@ pub fn json(value: &serde_json::Value) -> Result<()> {
 
 /// A name, which can't pass for a line of its own.
 pub fn one_line(text: &str) -> String {
-    escape(text, &[])
+    escape_as_json(text, &[])
 }
 
 const KEPT: &[char] = &['\n', '\t'];
