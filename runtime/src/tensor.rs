@@ -28,12 +28,18 @@ const LARGEST_QUEUED_UPLOAD: usize = 1 << 20;
 /// kernel on it comes after that work.
 #[derive(Clone)]
 pub struct Tensor {
-    device: Device,
-    view: BufferView,
-    /// Reached when all work that has been queued on it is done.
-    pub(crate) pending: Arc<Mutex<Fence>>,
+    shared: Arc<Shared>,
     /// Whether it is a copy that was made for one call, which may therefore write it.
     pub(crate) is_temporary: bool,
+}
+
+struct Shared {
+    device: Device,
+    view: BufferView,
+    /// Reached when all work that has been queued on it is done. Unused if it has a `base`.
+    pending: Mutex<Fence>,
+    /// The first tensor of its allocation, whose order of work it shares.
+    base: Option<Arc<Self>>,
 }
 
 impl Tensor {
@@ -82,52 +88,61 @@ impl Tensor {
     pub fn from_view(device: &Device, view: BufferView) -> Result<Self> {
         let owned = device.allocator().owns(view.buffer());
         ensure!(owned, InvalidArgument, "{:?} is not on {}", view.buffer(), device.uri());
-        Ok(Self { device: device.clone(), view, pending: Arc::default(), is_temporary: false })
+        Ok(Self::of(device, view, None))
+    }
+
+    fn of(device: &Device, view: BufferView, base: Option<Arc<Shared>>) -> Self {
+        let shared = Shared { device: device.clone(), view, pending: Mutex::default(), base };
+        Self { shared: shared.into(), is_temporary: false }
+    }
+
+    fn base(&self) -> &Arc<Shared> {
+        self.shared.base.as_ref().unwrap_or(&self.shared)
     }
 
     /// The device that holds it.
     pub fn device(&self) -> &Device {
-        &self.device
+        &self.shared.device
     }
 
     /// The dimensions, the outermost first. Empty for a scalar.
     pub fn shape(&self) -> &[u64] {
-        self.view.shape()
+        self.shared.view.shape()
     }
 
     /// The type of its elements.
     pub fn element_type(&self) -> ElementType {
-        self.view.element_type()
+        self.shared.view.element_type()
     }
 
     /// Its buffer and shape. Work that you queue on it yourself must wait for [`ready`](Self::ready).
     pub fn view(&self) -> &BufferView {
-        &self.view
+        &self.shared.view
     }
 
     /// The fence that is reached when the work queued on it so far is done.
     pub fn ready(&self) -> Fence {
-        self.pending.lock().clone()
+        self.base().pending.lock().clone()
     }
 
     /// Copies its elements to the host. `T` is its element type; integers may differ in sign.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         check_element::<T>(self.element_type())?;
-        let mut elements = zeroed::<T>(self.view.byte_length() / size_of::<T>() as u64)?;
+        let mut elements = zeroed::<T>(self.shared.view.byte_length() / size_of::<T>() as u64)?;
         self.read_bytes(bytemuck::cast_slice_mut(&mut elements))?;
         Ok(elements)
     }
 
     /// Copies it to the host.
     pub fn to_array(&self) -> Result<Array> {
-        let mut bytes = zeroed(self.view.byte_length())?;
+        let mut bytes = zeroed(self.shared.view.byte_length())?;
         self.read_bytes(&mut bytes)?;
         Array::from_bytes(self.shape(), self.element_type(), bytes)
     }
 
     /// The tensor on `device`: itself if it is there already, otherwise a copy.
     pub fn to_device(&self, device: &Device) -> Result<Self> {
-        if *device == self.device {
+        if *device == self.shared.device {
             Ok(self.clone())
         } else {
             Self::from_array(device, &self.to_array()?)
@@ -136,17 +151,17 @@ impl Tensor {
 
     /// Queues a copy to a tensor of the same size on the same device, in the order of both.
     pub(crate) fn queue_copy(&self, target: &Self) -> Result<Fence> {
-        let same_bytes = self.view.buffer().shares_allocation(target.view.buffer())
-            && self.view.buffer().offset() == target.view.buffer().offset();
+        let same_bytes = self.shared.view.buffer().shares_allocation(target.shared.view.buffer())
+            && self.shared.view.buffer().offset() == target.shared.view.buffer().offset();
         Self::in_order(&[self, target], |wait, done| match same_bytes {
-            true => self.device.queue().barrier(wait, done),
-            false => self.device.queue().copy(wait, done, self.bytes(), target.bytes()),
+            true => self.shared.device.queue().barrier(wait, done),
+            false => self.shared.device.queue().copy(wait, done, self.bytes(), target.bytes()),
         })
     }
 
     /// Queues a copy to new memory on its device.
     pub(crate) fn duplicate(&self) -> Result<Self> {
-        let copy = Self::uninitialised(&self.device, self.shape(), self.element_type())?;
+        let copy = Self::uninitialised(&self.shared.device, self.shape(), self.element_type())?;
         self.queue_copy(&copy).map(|_| copy)
     }
 
@@ -157,10 +172,11 @@ impl Tensor {
         submit: impl FnOnce(&Fence, &Fence) -> Result<()>,
     ) -> Result<Fence> {
         // Taking the locks in the order of their addresses keeps two threads from deadlocking.
-        let mut orders: SmallVec<[_; 4]> = tensors.iter().map(|tensor| &tensor.pending).collect();
+        let mut orders: SmallVec<[_; 4]> = tensors.iter().map(|tensor| tensor.base()).collect();
         orders.sort_unstable_by_key(|order| Arc::as_ptr(order));
         orders.dedup_by_key(|order| Arc::as_ptr(order));
-        let mut orders: SmallVec<[_; 4]> = orders.into_iter().map(|order| order.lock()).collect();
+        let mut orders: SmallVec<[_; 4]> =
+            orders.into_iter().map(|order| order.pending.lock()).collect();
 
         let (wait, done) = (Fence::join(orders.iter().map(|it| &**it)), Semaphore::new(0).at(1));
         // The locks go first, since the work may run inside `submit`, for any length of time.
@@ -168,19 +184,19 @@ impl Tensor {
         let submitted = submit(&wait, &done);
         if let (Err(_), [first, ..]) = (&submitted, tensors) {
             // Later work may be waiting for it already.
-            first.device.queue().barrier(&wait, &done)?;
+            first.shared.device.queue().barrier(&wait, &done)?;
         }
         submitted.map(|()| done)
     }
 
     /// The part of its buffer that its elements take.
     pub(crate) fn bytes(&self) -> BufferRef<'_> {
-        self.view.buffer().range(0, self.view.byte_length())
+        self.shared.view.buffer().range(0, self.shared.view.byte_length())
     }
 
     pub(crate) fn read_bytes(&self, target: &mut [u8]) -> Result<()> {
         let unfinished = self.wait_for_order(&Control::default())?;
-        self.view.buffer().read(0, target)?;
+        self.shared.view.buffer().read(0, target)?;
         unfinished.wait(Timeout::Never)
     }
 
@@ -189,10 +205,10 @@ impl Tensor {
     fn wait_for_order(&self, control: &Control) -> Result<Fence> {
         let ready = self.ready();
         let only_through_queue = || {
-            is_staged(&self.device)
-                && !self.view.buffer().memory_type().contains(MemoryType::HOST_COHERENT)
+            is_staged(&self.shared.device)
+                && !self.shared.view.buffer().memory_type().contains(MemoryType::HOST_COHERENT)
         };
-        if ready.is_empty() || only_through_queue() && self.device.has_queued(&ready) {
+        if ready.is_empty() || only_through_queue() && self.shared.device.has_queued(&ready) {
             return Ok(ready);
         }
         control.wait(&ready).map(|()| Fence::new())
@@ -200,7 +216,7 @@ impl Tensor {
 
     pub(crate) fn on_one_of(devices: &[Device], view: BufferView) -> Option<Self> {
         let device = devices.iter().find(|device| device.allocator().owns(view.buffer()))?;
-        Some(Self { device: device.clone(), view, pending: Arc::default(), is_temporary: false })
+        Some(Self::of(device, view, None))
     }
 
     /// Says that it was made for one call, and that nobody will look at it afterwards.
@@ -212,13 +228,13 @@ impl Tensor {
 
     /// Another view of the same allocation, which shares the order of its work.
     pub(crate) fn alias(&self, view: BufferView) -> Self {
-        Self { view, is_temporary: false, ..self.clone() }
+        Self::of(self.device(), view, Some(self.base().clone()))
     }
 
     /// Has later work on it wait for `fence` too. What has been reached is let go of, or a tensor
     /// that is passed to every call would keep a semaphore of each.
     pub(crate) fn hold_until(&self, fence: &Fence) {
-        let mut pending = self.pending.lock();
+        let mut pending = self.base().pending.lock();
         let open = pending.iter().filter(|(it, value)| !it.query().is_ok_and(|now| now >= *value));
         *pending = open.chain(fence.iter()).map(|(it, value)| (it.clone(), value)).collect();
     }
@@ -226,7 +242,7 @@ impl Tensor {
     /// The tensor as a program can bind it. A slice of a larger buffer, which a function may return,
     /// is copied if it starts where a kernel can't. The caller must see `unfinished` reached.
     pub(crate) fn for_binding(&self, control: &Control, unfinished: &mut Fence) -> Result<Self> {
-        let buffer = self.view.buffer();
+        let buffer = self.shared.view.buffer();
         let needed = if buffer.offset() == 0 { ALIGNMENT as u64 } else { SAFE_ALIGNMENT };
         let suits = buffer.alignment() >= needed || buffer.is_empty();
         let tensor = if suits { self.clone() } else { self.duplicate()?.into_temporary() };
@@ -249,6 +265,6 @@ pub(crate) fn params() -> BufferParams {
 
 impl fmt::Debug for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Tensor({} on {})", self.view, self.device.uri())
+        write!(f, "Tensor({} on {})", self.shared.view, self.shared.device.uri())
     }
 }
