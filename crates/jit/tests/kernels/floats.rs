@@ -86,7 +86,8 @@ fn large_sines_in_branches_and_loops() {
 
 #[test]
 fn functions_over_the_whole_range() {
-    let functions: [(_, fn(f64) -> f64); 15] = [
+    type Exact = fn(f64) -> f64;
+    let functions: [(_, Exact); 15] = [
         ("exp", f64::exp),
         ("exp2", f64::exp2),
         ("log", f64::ln),

@@ -8,7 +8,8 @@ pub(super) const CHECKS: &[Check] = &[
         // Each holds so much that five fill the backlog.
         let produce = || {
             for step in 1..=7 {
-                let buffer = device.allocator().allocate(BufferParams::default(), 16 << 20).unwrap();
+                let buffer =
+                    device.allocator().allocate(BufferParams::default(), 16 << 20).unwrap();
                 let (from, to) = (steps.at(step), steps.at(step + 1));
                 device.queue().fill(&from, &to, buffer.range(0, 256 << 10), &[1]).unwrap();
             }
