@@ -13,14 +13,14 @@ use crate::array::number::Number;
 /// From here on, an integer is also the bits of an ordinary `f32`.
 const LEAST_FLOAT_BITS: u64 = 1 << 23;
 
-#[cfg_attr(not(feature = "wgsl"), expect(dead_code, reason = "only `read` makes one"))]
+#[cfg_attr(not(feature = "wgsl"), allow(dead_code, reason = "only `read` makes one"))]
 pub(super) struct Signature {
     bindings: Vec<Binding>,
     constants: Vec<Field>,
     constant_words: usize,
 }
 
-#[cfg_attr(not(feature = "wgsl"), expect(dead_code, reason = "only `read` makes one"))]
+#[cfg_attr(not(feature = "wgsl"), allow(dead_code, reason = "only `read` makes one"))]
 struct Binding {
     declaration: String,
     scalars: Vec<ElementType>,
@@ -28,7 +28,7 @@ struct Binding {
     has_padded_rows: bool,
 }
 
-#[cfg_attr(not(feature = "wgsl"), expect(dead_code, reason = "only `read` makes one"))]
+#[cfg_attr(not(feature = "wgsl"), allow(dead_code, reason = "only `read` makes one"))]
 struct Field {
     path: String,
     offset: usize,

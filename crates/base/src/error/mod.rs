@@ -30,7 +30,7 @@ struct Details {
 }
 
 impl Error {
-    /// Makes an error. [`error!`] does the same with a format string.
+    /// Makes an error. [`error!`](crate::error!) does the same with a format string.
     ///
     /// A message quotes names from files, so whatever a terminal would obey is escaped here.
     #[cold]
@@ -129,7 +129,7 @@ macro_rules! error {
     };
 }
 
-/// Returns early with an [`error!`].
+/// Returns early with an [`error!`](crate::error!).
 #[macro_export]
 macro_rules! bail {
     ($($error:tt)+) => {
@@ -137,7 +137,7 @@ macro_rules! bail {
     };
 }
 
-/// Returns early with an [`error!`] unless the condition holds.
+/// Returns early with an [`error!`](crate::error!) unless the condition holds.
 #[macro_export]
 macro_rules! ensure {
     ($condition:expr, $($error:tt)+) => {
