@@ -1,4 +1,4 @@
-//! `libhalvik`: the C API, a thin front on the crate `halvik`.
+//! `libhalvik`: the C API, a thin layer over the crate `halvik`.
 //!
 //! The public items, with their comments, become `include/halvik.h`; see `tests/header.rs`.
 //!

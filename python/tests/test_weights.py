@@ -248,3 +248,13 @@ def test_a_name_from_a_file_cannot_reorder_an_error(uri, tmp_path):
     with pytest.raises(ValueError, match="202e") as caught:
         check(uri, path)
     assert "\u202e" not in str(caught.value)
+
+
+def test_an_entrys_storage_is_a_copy_of_its_file(tmp_path):
+    path = tmp_path / "w.irpa"
+    rt.save_archive_file(WEIGHTS, path)
+    index = rt.ParameterIndex()
+    index.load(path)
+    handle, offset = dict(index.items())["bias"].file_storage
+    path.write_bytes(b"")
+    assert handle.host_allocation[offset:][:16] == WEIGHTS["bias"].tobytes()

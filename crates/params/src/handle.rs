@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::ops::Range;
 use std::path::Path;
 use std::str::FromStr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::{fmt, io};
 
 use halvik_base::{Error, Result, bail, ensure, error};
@@ -77,6 +77,7 @@ struct Inner {
     name: String,
     length: u64,
     backing: Backing,
+    preloaded: OnceLock<FileHandle>,
 }
 
 /// A file, or memory that stands for one. Its length is fixed when it is opened.
@@ -126,7 +127,7 @@ impl FileHandle {
     }
 
     fn new(name: String, length: u64, backing: Backing) -> Self {
-        Self(Arc::new(Inner { name, length, backing }))
+        Self(Arc::new(Inner { name, length, backing, preloaded: OnceLock::new() }))
     }
 
     fn wrap(name: String, file: File, path: Option<&Path>, mode: Mode) -> Result<Self> {
@@ -183,6 +184,16 @@ impl FileHandle {
             Backing::Snapshot(snapshot) => Some(snapshot),
             Backing::Descriptor(..) | Backing::SharedMemory(_) | Backing::WritableMemory(_) => None,
         }
+    }
+
+    /// The same bytes in [memory](Self::memory). They are read the first time, and then kept.
+    #[doc(hidden)]
+    pub fn preloaded(&self) -> Result<&Self> {
+        if let Some(known) = self.0.preloaded.get() {
+            return Ok(known);
+        }
+        let copy = Snapshot::take(self.name(), self.len(), false, &|at, it| self.read(at, it))?;
+        Ok(self.0.preloaded.get_or_init(|| Self::from_snapshot(self.name(), copy)))
     }
 
     /// The open file, if there is one.

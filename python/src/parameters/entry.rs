@@ -206,10 +206,14 @@ impl ParameterIndexEntry {
         matches!(self.entry.storage(), Ok(Storage::Splat(_)))
     }
 
-    /// Its handle and its offset in that, if `is_file`.
+    /// Its handle and its offset in that, if `is_file`. A file in the default mode is read whole
+    /// the first time, since programs for IREE expect its bytes to be in memory.
     #[getter]
     fn file_storage<'py>(&self, py: Python<'py>) -> Result<(Bound<'py, FileHandle>, u64)> {
-        let (source, offset) = self.source()?;
+        let (mut source, offset) = self.source()?;
+        if source.view.is_none() && source.handle.mode() == Mode::Copy {
+            source.handle = py.detach(|| source.handle.preloaded().cloned())?;
+        }
         Ok((source.wrap(py)?, offset))
     }
 
@@ -235,7 +239,8 @@ impl ParameterIndexEntry {
 
     fn __repr__(&self, py: Python<'_>) -> String {
         let (key, length) = (self.key().escape_debug(), self.length());
-        match (self.splat_pattern(py), self.file_storage(py)) {
+        let storage = self.source().and_then(|(source, at)| Ok((source.wrap(py)?, at)));
+        match (self.splat_pattern(py), storage) {
             (Ok(pattern), _) => format!("<ParameterIndexEntry '{key}' splat {pattern:?}:{length}>"),
             (_, Ok((file, offset))) => {
                 format!("<ParameterIndexEntry '{key}' {:?}:{offset}:{length}>", file.as_any())

@@ -192,7 +192,7 @@ impl Operation {
 
 /// A further wait of a node, which the host ends when everything is queued.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Gate {
+pub(super) enum Trigger {
     None,
     Signalled,
     Failed,
@@ -201,7 +201,7 @@ pub(super) enum Gate {
 #[derive(Clone)]
 pub(super) struct Node {
     pub(super) operation: Operation,
-    pub(super) trigger: Gate,
+    pub(super) trigger: Trigger,
     /// Nodes are queued in the order of these numbers.
     pub(super) turn: u32,
 }
@@ -217,9 +217,9 @@ impl Graph {
         let disorder = [1, 8, 1000][random.usize(..3)];
         let node = |position: usize| {
             let trigger = match random.u32(..20) {
-                0 if failures => Gate::Failed,
-                1..4 => Gate::Signalled,
-                _ => Gate::None,
+                0 if failures => Trigger::Failed,
+                1..4 => Trigger::Signalled,
+                _ => Trigger::None,
             };
             let (kind, turn) = (kinds[random.usize(..kinds.len())], random.u32(..disorder));
             Node {
@@ -252,7 +252,8 @@ impl Graph {
     pub(super) fn model(&self) -> (Vec<Vec<u8>>, Vec<bool>) {
         let (mut memory, mut failed) = (Self::initial_memory(), Vec::new());
         for (position, node) in self.nodes.iter().enumerate() {
-            failed.push(node.trigger == Gate::Failed || self.waits(position).any(|it| failed[it]));
+            failed
+                .push(node.trigger == Trigger::Failed || self.waits(position).any(|it| failed[it]));
             if !failed[position] {
                 node.operation.apply(&mut memory);
             }
@@ -272,8 +273,8 @@ impl Graph {
             (0..count / cut).for_each(|n| add(&|nodes| drop(nodes.drain(n * cut..(n + 1) * cut))));
         }
         for (position, node) in self.nodes.iter().enumerate() {
-            if node.trigger != Gate::None {
-                add(&|nodes| nodes[position].trigger = Gate::None);
+            if node.trigger != Trigger::None {
+                add(&|nodes| nodes[position].trigger = Trigger::None);
             }
             let Operation::Execute(commands) = &node.operation else { continue };
             for at in (0..commands.len()).filter(|_| commands.len() > 1) {
@@ -291,9 +292,9 @@ impl fmt::Display for Graph {
             let waits = Vec::from_iter(self.waits(position));
             write!(f, "  {position}: {:?}, waiting for {waits:?}", node.operation)?;
             match node.trigger {
-                Gate::None => writeln!(f),
-                Gate::Signalled => writeln!(f, " and the host's signal"),
-                Gate::Failed => writeln!(f, " and a semaphore that fails"),
+                Trigger::None => writeln!(f),
+                Trigger::Signalled => writeln!(f, " and the host's signal"),
+                Trigger::Failed => writeln!(f, " and a semaphore that fails"),
             }?;
         }
         write!(f, "  queued in the order {:?}", self.queue_order())

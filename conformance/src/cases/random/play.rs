@@ -1,7 +1,7 @@
 //! Runs a graph on the device, and compares the outcome with its model.
 
 use super::super::prelude::*;
-use super::graph::{BUFFERS, Gate, Graph, Operation, Span};
+use super::graph::{BUFFERS, Graph, Operation, Span, Trigger};
 
 struct Stage<'a> {
     rig: &'a Rig,
@@ -18,14 +18,14 @@ pub(super) fn play(t: &Rig, graph: &Graph) -> Outcome {
     for position in graph.queue_order() {
         let node = &graph.nodes[position];
         let mut wait = Fence::join(graph.waits(position).map(|earlier| &signals[earlier]));
-        if node.trigger != Gate::None {
+        if node.trigger != Trigger::None {
             wait.extend(&gates.push_mut((point(), node.trigger)).0);
         }
         stage.enqueue(&node.operation, &wait, &signals[position])?;
     }
     for (fence, trigger) in gates {
         match trigger {
-            Gate::Failed => fence.fail(planted()),
+            Trigger::Failed => fence.fail(planted()),
             _ => fence.signal()?,
         }
     }
