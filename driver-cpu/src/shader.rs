@@ -5,7 +5,7 @@ use std::ops::Range;
 use halvik_base::parallel;
 use halvik_driver_api::{BindingAccess, BindingInfo, ExecutableSource, KernelInfo, Result, ensure};
 use halvik_jit::{Binding, Dispatch, SUBGROUP_SIZE};
-use halvik_shaders::{Feature, Language, Options, Prepared, RETARGET, Slot, Source};
+use halvik_shaders::{Feature, Language, Options, Prepared, RETARGET, Slot};
 use smallvec::SmallVec;
 
 use crate::executable::Call;
@@ -30,11 +30,8 @@ impl Shaders {
         source: &ExecutableSource<'_>,
         threads: usize,
     ) -> Result<(Self, Vec<KernelInfo>)> {
-        let mut shader = Source::new(source.format, source.data);
-        (shader.constants, shader.label, shader.overrides) =
-            (source.constants, source.label, source.overrides);
         let is_native = |feature| !matches!(feature, Feature::Int8 | Feature::Storage8);
-        let kernels = halvik_shaders::load(&shader)?.into_iter().map(|it| it.emulating(is_native));
+        let kernels = halvik_shaders::load(source)?.into_iter().map(|it| it.emulating(is_native));
         let kernels = kernels.collect::<Result<Vec<_>>>()?;
         let compiled =
             parallel::map(kernels.iter(), threads, Some(COMPILER_STACK), Kernel::compile);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use halvik_base::parallel;
 use halvik_driver_api::{BindingAccess, BindingInfo, ExecutableSource, KernelInfo, Result, error};
-use halvik_shaders::{ENTRY_POINT, GRID_WORDS, Language, Layout, Options, Source, Windows, naga};
+use halvik_shaders::{ENTRY_POINT, GRID_WORDS, Language, Layout, Options, Windows, naga};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -53,11 +53,7 @@ impl Executable {
         source: &ExecutableSource<'_>,
     ) -> Result<(Self, Vec<KernelInfo>)> {
         let gpu = &compiler.gpu;
-        let mut request = Source::new(source.format, source.data);
-        request.constants = source.constants;
-        request.label = source.label;
-        request.overrides = source.overrides;
-        let sources = halvik_shaders::load(&request)?;
+        let sources = halvik_shaders::load(source)?;
         let build = || {
             let kernels = sources.into_iter().map(|it| Kernel::new(&gpu.caps, loop_limit, it));
             let kernels = gpu.locked_drop(kernels.collect::<Result<Vec<_>>>()?);

@@ -62,7 +62,7 @@ mod system {
 
 #[cfg(windows)]
 mod system {
-    use std::os::windows::fs::FileExt;
+    use halvik_base::positional;
 
     use super::{HostBytes, fs, io};
 
@@ -71,13 +71,13 @@ mod system {
 
     pub(super) fn read(file: &fs::File, target: &HostBytes, offset: u64) -> io::Result<usize> {
         let mut copy = vec![0; target.len()];
-        let count = file.seek_read(&mut copy, offset)?;
-        target.write(0, &copy[..count]).map(|()| count).map_err(io::Error::other)
+        positional::read(file, &mut copy, offset)?;
+        target.write(0, &copy).map(|()| copy.len()).map_err(io::Error::other)
     }
 
     pub(super) fn write(file: &fs::File, source: &HostBytes, offset: u64) -> io::Result<usize> {
         let mut copy = vec![0; source.len()];
         source.read(0, &mut copy).map_err(io::Error::other)?;
-        file.seek_write(&copy, offset)
+        positional::write(file, &copy, offset).map(|()| copy.len())
     }
 }
