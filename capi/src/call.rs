@@ -10,7 +10,7 @@ use halvik_base::{Result, bail, ensure};
 use crate::buffer::halvik_buffer_t;
 use crate::context::halvik_context_t;
 use crate::handles::{Object, add, get};
-use crate::pointers::{c_string, create, items, optional_text, read_optional, write_sized, zeroed};
+use crate::pointers::{c_string, create, items, optional_text, read_optional, place, text, write_sized, zeroed};
 use crate::semaphore::{fences, halvik_sync_t};
 use crate::status::{guard, halvik_status_t};
 use crate::tensor::halvik_tensor_t;
@@ -203,6 +203,32 @@ pub unsafe extern "C" fn halvik_function_info(
             result_count: function.results.len(),
         };
         write_sized(info, found)
+    })
+}
+
+/// Finds the position of an argument by its name, which a module that Halvik compiled has.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn halvik_function_input_index(
+    function: *const halvik_function_t,
+    name: *const c_char,
+    out: *mut usize,
+) -> halvik_status_t {
+    guard(|| {
+        *place(out, "out")? = get(function)?.function.input_index(text(name, "name")?)?;
+        Ok(())
+    })
+}
+
+/// The same for a result.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn halvik_function_output_index(
+    function: *const halvik_function_t,
+    name: *const c_char,
+    out: *mut usize,
+) -> halvik_status_t {
+    guard(|| {
+        *place(out, "out")? = get(function)?.function.output_index(text(name, "name")?)?;
+        Ok(())
     })
 }
 

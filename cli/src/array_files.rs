@@ -49,16 +49,26 @@ impl ArrayFiles {
         }
     }
 
-    /// The arrays of a file that haven't been taken, of which there must be one.
-    pub fn rest(&mut self, path: &Path) -> Result<Vec<Array>> {
-        let mut all = vec![self.one(path, false)?];
+    /// The arrays of a file that haven't been taken, of which there must be one. Each has its name,
+    /// unless NumPy made that up.
+    pub fn rest(&mut self, path: &Path) -> Result<Vec<(Option<String>, Array)>> {
+        let mut all = vec![self.next(path)?];
         while match self.open(split(path).0)? {
             Source::Npy(reader) => !reader.fill_buf()?.is_empty(),
             Source::Npz(archive) => split(path).1.is_none() && archive.next < archive.len(),
         } {
-            all.push(self.one(path, false)?);
+            all.push(self.next(path)?);
         }
         Ok(all)
+    }
+
+    fn next(&mut self, path: &Path) -> Result<(Option<String>, Array)> {
+        let name = match (self.open(split(path).0)?, split(path).1) {
+            (Source::Npz(archive), None) => archive.arrays.names().nth(archive.next),
+            _ => None,
+        };
+        let name = name.filter(|it| !it.starts_with("arr_")).map(str::to_owned);
+        Ok((name, self.one(path, false)?))
     }
 
     /// Taking some of an archive's arrays by position leaves it open which were meant.

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use cpu_time::ProcessTime;
+use halvik::compile::Python;
 use halvik::Result;
 use serde_json::json;
 
@@ -34,8 +35,8 @@ pub struct Flags {
     format: Format,
 }
 
-pub fn run(flags: &Flags) -> Result<()> {
-    let Call { devices, function, arguments } = flags.call.prepare()?;
+pub fn run(flags: &Flags, python: Option<&Python>) -> Result<()> {
+    let Call { devices, function, arguments } = flags.call.prepare(python)?;
     (0..flags.warmup).try_for_each(|_| function.call(&arguments).map(drop))?;
 
     let (began, cpu, mut samples) = (Instant::now(), ProcessTime::try_now()?, Vec::new());

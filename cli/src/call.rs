@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::Args;
+use halvik::compile::Python;
 use halvik::{Device, Function, Result, Value};
 use halvik_base::ensure;
 
@@ -12,7 +13,7 @@ use crate::setup::SetupFlags;
 
 #[derive(Args)]
 pub struct CallFlags {
-    /// The compiled module (.vmfb), or - for standard input [repeatable: each may call earlier ones]
+    /// A compiled module (.vmfb), an ONNX or MLIR file to compile first, or - for standard input [repeatable: each may call earlier ones]
     #[arg(long, value_name = "FILE", required = true)]
     module: Vec<PathBuf>,
     #[command(flatten)]
@@ -20,8 +21,8 @@ pub struct CallFlags {
     /// The function to call [default: the only one]
     #[arg(long, value_name = "NAME")]
     function: Option<String>,
-    /// An argument: 5, '2x2xf32=1 2 3 4', @x.npy, @x.npz:name or 4xf32=@raw.bin [repeatable, in order]
-    #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
+    /// An argument: 5, '2x2xf32=1 2 3 4', @x.npy, @x.npz:name or 4xf32=@raw.bin [repeatable, in order or by name]
+    #[arg(long, value_name = "[NAME=]VALUE", allow_hyphen_values = true)]
     input: Vec<OsString>,
 }
 
@@ -33,15 +34,18 @@ pub struct Call {
 }
 
 impl CallFlags {
-    pub fn prepare(&self) -> Result<Call> {
-        let context = self.setup.open(&self.module)?.builder().build()?;
+    pub fn prepare(&self, python: Option<&Python>) -> Result<Call> {
+        let context = self.setup.open(&self.module, python)?.builder().build()?;
         let devices = context.devices().to_vec();
         let function = match &self.function {
             Some(name) => context.function(name.trim_start_matches('@'))?,
             None => context.only_function()?,
         };
 
-        let (parameters, given) = (function.parameters(), inputs::read("input", &self.input)?);
+        let (parameters, given) = (function.parameters(), inputs::read_arguments(&self.input)?);
+        let has_names = !function.input_names().is_empty();
+        let given = given.iter().map(|it| (it.name(has_names), it)).collect();
+        let given = halvik::arrange(function.export(), given)?;
         ensure!(
             parameters.len() == given.len(),
             InvalidArgument,

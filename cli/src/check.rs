@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{ArgAction, Args};
+use halvik::compile::Python;
 use halvik::Result;
 use halvik_base::ensure;
 use serde_json::json;
@@ -38,9 +39,9 @@ pub struct Flags {
     format: Format,
 }
 
-pub fn run(flags: &Flags) -> Result<()> {
+pub fn run(flags: &Flags, python: Option<&Python>) -> Result<()> {
     let paths: Vec<_> = flags.module.iter().chain(&flags.file).cloned().collect();
-    let setup = flags.setup.open(&paths)?;
+    let setup = flags.setup.open(&paths, python)?;
     let module = setup.modules().last().expect("clap requires one");
     let all: Vec<_> = halvik::entry_points(module).map(|export| export.name()).collect();
     let tests: Vec<_> = all.iter().filter(|name| name.contains(&flags.filter)).collect();

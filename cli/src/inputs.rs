@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use halvik::compile::Example;
 use halvik::{Array, Device, Element, ElementType, Result, Tensor, Value, ValueType};
 use halvik_base::{bail, ensure};
 use os_str_bytes::OsStrBytesExt;
@@ -26,11 +27,34 @@ enum Form {
 pub struct Input {
     /// What to call it in an error.
     label: String,
+    /// The name before its `=`.
+    name: Option<String>,
+    /// The name that an archive has for it.
+    member: Option<String>,
     form: Form,
 }
 
 /// Reads each of `texts`, which are the values of the flag named `what`.
 pub fn read(what: &str, texts: &[impl AsRef<OsStr>]) -> Result<Vec<Input>> {
+    read_all(what, texts, false)
+}
+
+/// Reads a function's arguments, of which each may begin with `NAME=`.
+pub fn read_arguments(texts: &[impl AsRef<OsStr>]) -> Result<Vec<Input>> {
+    read_all("input", texts, true)
+}
+
+/// What comes before the first `=` is a name if a whole value follows, and it isn't a type.
+fn split_name(text: &OsStr) -> Option<(Option<String>, &OsStr)> {
+    let (name, value) = text.split_once('=')?;
+    let (name, value) = (name.to_str()?.trim(), trimmed(value));
+    let is_shaped = name.starts_with(|it: char| it.is_ascii_digit()) && name.contains('x');
+    let is_type = is_shaped || Array::parse_type(name).is_ok();
+    let is_named = if value.starts_with('@') || value.starts_with('+') { !is_type } else { value.contains('=') };
+    (is_named && !name.starts_with(['@', '+', '*', '&'])).then(|| (Some(name.to_owned()), value))
+}
+
+fn read_all(what: &str, texts: &[impl AsRef<OsStr>], takes_names: bool) -> Result<Vec<Input>> {
     let (mut files, mut inputs) = (Files::default(), Vec::new());
     for value in texts.iter().map(AsRef::as_ref) {
         let text = value.to_string_lossy();
@@ -38,8 +62,10 @@ pub fn read(what: &str, texts: &[impl AsRef<OsStr>]) -> Result<Vec<Input>> {
         let more = if shown.len() < text.len() { "..." } else { "" };
         let label =
             format!("{what} {} ({}{more})", inputs.len(), shown.replace(char::is_control, " "));
+        let (name, value) = split_name(trimmed(value)).filter(|_| takes_names).unwrap_or((None, value));
         let forms = files.parse(trimmed(value)).map_err(|error| error.context(&label))?;
-        inputs.extend(forms.into_iter().map(|form| Input { label: label.clone(), form }));
+        let input = |(member, form)| Input { label: label.clone(), name: name.clone(), member, form };
+        inputs.extend(forms.into_iter().map(input));
     }
     files.arrays.check_used_up()?;
     files.raw.into_iter().try_for_each(|(path, reader)| check_used_up(&path, reader))?;
@@ -47,6 +73,18 @@ pub fn read(what: &str, texts: &[impl AsRef<OsStr>]) -> Result<Vec<Input>> {
 }
 
 impl Input {
+    /// The input that it is for. An archive's names count only for a function that has names.
+    pub fn name(&self, has_names: bool) -> Option<&String> {
+        self.name.as_ref().or(self.member.as_ref().filter(|_| has_names))
+    }
+
+    /// It, for the check of a new module.
+    pub fn to_example(&self) -> Result<Example> {
+        let array = self.array().map_err(|error| error.context(&self.label))?;
+        let (shape, element_type) = (array.shape().to_vec(), array.element_type());
+        Ok(Example { name: self.name(true).cloned(), shape, element_type, bytes: array.bytes().to_vec() })
+    }
+
     /// The argument for a parameter of this kind.
     pub fn to_value(&self, kind: ValueType, device: &Device) -> Result<Value> {
         let value = || match (kind, &self.form) {
@@ -121,7 +159,7 @@ struct Files {
 }
 
 impl Files {
-    fn parse(&mut self, value: &OsStr) -> Result<Vec<Form>> {
+    fn parse(&mut self, value: &OsStr) -> Result<Vec<(Option<String>, Form)>> {
         let (text, rest) = (&*value.to_string_lossy(), || Path::new(value.index(1..)));
         let is_number = |text: &str| {
             let digits = text.trim_start_matches(['+', '-']);
@@ -137,7 +175,8 @@ impl Files {
             _ if is_number(text) => Form::Number(text.to_owned()),
             Some(mode @ ('@' | '+')) => Form::Array(self.arrays.one(rest(), mode == '@')?),
             Some('*') => {
-                return Ok(self.arrays.rest(rest())?.into_iter().map(Form::Array).collect());
+                let all = self.arrays.rest(rest())?.into_iter();
+                return Ok(all.map(|(name, array)| (name, Form::Array(array))).collect());
             }
             Some('&') => Form::Storage(self.typed(rest().as_os_str())?),
             _ if Path::new(value).is_file() && text.parse::<Array>().is_err() => {
@@ -145,7 +184,7 @@ impl Files {
             }
             _ => Form::Array(self.typed(value)?),
         };
-        Ok(vec![form])
+        Ok(vec![(None, form)])
     }
 
     /// `2xf32=1 2`, `2xf32=@raw.bin` or `2xf32=+raw.bin`.

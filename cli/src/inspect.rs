@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use halvik::parameters::{self, Needed};
 use halvik::vm::Export;
-use halvik::{Module, Registry, Requirements, Result, Target};
+use halvik::{Module, Registry, Requirements, Result, Side, Target};
 use serde_json::{Value, json};
 
 use crate::devices::PluginFlags;
@@ -66,6 +66,11 @@ impl Facts {
         self.module.rodata().map(|bytes| bytes.len() as u64).sum()
     }
 
+    /// What the module records of a parameter.
+    fn type_of(&self, it: &Needed) -> Option<&str> {
+        self.module.attributes().get(&format!("halvik.parameter.{}::{}", it.scope, it.key))
+    }
+
     fn text(&self) -> String {
         let module = &self.module;
         let (major, minor) = module.bytecode_version();
@@ -101,7 +106,8 @@ impl Facts {
                 lines.extend(all.chunk_by(|a, b| a.scope == b.scope).map(|scope| {
                     let total = size(scope.iter().fold(0, |sum, it| it.size.saturating_add(sum)));
                     let (name, count, first) = (&scope[0].scope, scope.len(), &scope[0].key);
-                    format!("  scope {name:?}: {count}, of {total} in all, such as {first:?}")
+                    let kind = self.type_of(&scope[0]).map(|it| format!(", {it}")).unwrap_or_default();
+                    format!("  scope {name:?}: {count}, of {total} in all, such as {first:?}{kind}")
                 }));
             }
         }
@@ -115,9 +121,15 @@ impl Facts {
 
     fn json(&self, disassembly: Option<String>) -> Value {
         let module = &self.module;
+        let side = |side: Side, export: &Export| {
+            let types = side.types(export);
+            let names = side.names(export).into_iter().enumerate();
+            Value::from_iter(names.map(|(at, name)| json!({"name": name, "type": types.get(at)})))
+        };
         let function = |export: &Export| {
             json!({
                 "name": export.name(), "declaration": halvik::declaration(module, export),
+                "inputs": side(Side::Input, export), "outputs": side(Side::Output, export),
                 "signature": export.signature().as_str(),
                 "attributes": Value::from_iter(export.attributes().iter()),
             })
@@ -136,7 +148,7 @@ impl Facts {
         });
         let parameters = self.parameters.as_ref().ok().map(|all| {
             Value::from_iter(
-                all.iter().map(|it| json!({"scope": it.scope, "key": it.key, "size": it.size})),
+                all.iter().map(|it| json!({"scope": it.scope, "key": it.key, "size": it.size, "type": self.type_of(it)})),
             )
         });
         let (major, minor) = module.bytecode_version();

@@ -10,6 +10,7 @@ mod array_files;
 mod bench;
 mod call;
 mod check;
+mod compile;
 mod completions;
 mod conformance;
 mod demo;
@@ -32,6 +33,7 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use halvik::Result;
+use halvik::compile::Python;
 
 const SUCCESS: u8 = 0;
 const FAILURE: u8 = 1;
@@ -42,8 +44,9 @@ const MISUSE: u8 = 2;
 #[command(name = "halvik", bin_name = "halvik", version)]
 #[command(after_help = "Examples:
   halvik demo
+  halvik run --module=model.onnx --input=@x.npy --output=@y.npy
+  halvik compile model.onnx -o model.vmfb
   halvik inspect model.vmfb
-  halvik run --module=model.vmfb --input=@x.npy --output=@y.npy
 
 `halvik COMMAND --help` has each command's flags, and more examples.")]
 struct Arguments {
@@ -53,9 +56,11 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Call a function of a compiled module
+    /// Compile an ONNX model, or MLIR, to a module
+    Compile(compile::Flags),
+    /// Call a model, or a function of a compiled module
     Run(run::Flags),
-    /// Time calls of a function of a compiled module
+    /// Time such calls
     Bench(bench::Flags),
     /// Run a WGSL kernel on tensors
     Dispatch(dispatch::Flags),
@@ -79,8 +84,9 @@ enum Command {
 /// success, 1 for a failure and 2 for a mistake in the flags.
 ///
 /// `program` is the command that runs this function, such as `python -m halvik`. `conformance`
-/// runs its cases in child processes, which it starts with that.
-pub fn main(program: &[OsString], args: impl IntoIterator<Item = OsString>) -> u8 {
+/// runs its cases in child processes, which it starts with that. `python` is the one that models
+/// are compiled with, if the program is running in it.
+pub fn main(program: &[OsString], python: Option<&Python>, args: impl IntoIterator<Item = OsString>) -> u8 {
     let args: Vec<_> = args.into_iter().collect();
     let fail = |error, status| {
         print::note(format_args!("error: {error}"));
@@ -92,7 +98,7 @@ pub fn main(program: &[OsString], args: impl IntoIterator<Item = OsString>) -> u
     };
     match grammar().try_get_matches_from(expanded).and_then(|it| Arguments::from_arg_matches(&it)) {
         Ok(parsed) => {
-            run(&parsed.command, program).map_or_else(|it| fail(it, FAILURE), |()| SUCCESS)
+            run(&parsed.command, program, python).map_or_else(|it| fail(it, FAILURE), |()| SUCCESS)
         }
         // Help and the version come this way too.
         Err(message) => {
@@ -102,14 +108,15 @@ pub fn main(program: &[OsString], args: impl IntoIterator<Item = OsString>) -> u
     }
 }
 
-fn run(command: &Command, program: &[OsString]) -> Result<()> {
+fn run(command: &Command, program: &[OsString], python: Option<&Python>) -> Result<()> {
     match command {
-        Command::Run(flags) => run::run(flags),
-        Command::Bench(flags) => bench::run(flags),
+        Command::Compile(flags) => compile::run(flags, python),
+        Command::Run(flags) => run::run(flags, python),
+        Command::Bench(flags) => bench::run(flags, python),
         Command::Dispatch(flags) => dispatch::run(flags),
         Command::Params(flags) => params::run(flags),
         Command::Inspect(flags) => inspect::run(flags),
-        Command::Check(flags) => check::run(flags),
+        Command::Check(flags) => check::run(flags, python),
         Command::Devices(flags) => devices::run(flags),
         Command::Conformance(flags) => conformance::run(flags, program),
         Command::Demo(flags) => demo::run(flags),

@@ -46,13 +46,14 @@ impl OutputFile {
         self.new.is_direct()
     }
 
-    pub fn write(&mut self, array: Array) -> Result<()> {
+    pub fn write(&mut self, array: Array, name: Option<&String>) -> Result<()> {
         let written = match &mut self.layout {
             Layout::Raw => self.new.file().write_all(array.bytes()).map_err(Error::from),
             Layout::Npy => array.write_npy(&mut self.new.file()),
             Layout::Npz(arrays) => {
                 // As NumPy names arrays that are saved by position.
-                let mut names = (arrays.len()..).map(|number| format!("arr_{number}"));
+                let numbered = (arrays.len()..).map(|number| format!("arr_{number}"));
+                let mut names = name.cloned().into_iter().chain(numbered);
                 let name = names.find(|name| arrays.iter().all(|(taken, _)| taken != name));
                 arrays.push((name.expect("the names have no end"), array));
                 Ok(())

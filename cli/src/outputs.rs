@@ -69,6 +69,8 @@ pub struct Outputs<'a> {
     places: Vec<Place>,
     files: Vec<OutputFile>,
     expected: Vec<Input>,
+    /// The name of each result, if they have names.
+    names: Vec<String>,
 }
 
 impl OutputFlags {
@@ -101,7 +103,7 @@ impl OutputFlags {
             });
         }
         let expected = inputs::read("expected output", &self.expected_output)?;
-        Ok(Outputs { flags: self, places, files, expected })
+        Ok(Outputs { flags: self, places, files, expected, names: Vec::new() })
     }
 
     fn tolerance(&self, element_type: ElementType) -> Tolerance {
@@ -120,6 +122,10 @@ impl OutputFlags {
 }
 
 impl Outputs<'_> {
+    pub fn named(self, names: &[&str]) -> Self {
+        Self { names: names.iter().map(|it| it.to_string()).collect(), ..self }
+    }
+
     /// How many results the flags speak of, if they speak of any.
     pub fn count(&self) -> Option<usize> {
         [self.places.len(), self.expected.len()].into_iter().find(|&count| count > 0)
@@ -155,7 +161,7 @@ impl Outputs<'_> {
                     print::line(format_args!("result[{index}]: {text}"))?;
                 }
                 (Place::File(file), _) => to_array(result)
-                    .and_then(|array| self.files[*file].write(array))
+                    .and_then(|array| self.files[*file].write(array, self.names.get(index)))
                     .map_err(|error| error.context(format_args!("output {index}")))?,
             }
         }

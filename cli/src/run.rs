@@ -1,6 +1,7 @@
 //! `halvik run`: calls a function once.
 
 use clap::Args;
+use halvik::compile::Python;
 use halvik::Result;
 
 use crate::call::{Call, CallFlags};
@@ -9,6 +10,7 @@ use crate::profile::ProfileFlags;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
+  halvik run --module=model.onnx --input=input_ids=@ids.npy --input=attention_mask=@mask.npy
   halvik run --module=add.vmfb --input='2x2xf32=1 2 3 4' --input=2x2xf32=10
   halvik run --module=model.vmfb --device=vulkan --input=@image.npy --output=@logits.npy
   halvik run --module=llm.vmfb --parameters=model=weights.gguf --input='*inputs.npz' --format=json
@@ -22,9 +24,9 @@ pub struct Flags {
     profile: ProfileFlags,
 }
 
-pub fn run(flags: &Flags) -> Result<()> {
-    let Call { devices, function, arguments } = flags.call.prepare()?;
-    let outputs = flags.outputs.open()?;
+pub fn run(flags: &Flags, python: Option<&Python>) -> Result<()> {
+    let Call { devices, function, arguments } = flags.call.prepare(python)?;
+    let outputs = flags.outputs.open()?.named(&function.output_names());
     outputs.check_count(function.results().len(), || {
         format!("one for each result of {}", function.declaration())
     })?;

@@ -3,10 +3,13 @@
 use std::path::{Path, PathBuf, is_separator};
 
 use clap::{Args, ValueEnum};
+use halvik::compile::{Python, is_source};
 use halvik::parameters::Mode;
 use halvik::{Error, LoadOptions, Module, Prepared, Result};
+use halvik_base::ensure;
 use os_str_bytes::OsStrBytesExt;
 
+use crate::compile::{self, ShapeFlags};
 use crate::devices::{PluginFlags, announce};
 use crate::print;
 
@@ -37,10 +40,12 @@ pub struct SetupFlags {
     /// Run no native code and no unchecked SPIR-V; refuse a module that has nothing else
     #[arg(long)]
     untrusted: bool,
+    #[command(flatten)]
+    shapes: ShapeFlags,
 }
 
 impl SetupFlags {
-    pub fn open(&self, paths: &[PathBuf]) -> Result<Prepared> {
+    pub fn open(&self, paths: &[PathBuf], python: Option<&Python>) -> Result<Prepared> {
         let options = LoadOptions::new().registry(self.plugins.registry()?);
         let mut options = self.device.iter().fold(options, |options, uri| options.device(uri));
         for value in &self.parameters {
@@ -52,7 +57,18 @@ impl SetupFlags {
         if self.untrusted {
             options = options.untrusted();
         }
-        let modules: Vec<_> = paths.iter().map(|path| self.load(path)).collect::<Result<_>>()?;
+        let (mut modules, mut is_pinned) = (Vec::new(), self.shapes.options().shapes.is_empty());
+        for path in paths {
+            modules.push(if is_source(path) {
+                let compiled;
+                (compiled, options) = compile::model(path, &options, self.shapes.options(), python, false)?;
+                is_pinned = true;
+                compiled.module
+            } else {
+                self.load(path)?
+            });
+        }
+        ensure!(is_pinned, InvalidArgument, "--shape is for a model, and a module's shapes are fixed");
         let prepared = options.parameter_mode(self.parameter_mode).prepare(&modules)?;
         if self.device.is_empty() {
             prepared.devices().iter().for_each(announce);

@@ -1,7 +1,7 @@
-"""Runs the modules that `iree-compile` emits, and WGSL kernels, on any device.
+"""Runs models, the modules that `iree-compile` emits, and WGSL kernels, on any device.
 
-    model = halvik.load("model.vmfb")
-    y = model.main(x).to_host()
+    model = halvik.load("model.onnx")
+    y = model(x).to_host()
 
 It has the API of `iree.runtime`, so `import halvik as rt` stands in for that package.
 """
@@ -10,9 +10,11 @@ from halvik import _binding, _process, flags
 from halvik._binding import *  # noqa: F403
 from halvik._drivers import load_plugin
 from halvik._errors import DLPackError
+from halvik._frameworks import compile as compile
 from halvik._kernel import Kernel
 from halvik._load import load
 from halvik._native import VERSION as __version__
+from halvik._results import Results
 from halvik.array_interop import DeviceArray, asdevicearray, from_dlpack
 from halvik.benchmark import benchmark_exe, benchmark_module
 from halvik.function import FunctionInvoker
@@ -36,6 +38,7 @@ from halvik.system_api import (
 from halvik.system_setup import get_device, get_driver, get_first_device, query_available_drivers
 from halvik.typing import HalModuleBufferViewTraceCallback
 
+# `compile` is left out, so that a star import doesn't hide the built-in function.
 __all__ = [
     "TARGET_BACKEND_TO_DRIVER",
     "Config",
@@ -44,6 +47,7 @@ __all__ = [
     "FunctionInvoker",
     "HalModuleBufferViewTraceCallback",
     "Kernel",
+    "Results",
     "SplatValue",
     "SystemContext",
     "__version__",

@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from halvik import _native
+from halvik import _compile, _native
+from halvik._compile import Devices, Path, Shapes
 from halvik._enums import HalElementType
 from halvik._native import (
-    HalDevice,
     ParameterIndex,
     ParameterProvider,
     VmInstance,
@@ -21,7 +21,6 @@ from halvik.io import parameter_index_add_numpy_ndarray
 from halvik.system_api import BoundModule
 from halvik.system_setup import as_device
 
-Path: TypeAlias = str | os.PathLike[str]
 Parameters: TypeAlias = (
     "Path | ParameterIndex | ParameterProvider | Sequence[Parameters] | Mapping[str, Any]"
 )
@@ -29,37 +28,50 @@ Parameters: TypeAlias = (
 
 def load(
     module: Path | bytes | bytearray | memoryview | VmModule,
-    device: HalDevice | str | Sequence[HalDevice | str] | None = None,
+    device: Devices = None,
     parameters: "Parameters | None" = None,
     *,
+    shapes: Shapes = None,
     mmap: bool = False,
     untrusted: bool = False,
 ) -> BoundModule:
-    """Sets a compiled module up, and returns it with its functions as attributes.
+    """Sets a model up, and returns it with its functions as attributes.
 
     Args:
-      module: A `.vmfb` file, or its bytes.
+      module: A `.vmfb` file or its bytes; or an ONNX or MLIR file, which is compiled for the
+        devices the first time, and then found in a cache.
       device: A device or its URI, or several. By default, the best that can run the module.
       parameters: Its weights, for whichever scopes it asks for: an IRPA, GGUF or safetensors file,
         a `ParameterIndex`, a dict of arrays by name, or a list of these. A dict of these by scope
         gives each to that scope only. The model keeps what it is given, whatever happens to the
         files and arrays afterwards.
+      shapes: For an ONNX file, a shape for an input or a size for a named dimension, by name.
       mmap: Maps the files in place of copying them, which starts sooner. This trusts that nothing
         changes or shortens them while the model lives.
       untrusted: Runs no native code and no unchecked SPIR-V, or else refuses the module.
     """
-    instance = VmInstance()
-    if isinstance(module, str | os.PathLike):
+    instance, devices = VmInstance(), _compile.named_devices(device)
+    if isinstance(module, str | os.PathLike) and _native.is_source(module):
+        if untrusted:
+            raise ValueError(
+                f"{module}: a model that is untrusted can't be compiled, since the compiler isn't "
+                "safe from its input"
+            )
+        devices = devices or _compile.target_devices(None)
+        settings = _compile.Settings(shapes=_compile.pins(shapes), separate_weights=parameters is not None)
+        module = _compile.build(module, devices, settings)
+    elif shapes:
+        raise ValueError("`shapes` is for a model, and a module's shapes are fixed")
+    elif isinstance(module, str | os.PathLike):
         module = (VmModule.mmap if mmap else VmModule.open)(instance, module)
     elif not isinstance(module, VmModule):
         module = VmModule.copy_buffer(instance, module)
     if untrusted:
         module = module.untrusted()
 
-    named = [device] if isinstance(device, str | HalDevice) else device or []
     weights = [] if parameters is None else list(_weights(parameters, None))
     context, first = _native.load_context(
-        module, [as_device(it) for it in named], weights, mmap, as_device
+        module, devices, weights, mmap, as_device
     )
     return BoundModule(context, first, module)
 

@@ -13,6 +13,7 @@ from halvik.array_interop import DeviceArray
 
 __all__ = [
     "VERSION",
+    "Compiler",
     "DeviceArrayBase",
     "FileHandle",
     "FunctionInvoker",
@@ -41,12 +42,14 @@ __all__ = [
     "Watch",
     "add_plugin",
     "at_exit",
+    "best_device",
     "copy_to_device",
     "driver_names",
     "dtype_of",
     "element_type_of",
     "hal_module",
     "import_dlpack",
+    "is_source",
     "list_devices",
     "load_context",
     "open_device",
@@ -54,6 +57,7 @@ __all__ = [
     "prepare_calls",
     "python_module",
     "run_program",
+    "save_module",
     "set_main_thread",
 ]
 
@@ -65,7 +69,7 @@ _Semaphores: TypeAlias = HalFence | Iterable[tuple[HalSemaphore, int]]
 
 VERSION: str
 
-def run_program(program: Sequence[str], args: Sequence[str]) -> int: ...
+def run_program(program: Sequence[str], interpreter: tuple[str, str], args: Sequence[str]) -> int: ...
 def set_main_thread(ident: int) -> None: ...
 def prepare_calls() -> None: ...
 def at_exit() -> None: ...
@@ -79,6 +83,20 @@ def load_context(
     mmap: bool,
     get_device: Callable[[str], HalDevice],
 ) -> tuple[VmContext, HalDevice]: ...
+def is_source(path: _Path) -> bool: ...
+def best_device() -> str: ...
+def save_module(module: VmModule, path: _Path) -> None: ...
+@final
+class Compiler:
+    def __new__(cls, interpreter: tuple[str, str]) -> Self: ...
+    def compile(
+        self,
+        path: _Path,
+        devices: Sequence[HalDevice],
+        settings: object,
+        report: Callable[[str], object],
+    ) -> VmModule: ...
+
 def add_plugin(path: _Path) -> list[str]: ...
 def dtype_of(element_type: int) -> np.dtype[Any]: ...
 def element_type_of(dtype: np.dtype[Any]) -> int | None: ...

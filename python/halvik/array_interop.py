@@ -26,8 +26,10 @@ class DeviceArray(_native.DeviceArrayBase, NDArrayOperatorsMixin):
 
     `to_host` gives its elements. NumPy's functions and operators take them by themselves only if
     `implicit_host_transfer` is set, as it is for a function's results. With `override_dtype`, the
-    host gets them converted to that.
+    host gets them converted to that. A model's only result is also its own item by its name.
     """
+
+    _output_name: str | None = None
 
     @property
     def device(self) -> HalDevice:
@@ -84,7 +86,11 @@ class DeviceArray(_native.DeviceArrayBase, NDArrayOperatorsMixin):
         return iter(self.to_host())
 
     def __getitem__(self, index: Any) -> Any:
-        return self.to_host()[index]
+        if not isinstance(index, str) or self._output_name is None:
+            return self.to_host()[index]
+        if index != self._output_name:
+            raise KeyError(f"no output is named {index!r}; there is {self._output_name}")
+        return self
 
     def __bool__(self) -> bool:
         # IREE's arrays are always true, so `if result:` must not raise.

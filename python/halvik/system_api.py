@@ -1,5 +1,6 @@
 """Contexts whose modules and functions are attributes."""
 
+import functools
 import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from halvik._modules import create_hal_module
-from halvik._native import FunctionInvoker, HalDevice, VmContext, VmInstance, VmModule
+from halvik._native import FunctionInvoker, HalDevice, VmContext, VmInstance, VmModule, save_module
 from halvik.system_setup import get_first_device
 
 __all__ = [
@@ -45,13 +46,17 @@ class Config:
 
 
 class BoundModule:
-    """A module in a context. Its functions are its attributes, and its items."""
+    """A module in a context. Its functions are its attributes, and its items.
+
+    One that has a single function can be called itself.
+    """
 
     def __init__(self, context: VmContext, device: HalDevice, vm_module: VmModule) -> None:
         self._vm_context = context
         self._device = device
         self._vm_module = vm_module
         self._functions: dict[str, FunctionInvoker] = {}
+        self._only: FunctionInvoker | None = None
 
     @property
     def name(self) -> str:
@@ -62,6 +67,24 @@ class BoundModule:
     def vm_module(self) -> VmModule:
         """The module."""
         return self._vm_module
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return (self._only or self._only_function())(*args, **kwargs)
+
+    def _only_function(self) -> FunctionInvoker:
+        names = self._names()
+        names = [it for it in names if it.removesuffix("$async") not in set(names) - {it}]
+        if len(names) != 1:
+            raise TypeError(f"the module has {len(names)} functions, so name one: {', '.join(names)}")
+        self._only = self[names[0]]
+        return self._only
+
+    @property
+    def save(self) -> Callable[..., Any]:
+        """`save(path)` writes the module to a `.vmfb` file, unless it has a function of that name."""
+        if "save" in self._names():
+            return self["save"]
+        return functools.partial(save_module, self._vm_module)
 
     def __getitem__(self, name: str) -> FunctionInvoker:
         if name not in self._functions:

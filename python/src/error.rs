@@ -31,9 +31,14 @@ struct Parked {
 
 thread_local!(static PARKED: RefCell<Option<Parked>> = const { RefCell::new(None) });
 
+/// Such as `KeyboardInterrupt`, which says nothing of the work that it ended.
+pub fn is_interrupt(py: Python<'_>, error: &PyErr) -> bool {
+    !error.is_instance_of::<PyException>(py)
+}
+
 /// The error that carries an exception of a callback to the caller of the program.
 pub fn from_callback(py: Python<'_>, exception: PyErr) -> Error {
-    let as_is = !exception.is_instance_of::<PyException>(py);
+    let as_is = is_interrupt(py, &exception);
     park(
         Error::new(Code::Unknown, format!("a Python callback raised {exception}")),
         exception,

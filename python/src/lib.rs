@@ -10,12 +10,13 @@
 //!   any thread can let go of it.
 //!
 //! `interpreter/`, `error` and `object` come first. On them stand `array/` and `hal/`, then `vm/`,
-//! `call/` and `parameters/`, and last `load`.
+//! `call/` and `parameters/`, and last `compile` and `load`.
 
 #![deny(unsafe_code)]
 
 mod array;
 mod call;
+mod compile;
 mod drivers;
 mod error;
 mod hal;
@@ -42,6 +43,7 @@ mod _native {
             prepare_calls,
         },
         call::FunctionInvoker,
+        compile::{Compiler, best_device, is_source, save_module},
         drivers::{add_plugin, driver_names, list_devices, open_device},
         hal::{
             HalAllocator, HalBuffer, HalBufferView, HalCommandBuffer, HalDevice, HalFence,
@@ -63,7 +65,7 @@ mod _native {
 
     /// Runs the `halvik` program, whose command is `program`, and returns its exit status.
     #[pyfunction]
-    fn run_program(py: Python<'_>, program: Vec<OsString>, args: Vec<OsString>) -> u8 {
-        py.detach(|| halvik_cli::main(&program, args))
+    fn run_program(py: Python<'_>, program: Vec<OsString>, interpreter: crate::compile::Interpreter, args: Vec<OsString>) -> u8 {
+        py.detach(|| halvik_cli::main(&program, Some(&interpreter.into()), args))
     }
 }

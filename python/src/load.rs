@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use halvik::{Code, Device, Error, LoadOptions, Registry};
 use parking_lot::Mutex;
-use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
 use crate::drivers::registry;
-use crate::error::Result;
+use crate::error::{Result, is_interrupt};
 use crate::hal::HalDevice;
 use crate::interpreter::{blocking, call_python};
 use crate::parameters::{ParameterProvider, warn};
@@ -63,8 +62,7 @@ pub fn load_context(
     for found in std::mem::take(&mut *opened.lock()) {
         match found {
             Ok(device) => devices.push(device),
-            // Such as `KeyboardInterrupt`, which says nothing of the device.
-            Err(error) if !error.is_instance_of::<PyException>(py) => return Err(error.into()),
+            Err(error) if is_interrupt(py, &error) => return Err(error.into()),
             Err(_) => {}
         }
     }

@@ -60,6 +60,14 @@ fn best_for(registry: &Registry, needs: &Requirements, open: &Open) -> Result<De
         .map_err(|tried| error!(Unavailable, "no device here can run this module. {needs}{tried}"))
 }
 
+/// The best device that the compiler has a target for.
+#[cfg(feature = "compile")]
+pub(crate) fn best_for_compiling(registry: &Registry, open: &Open) -> Result<Device> {
+    let is_target = |it: &String| it == "vulkan-spirv-fb" || it.starts_with("embedded-elf-");
+    best(registry, |driver| driver.formats().iter().any(is_target), false, open)
+        .map_err(|tried| error!(Unavailable, "no device here runs compiled models.{tried}"))
+}
+
 /// Opens the best device that loads executables of this format, such as `wgsl`, in the order of
 /// [`best_device`].
 pub fn best_device_for_format(registry: &Registry, format: &str) -> Result<Device> {

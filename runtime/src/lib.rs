@@ -1,9 +1,9 @@
 //! Runs the `.vmfb` modules that `iree-compile` emits, and WGSL kernels, on any device.
 //!
 //! ```no_run
-//! let model = halvik::load("model.vmfb")?;
+//! let model = halvik::load("model.onnx")?; // or a module that is compiled already
 //! let x = [1.0_f32, 2.0, 3.0, 4.0];
-//! let y: Vec<f32> = model.function("main")?.input(([2, 2], &x)).run()?;
+//! let y: Vec<f32> = model.only_function()?.input(([2, 2], &x)).run()?;
 //! println!("{y:?}");
 //! # Ok::<(), halvik::Error>(())
 //! ```
@@ -35,7 +35,7 @@
 //!
 //! Each layer imports only those before it.
 //!
-//! 1. `array/`, `channel/`, `control`, `background`, `log` and `requirements` stand alone.
+//! 1. `array/`, `channel/`, `control`, `background`, `log`, `names` and `requirements` stand alone.
 //! 2. `tensor` and `value`, then `host/`, `dlpack/`, `kernel/` and `constants`, hold data on devices.
 //! 3. `hal_module/` and `check_module` are modules that compiled programs import.
 //! 4. `analysis/` learns of a module without a device, and `parameters/` serves its weights.
@@ -62,6 +62,7 @@ mod host;
 mod kernel;
 mod load;
 mod log;
+mod names;
 pub mod parameters;
 mod requirements;
 mod tensor;
@@ -79,6 +80,9 @@ pub use context::{Call, Context, ContextBuilder, Function};
 pub use control::Canceller;
 pub use drivers::{best_device, best_device_for_format, best_devices, drivers};
 pub use halvik_base::{Code, Error, Result};
+#[cfg(feature = "compile")]
+#[doc(hidden)]
+pub use halvik_compile as compile;
 pub use halvik_hal as hal;
 pub use halvik_hal::{Device, ElementType};
 pub use halvik_loader::{DeviceUri, Origin, Registered, Registry};
@@ -88,6 +92,8 @@ pub use halvik_vm::{Module, ValueType};
 pub use kernel::Constant;
 pub use kernel::{Kernel, KernelBuilder};
 pub use load::{LoadOptions, Prepared, load};
+#[doc(hidden)]
+pub use names::{Side, arrange};
 pub use requirements::{Requirements, Target};
 pub use tensor::Tensor;
 pub use value::Value;

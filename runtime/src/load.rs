@@ -1,5 +1,5 @@
-//! The one way from a module to a context, which Rust, C, Python and the shell all take: choose the
-//! devices, open them, open the weights, and link.
+//! The one way from a module to a context, which Rust, C, Python and the shell all take: compile it if
+//! it is a model, open the weights, choose and open the devices, and link.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -7,12 +7,14 @@ use std::sync::Arc;
 
 use halvik_base::Result;
 
+#[cfg(feature = "compile")]
+use crate::{Origin, compile, compile::Compiler, drivers::best_for_compiling};
 use crate::drivers::{Open, best_for_each};
 use crate::parameters::{Index, Mode, Provider};
 use crate::{Context, ContextBuilder, Device, Module, Registry, drivers};
 
 /// Opens a `.vmfb` and sets it up on the [best device](crate::best_device) that can run it.
-/// [`LoadOptions`] chooses the device, and gives the module its weights.
+/// An ONNX or MLIR file is [compiled first](LoadOptions::load). [`LoadOptions`] chooses the device, and gives the module its weights.
 pub fn load(path: impl AsRef<Path>) -> Result<Context> {
     LoadOptions::new().load(path)
 }
@@ -126,7 +128,17 @@ impl LoadOptions {
     }
 
     /// Opens a `.vmfb` and sets it up.
+    ///
+    /// With the feature `compile`, the file may be an ONNX model or MLIR. That is compiled for the
+    /// devices once, and then found in a cache; both need the Python package `halvik[compile]`.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Context> {
+        #[cfg(feature = "compile")]
+        if compile::is_source(path.as_ref()) {
+            let (options, mut compiler) = (self.with_open_devices()?.0, Compiler::new(None)?);
+            let compiled = options.compile(&mut compiler, path.as_ref(), <_>::default(), &mut ())?;
+            drop(compiler);
+            return options.load_module(&compiled.module);
+        }
         self.load_module(&if self.mmap { Module::map(path) } else { Module::open(path) }?)
     }
 
@@ -138,10 +150,8 @@ impl LoadOptions {
     /// Opens the devices and the weights for modules of which each may call those before it. The
     /// best devices are those for the last.
     pub fn prepare(&self, modules: &[Module]) -> Result<Prepared> {
-        let registry = self.registry.clone().unwrap_or_else(drivers);
-        let trusted =
-            |it: &Module| if self.untrusted { it.clone().untrusted() } else { it.clone() };
-        let modules: Vec<_> = modules.iter().map(trusted).collect();
+        let marked = |it: &Module| if self.untrusted { it.clone().untrusted() } else { it.clone() };
+        let modules: Vec<_> = modules.iter().map(marked).collect();
         let mode = self.parameter_mode.unwrap_or(if self.mmap { Mode::Map } else { Mode::Copy });
         let (mut parameters, mut warnings) = (Vec::new(), Vec::new());
         for (scope, weights) in &self.parameters {
@@ -159,17 +169,60 @@ impl LoadOptions {
             parameters.push((scope.clone(), provider));
         }
 
+        let devices = self.open_devices(|registry, open| {
+            modules.last().map_or(Ok(Vec::new()), |last| best_for_each(registry, last, open))
+        })?;
+        warnings.iter().for_each(|text| tracing::warn!("{text}"));
+        Ok(Prepared { modules, devices, parameters, warnings })
+    }
+
+    /// The devices that were named, or else those that `best` gives.
+    fn open_devices(
+        &self,
+        best: impl FnOnce(&Registry, &Open) -> Result<Vec<Device>>,
+    ) -> Result<Vec<Device>> {
+        let registry = self.registry.clone().unwrap_or_else(drivers);
         let open = |uri: &str| self.open.as_ref().map_or_else(|| registry.open(uri), |it| it(uri));
         let chosen = |choice: &Choice| match choice {
             Choice::Named(uri) => open(uri),
             Choice::Open(device) => Ok(device.clone()),
         };
-        let devices = match (&self.devices[..], modules.last()) {
-            ([], Some(last)) => best_for_each(&registry, last, &open)?,
-            (choices, _) => choices.iter().map(chosen).collect::<Result<_>>()?,
-        };
-        warnings.iter().for_each(|text| tracing::warn!("{text}"));
-        Ok(Prepared { modules, devices, parameters, warnings })
+        if self.devices.is_empty() { best(&registry, &open) } else { self.devices.iter().map(chosen).collect() }
+    }
+}
+
+#[cfg(feature = "compile")]
+#[doc(hidden)]
+impl LoadOptions {
+    /// These options with their devices open, and those. If they name none, it is the best here.
+    pub fn with_open_devices(&self) -> Result<(Self, Vec<Device>)> {
+        let devices = self.open_devices(|registry, open| Ok(vec![best_for_compiling(registry, open)?]))?;
+        Ok((Self { devices: devices.iter().cloned().map(Choice::Open).collect(), ..self.clone() }, devices))
+    }
+
+    /// Compiles a model for the devices. If weights were given, an ONNX model takes those.
+    pub fn compile(
+        &self,
+        compiler: &mut Compiler,
+        path: &Path,
+        mut options: compile::Options,
+        observer: &mut dyn compile::Observer,
+    ) -> Result<compile::Compiled> {
+        halvik_base::ensure!(
+            !self.untrusted,
+            PermissionDenied,
+            "{}: a model that is untrusted can't be compiled, since the compiler isn't safe from its input",
+            path.display()
+        );
+        let devices = self.with_open_devices()?.1;
+        let is_used = |name: &str| devices.iter().any(|it| it.driver().name() == name);
+        for it in self.registry.clone().unwrap_or_else(drivers).drivers() {
+            if let (true, Origin::Library(library)) = (is_used(it.driver.name()), it.origin) {
+                options.plugins.push(library);
+            }
+        }
+        options.separate_weights |= !self.parameters.is_empty();
+        compiler.compile(path, &devices, &options, observer)
     }
 }
 

@@ -20,9 +20,16 @@ pub fn folder(project: &Project, profile: &str) -> PathBuf {
 pub fn stage(project: &Project, profile: &str) -> Result {
     let (sh, package) = (&project.in_root, folder(project, profile).join("halvik"));
     sh.remove_path(&package)?;
-    sh.create_dir(&package)?;
-    for source in sh.read_dir("python/halvik")?.iter().filter(|source| source.is_file()) {
-        sh.copy_file(source, &package)?;
+    let mut folders = vec![(PathBuf::from("python/halvik"), package.clone())];
+    while let Some((from, to)) = folders.pop() {
+        sh.create_dir(&to)?;
+        for source in sh.read_dir(from)? {
+            match source.file_name().filter(|name| *name != "__pycache__") {
+                Some(name) if source.is_dir() => folders.push((source.clone(), to.join(name))),
+                Some(_) => sh.copy_file(source, &to)?,
+                None => {}
+            }
+        }
     }
     let built = project.target.join(profile).join(format!("{DLL_PREFIX}halvik_python{DLL_SUFFIX}"));
     let name = if cfg!(windows) { "_native.pyd" } else { "_native.abi3.so" };

@@ -57,6 +57,8 @@ pub use buffer::Buffer;
 pub use bytes::SharedBytes;
 pub use call::Call;
 #[doc(hidden)]
+#[doc(hidden)]
+pub use module::sniff;
 pub use context::{Context, Function};
 #[doc(hidden)]
 pub use interrupt::Canceller;

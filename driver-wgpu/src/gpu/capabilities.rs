@@ -47,6 +47,12 @@ impl Capabilities {
             ("vulkan.device", key) => match key {
                 "api_version" if vulkan.version != 0 => vulkan.version,
                 "subgroup_size" => adapter.info.subgroup_max_size,
+                // Halvik's own key, for a compiler: a kernel can't ask for a size.
+                "only_subgroup_size" => {
+                    let (least, most) = (adapter.info.subgroup_min_size, adapter.info.subgroup_max_size);
+                    if least == most { most * has(Features::SUBGROUP) } else { 0 }
+                }
+                "max_compute_shared_memory_size" => limits.max_compute_workgroup_storage_size,
                 "max_compute_workgroup_invocations" => limits.max_compute_invocations_per_workgroup,
                 "max_compute_workgroup_size_x" => limits.max_compute_workgroup_size_x,
                 "max_compute_workgroup_size_y" => limits.max_compute_workgroup_size_y,

@@ -3,8 +3,8 @@
 use std::slice;
 use std::sync::OnceLock;
 
-use halvik::Value;
-use halvik::vm::{List, Ref};
+use halvik::vm::{Export, List, Ref};
+use halvik::{Side, Value};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
@@ -24,7 +24,7 @@ type Arguments = SmallVec<[Value; 4]>;
 ///
 /// An argument may be a number, a `DeviceArray`, a NumPy array, any DLPack object, a list, a dict,
 /// None, or an object of the VM such as a fence. Tensors come back as `DeviceArray`s, and several
-/// results as a tuple.
+/// results as a tuple. A module that Halvik compiled has names for both.
 #[pyclass(frozen, weakref, subclass, module = "halvik")]
 pub struct FunctionInvoker {
     /// Found at the first call, since its module may be registered after this is made. It is
@@ -39,6 +39,10 @@ pub struct FunctionInvoker {
     vm_function: Py<PyAny>,
     parameters: Vec<Form>,
     reflection: Option<Reflection>,
+    /// The function, if it has names for its inputs.
+    named: Option<Export>,
+    /// The names of its outputs, if it has them, and what gives them to its results.
+    outputs: Option<(Py<PyTuple>, Py<PyAny>)>,
 }
 
 impl FunctionInvoker {
@@ -49,6 +53,21 @@ impl FunctionInvoker {
         kwargs: Option<&Bound<'_, PyDict>>,
     ) -> Result<Arguments> {
         let mut packed = Arguments::new();
+        if let Some(export) = &self.named {
+            let mut given: Vec<_> = args.iter().map(|it| (None, it)).collect();
+            if kwargs.is_some() || given.len() < self.parameters.len() {
+                // As in any Python call, a position and a name can't be for the same input.
+                let names = Side::Input.names(export).into_iter().map(str::to_owned);
+                given.iter_mut().zip(names).for_each(|(it, name)| it.0 = Some(name));
+                for (name, value) in kwargs.into_iter().flatten() {
+                    given.push((Some(name.extract()?), value));
+                }
+                given = halvik::arrange(export, given)?.into_iter().map(|it| (None, it)).collect();
+            }
+            let forms = self.parameters.iter().chain(std::iter::repeat(&Form::Any));
+            let pack = |(index, ((_, value), form)): (usize, (&(_, _), _))| packer.argument(index, value, form);
+            return given.iter().zip(forms).enumerate().map(pack).collect();
+        }
         let Some(Reflection { arguments, .. }) = &self.reflection else {
             if let Some((name, _)) = kwargs.into_iter().flatten().next() {
                 raise!(PyValueError, "the function names no argument, so it can't take {name:?}")
@@ -135,8 +154,14 @@ impl FunctionInvoker {
         }
         let export = vm_function.cast::<VmFunction>().ok().map(|function| &function.get().export);
         let parameters = export.map(parameters).unwrap_or_default();
+        let named = export.filter(|it| !Side::Input.names(it).is_empty()).cloned();
+        let py = vm_function.py();
+        let outputs = match export.map(|it| Side::Output.names(it)).unwrap_or_default() {
+            names if names.is_empty() => None,
+            names => Some((PyTuple::new(py, names)?.unbind(), py.import("halvik._results")?.getattr("named")?.unbind())),
+        };
         let (linked, vm_function) = (OnceLock::new(), vm_function.unbind());
-        Ok(Self { linked, context: vm_context, device, vm_function, parameters, reflection })
+        Ok(Self { linked, context: vm_context, device, vm_function, parameters, reflection, named, outputs })
     }
 
     #[pyo3(signature = (*args, **kwargs))]
@@ -160,7 +185,11 @@ impl FunctionInvoker {
         let home = devices.iter().find(|&device| device == given).or(devices.first());
         let arguments = self.pack(Packer::new(home, devices), args, kwargs)?;
         let results = context.call(py, function, &arguments)?;
-        Unpacker { py, objects, devices }.results(results, self.result_forms())
+        let results = Unpacker { py, objects, devices }.results(results, self.result_forms())?;
+        match &self.outputs {
+            Some((names, named)) => Ok(call_python(named.bind(py), (results, names), None)?),
+            None => Ok(results),
+        }
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {

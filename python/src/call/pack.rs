@@ -3,14 +3,14 @@
 use halvik::dlpack::Copying;
 use halvik::hal::ElementKind;
 use halvik::{Device, ElementType, Tensor, Value, bindings};
-use pyo3::exceptions::{PyException, PyTypeError, PyValueError};
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict, PyFloat, PyInt, PyList, PyTuple};
 
 use super::form::Form;
 use crate::array::{DeviceArrayBase, dense, from_object, is_ndarray, upload};
-use crate::error::{Raised, Result, raise, show};
+use crate::error::{Raised, Result, is_interrupt, raise, show};
 use crate::hal::{HalBuffer, HalBufferView, settle};
 use crate::object::object_of;
 
@@ -193,11 +193,6 @@ impl<'a> Packer<'a> {
         let items = items.map(|item| item.and_then(|(item, form)| inner.pack(&item, form)));
         Ok(Value::List(items.collect::<Result<_>>()?))
     }
-}
-
-/// Such as `KeyboardInterrupt`, in the wait for an array's elements. It says nothing of the value.
-fn is_interrupt(py: Python<'_>, error: &PyErr) -> bool {
-    !error.is_instance_of::<PyException>(py)
 }
 
 /// An integer must fit. A NumPy scalar that is unsigned may use the sign bit of a signless type.

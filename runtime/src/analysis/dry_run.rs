@@ -88,8 +88,11 @@ pub fn declaration(module: &Module, export: &Export) -> String {
     format!("{}{}", export.name(), types.unwrap_or_else(|| export.signature().to_string()))
 }
 
-/// The compiler's own record of that. Modules imported from ONNX or PyTorch have none.
+/// Our record of that, or the compiler's. What its importers make of ONNX or PyTorch has neither.
 pub(crate) fn declared(export: &Export) -> Option<String> {
+    if let Some(text) = crate::names::declaration(export) {
+        return Some(text);
+    }
     let (_, text) = export.attributes().get("iree.abi.declaration")?.split_once('@')?;
     Some(text.replace(halvik_base::is_unprintable, " "))
 }

@@ -17,7 +17,7 @@ use halvik_hal::{Buffer, BufferView, CopyWhen, Fence, MemoryAccess};
 use halvik_vm::Export;
 
 use crate::hal_module::Uses;
-use crate::{Tensor, Value};
+use crate::{Side, Tensor, Value};
 
 /// What a function may do to an argument's memory.
 #[derive(Clone, Copy, PartialEq)]
@@ -53,7 +53,8 @@ impl Convention {
             });
         let all = declared.chain(std::iter::repeat(Passing::Value));
         let all = all.take(export.signature().parameters().len()).map(|it| (it, false.into()));
-        Self { is_declared: declaration.is_some(), arguments: all.collect() }
+        let is_declared = declaration.is_some() || !Side::Output.types(export).is_empty();
+        Self { is_declared, arguments: all.collect() }
     }
 
     pub(crate) fn passing(&self, argument: usize) -> Passing {

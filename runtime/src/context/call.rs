@@ -39,18 +39,37 @@ use crate::{Canceller, Value, background};
 pub struct Call<'a> {
     function: &'a Function,
     arguments: SmallVec<[Argument<'a>; 4]>,
+    /// The name of each argument that was given one, with its position among those.
+    names: Vec<(usize, &'a str)>,
     control: Control,
 }
 
 impl<'a> Call<'a> {
     pub(crate) fn new(function: &'a Function) -> Self {
-        Self { function, arguments: SmallVec::new(), control: Control::default() }
+        Self { function, arguments: SmallVec::new(), names: Vec::new(), control: Control::default() }
     }
 
     /// Adds the next argument. Host data is copied to the context's first device.
     pub fn input(mut self, input: impl Input<'a>) -> Self {
         self.arguments.push(input.into_argument());
         self
+    }
+
+    /// Adds an argument by [its name](Function::input_names). Those with no name fill the places
+    /// that are left, in order.
+    pub fn named(mut self, name: &'a str, input: impl Input<'a>) -> Self {
+        self.names.push((self.arguments.len(), name));
+        self.input(input)
+    }
+
+    /// Puts the arguments in the function's order.
+    fn arranged(mut self) -> Result<Self> {
+        if !self.names.is_empty() {
+            let mut given: Vec<_> = self.arguments.drain(..).map(|it| (None, it)).collect();
+            self.names.drain(..).for_each(|(index, name)| given[index].0 = Some(name));
+            self.arguments = crate::arrange(self.function.export(), given)?.into();
+        }
+        Ok(self)
     }
 
     /// Adds several arguments.
@@ -129,7 +148,7 @@ impl<'a> Call<'a> {
     }
 
     fn values(self) -> Result<Vec<Value>> {
-        let Self { function, arguments, control } = self;
+        let Self { function, arguments, control, .. } = self.arranged()?;
         let device = &function.context().devices()[0];
         let mut values = SmallVec::<[Value; 4]>::new();
         for (index, argument) in arguments.into_iter().enumerate() {
@@ -145,13 +164,16 @@ impl<'a> Call<'a> {
         self,
         finish: fn(Call<'_>) -> Result<T>,
     ) -> impl Future<Output = Result<T>> + Send + use<T> {
-        let (function, mut control) = (self.function.clone(), self.control);
+        let (function, call) = (self.function.clone(), self.arranged());
         let device = &function.context().devices()[0];
         // Any other device has to be waited for, which the executor's thread must not do.
         let direct = device.info().features.contains(Features::HOST_MEMORY).then_some(device);
-        let arguments: Vec<Argument<'static>> =
-            self.arguments.into_iter().map(|it| it.into_owned(direct)).collect();
+        let owned = call.map(|call| {
+            let arguments = call.arguments.into_iter().map(|it| it.into_owned(direct));
+            (arguments.collect::<Vec<Argument<'static>>>(), call.control)
+        });
         async move {
+            let (arguments, mut control) = owned?;
             let (context, on_drop) = (function.context().clone(), CancelOnDrop(Canceller::new()));
             control.cancellers.push(on_drop.0.clone());
             let work = move || finish(Call { control, ..function.prepare() }.inputs(arguments));

@@ -11,10 +11,10 @@ use super::borrowed::Convention;
 use super::lock::CallState;
 use super::marshal::Tensors;
 use super::{Call, Context};
-use crate::Value;
+use crate::{Side, Value};
 use crate::analysis::dry_run::{declaration, declared};
 use crate::control::Control;
-use crate::hal_module::objects::FenceObject;
+use crate::hal_module::objects::{FenceObject, ViewObject};
 use crate::hal_module::{self, Uses};
 use crate::host::Input;
 
@@ -50,8 +50,8 @@ impl Function {
         self.function.name()
     }
 
-    /// Its name and type, with the shapes of its tensors as far as they can be found. A module
-    /// imported from ONNX or PyTorch declares none, so this interprets its bytecode, with no device.
+    /// Its name and type, with the shapes of its tensors as far as they can be found. Where
+    /// a module declares none, this interprets its bytecode, with no device.
     pub fn declaration(&self) -> String {
         let export = self.function.export();
         let is_its = |module: &&Module| {
@@ -74,6 +74,31 @@ impl Function {
         })
     }
 
+    /// The name of each argument, or none at all. A module that Halvik compiled has them.
+    pub fn input_names(&self) -> Vec<&str> {
+        Side::Input.names(self.export())
+    }
+
+    /// The name of each result, or none at all.
+    pub fn output_names(&self) -> Vec<&str> {
+        Side::Output.names(self.export())
+    }
+
+    /// The position of the argument with this name.
+    pub fn input_index(&self, name: &str) -> Result<usize> {
+        Side::Input.index(self.export(), name)
+    }
+
+    /// The position of the result with this name.
+    pub fn output_index(&self, name: &str) -> Result<usize> {
+        Side::Output.index(self.export(), name)
+    }
+
+    #[doc(hidden)]
+    pub fn export(&self) -> &vm::Export {
+        self.function.export()
+    }
+
     /// The kind of each result.
     pub fn results(&self) -> &[ValueType] {
         self.function.signature().results()
@@ -92,6 +117,11 @@ impl Function {
     /// Begins a [`Call`] with its first input.
     pub fn input<'a>(&'a self, input: impl Input<'a>) -> Call<'a> {
         self.prepare().input(input)
+    }
+
+    /// Begins a [`Call`] with an input [by its name](Call::named).
+    pub fn named<'a>(&'a self, name: &'a str, input: impl Input<'a>) -> Call<'a> {
+        self.prepare().named(name, input)
     }
 
     /// Calls it on values that are on its device already, and returns when its results are ready.
@@ -202,7 +232,22 @@ impl Function {
     /// The program's check of a tensor doesn't say which argument that was, so this does.
     fn blame(&self, error: Error, refused: Option<vm::Ref>, arguments: &[vm::Value]) -> Error {
         let refused = refused.map(vm::Value::Ref);
+        let names = self.input_names();
         match arguments.iter().position(|argument| Some(argument) == refused.as_ref()) {
+            Some(index) if index < names.len() => {
+                let types = Side::Input.types(self.export());
+                let kind = types.get(index).map(|it| format!(", which is {it}")).unwrap_or_default();
+                error!(InvalidArgument, "input `{}`{kind}: {error}", names[index])
+            }
+            // The program's own checks have fixed messages.
+            None if !names.is_empty() && matches!(error.code(), Code::InvalidArgument | Code::OutOfRange) => {
+                let shape = |(name, value): (&&str, &vm::Value)| {
+                    Some(format!("{name} {:?}", value.downcast::<ViewObject>()?.0.shape()))
+                };
+                let shapes: Vec<_> = names.iter().zip(arguments).filter_map(shape).take(6).collect();
+                let more = if names.len() > shapes.len() { " and more" } else { "" };
+                Error::new(error.code(), format!("{error}\nthe inputs are {}{more}", shapes.join(", ")))
+            }
             Some(index) => {
                 let declaration = self.declaration();
                 error!(InvalidArgument, "argument {index}: {error}\nthe function is {declaration}")

@@ -4,7 +4,7 @@ mod container;
 mod locations;
 mod program;
 mod reflection;
-mod sniff;
+pub mod sniff;
 
 use std::fs::{self, File};
 use std::path::Path;

@@ -101,10 +101,10 @@ fn other_files_are_named_for_what_they_are() {
         (b"", "is empty"),
         (
             b"// A model.\nfunc.func @main() { return }",
-            "MLIR text, which is source; compile it first:\n  iree-compile ",
+            "MLIR text, which is source; compile it first:\n  halvik compile ",
         ),
         (b"ML\xefR\x0dMLIR22.0.0git\0", "MLIR bytecode, which is source"),
-        (b"\x08\x08\x12\x07pytorch\x1a\x052.1.0", "iree-import-onnx"),
+        (b"\x08\x08\x12\x07pytorch\x1a\x052.1.0", "an ONNX model, which is source"),
         (b"\x93NUMPY\x01\0v\0{'descr': '<f4'", "NumPy array"),
         (b"IRPA\0\0\0\0X\0\0\0\0\0\0\0", "IRPA parameter archive"),
         (b"GGUF\x03\0\0\0\0\0\0\0\0\0\0\0", "GGUF"),

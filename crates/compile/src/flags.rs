@@ -1,0 +1,67 @@
+//! The ways of compiling, from the one that gives the fastest module to the one that asks least.
+
+use serde_json::{Value, json};
+
+use crate::source::Kind;
+use crate::target::{Gpu, Targets};
+
+/// Without these the compiler changes what a program means.
+const FAITHFUL: [&str; 3] = [
+    "--iree-opt-strip-assertions=false",
+    "--iree-input-demote-f64-to-f32=false",
+    "--iree-input-demote-i64-to-i32=false",
+];
+/// Halvik's threads run kernels on a stack that has room for this.
+const STACK: &str = "--iree-llvmcpu-stack-allocation-limit=1048576";
+
+pub(crate) struct Attempt {
+    pub(crate) flags: Vec<String>,
+    /// The forms of kernel that the Python package may write: its `Style`.
+    pub(crate) style: Value,
+}
+
+pub(crate) fn attempts(kind: Kind, targets: &Targets) -> Vec<Attempt> {
+    let is_cpu = targets.gpu.is_none();
+    let tiled: &[_] = if is_cpu { &["--iree-opt-data-tiling"] } else { &[] };
+    let without_subgroups =
+        Targets { gpu: targets.gpu.map(|it| Gpu { subgroup: None, ..it }), ..targets.clone() };
+    let attempt = |targets: &Targets, own: &[&[&str]], reductions: bool, fused: bool| {
+        let common = FAITHFUL.iter().chain([&STACK, &"--iree-llvmcpu-debug-symbols=false"]);
+        let own = common.chain(own.iter().copied().flatten()).map(|it| it.to_string());
+        let has = |ability: fn(Gpu) -> bool| targets.gpu.is_none_or(ability);
+        let (float64, int64) = (has(|it| it.float64), has(|it| it.int64));
+        Attempt {
+            flags: own.chain(targets.flags()).collect(),
+            style: json!({"float64": float64, "int64": int64, "reductions": reductions, "fused": fused}),
+        }
+    };
+    let mut attempts = match kind {
+        Kind::Onnx => {
+            // The package has folded the constants, and made each dispatch.
+            let ours = &["--iree-input-type=none", "--iree-opt-const-eval=false"][..];
+            vec![
+                attempt(targets, &[ours, tiled], true, true),
+                attempt(&without_subgroups, &[ours], false, true),
+                attempt(&without_subgroups, &[ours], false, false),
+            ]
+        }
+        Kind::Mlir => {
+            let optimised: &[_] = if is_cpu { &["--iree-opt-level=O3"] } else { &[] };
+            let as_products: &[_] =
+                if is_cpu { &["--iree-global-opt-use-im2col-for-convs=true"] } else { &[] };
+            vec![
+                attempt(targets, &[optimised, tiled, as_products], true, true),
+                attempt(&without_subgroups, &[optimised], true, true),
+                attempt(&without_subgroups, &[&["--iree-opt-const-eval=false"]], true, true),
+            ]
+        }
+    };
+    attempts.dedup_by(|a, b| (&a.flags, &a.style) == (&b.flags, &b.style));
+    attempts
+}
+
+/// The build that MLIR's other builds are checked against.
+pub(crate) fn plain() -> Vec<String> {
+    let common = FAITHFUL.iter().chain([&STACK]).map(|it| it.to_string());
+    common.chain(Targets::plain().flags()).collect()
+}

@@ -1,0 +1,129 @@
+//! Turns a model into a module with the stock compiler.
+//!
+//! **This crate is internal to Halvik.** Anything in it may change in any release.
+//!
+//! A [`Compiler`] makes a `target` from the devices, looks in the `cache`, and otherwise makes a
+//! `build`: the Python package prepares the `source`, `iree-compile` runs with each of the `flags`
+//! in turn, and the package checks the result. All three run in a `worker` process, which the
+//! `toolchain` finds, so that no crash of theirs is the host's.
+
+#![forbid(unsafe_code)]
+
+mod build;
+mod cache;
+mod diagnostics;
+mod flags;
+mod options;
+mod progress;
+mod source;
+mod target;
+mod toolchain;
+mod worker;
+
+use std::fs::File;
+use std::path::Path;
+
+use halvik_base::{Result, ensure};
+use halvik_hal::Device;
+use halvik_vm::Module;
+use serde_json::json;
+
+use crate::build::Build;
+use crate::cache::Cache;
+pub use crate::options::{Example, Options, Portable};
+pub use crate::progress::Observer;
+use crate::progress::Progress;
+pub use crate::source::is_source;
+use crate::source::{Kind, Source};
+use crate::target::Targets;
+pub use crate::toolchain::Python;
+use crate::toolchain::Toolchain;
+use crate::worker::Worker;
+
+/// A module, and how it came about.
+pub struct Compiled {
+    /// The module.
+    pub module: Module,
+    /// An IRPA archive, if [`Options::export_weights`] asked for one and the model has any.
+    pub weights: Option<File>,
+    /// What it was checked against, each as a phrase.
+    pub checks: Vec<String>,
+    /// Whether it came from the cache.
+    pub was_cached: bool,
+}
+
+/// Compiles any number of models. The process that it starts for them ends when it is dropped.
+pub struct Compiler {
+    toolchain: Toolchain,
+    worker: Worker,
+}
+
+impl Compiler {
+    /// Finds the compiler, in this Python or else in any that is usual.
+    pub fn new(python: Option<Python>) -> Result<Self> {
+        let toolchain = Toolchain::find(python)?;
+        Ok(Self { worker: Worker::new(toolchain.python.clone()), toolchain })
+    }
+
+    /// Gives the module of an ONNX or MLIR file, for any of `devices`.
+    pub fn compile(
+        &mut self,
+        path: &Path,
+        devices: &[Device],
+        options: &Options,
+        observer: &mut dyn Observer,
+    ) -> Result<Compiled> {
+        let _span = tracing::info_span!("compile", ?path).entered();
+        let name = options.name.clone().unwrap_or_else(|| path.display().to_string());
+        let progress = &mut Progress::new(observer, &name);
+        self.through_cache(path, devices, options, progress).map_err(|error| error.context(&name))
+    }
+
+    fn through_cache(
+        &mut self,
+        path: &Path,
+        devices: &[Device],
+        options: &Options,
+        progress: &mut Progress,
+    ) -> Result<Compiled> {
+        let (source, targets) = (Source::open(path)?, Targets::of(devices, &options.portable)?);
+        let (digest, cache) = (source::digest(&source.path, progress)?, Cache::open()?);
+        let key = json!([
+            digest,
+            source.kind == Kind::Onnx,
+            format!("{targets:?}"),
+            options.shapes,
+            options.separate_weights,
+            options.check,
+            self.toolchain.versions,
+        ]);
+        let key = blake3::hash(key.to_string().as_bytes()).to_hex();
+        let _turn = cache.wait_for_turn(&key, progress)?;
+        let is_fresh = options.export_weights || !options.inputs.is_empty();
+        if !is_fresh && let Some(compiled) = cache.find(&key, &source, progress)? {
+            return Ok(compiled);
+        }
+
+        let files = match source.kind {
+            Kind::Onnx => {
+                let request = json!({"step": "files", "source": worker::path(&source.path)});
+                worker::strings(&self.worker.ask(&request, progress)?)
+            }
+            Kind::Mlir => Vec::new(),
+        };
+        let digests = source.digests_of(&files, progress)?;
+        let folder = cache.scratch()?;
+        let build = Build { source: &source, devices, options, folder: folder.path() };
+        let built = build.run(&targets, &mut self.worker, progress)?;
+        ensure!(
+            source::digest(&source.path, progress)? == digest
+                && source.digests_of(&files, progress)? == digests,
+            Aborted,
+            "it changed while it was being compiled"
+        );
+        let module = Module::open(&built.module)?;
+        cache.keep(&key, &module, &built, &digests);
+        let weights = built.weights.filter(|_| options.export_weights).map(File::open).transpose()?;
+        Ok(Compiled { module, weights, checks: built.checks, was_cached: false })
+    }
+}

@@ -1,0 +1,1 @@
+"""Runs a new module beside a reference, since the compiler's mistakes are otherwise silent."""

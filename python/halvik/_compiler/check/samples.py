@@ -1,0 +1,86 @@
+"""Makes up inputs for a function."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from halvik._compiler.check import sizes
+from halvik._compiler.program import dims
+from halvik._compiler.program.dims import Atom
+from halvik._compiler.program.dtypes import DType
+from halvik._compiler.program.scope import Program
+from halvik._compiler.program.tensor import Tensor
+
+Sample = dict[str, NDArray[Any]]
+RECIPES = ("signed", "positive", "ones", "zeros")
+"""The kinds of element to try, from those that show the most to those that most models accept."""
+
+
+def elements(
+    shape: Sequence[int], dtype: DType, recipe: str, chance: np.random.Generator, limit: int = 0
+) -> NDArray[Any]:
+    """`limit` is the length of the axis that they are indices for, if they are."""
+    array: NDArray[Any]
+    if recipe in ("ones", "zeros") and not dtype.is_float:
+        array = np.full(shape, recipe == "ones")
+    elif dtype.is_float:
+        array = chance.standard_normal(shape) if recipe == "signed" else chance.uniform(0.2, 1, shape)
+    elif dtype.bits == 8 and not limit:
+        array = chance.integers(dtype.limits[0] if recipe == "signed" else 1, dtype.limits[1], shape)
+    elif limit and recipe == "signed":
+        array = chance.integers(0, limit, shape)
+    elif dtype.kind == "b" or (len(shape) > 1 and recipe == "signed"):
+        # Most often this is a mask, of which no row may be all zero.
+        array = np.array(chance.random(shape) < 0.8)
+        array[(..., slice(1)) if shape else ()] |= len(shape) > 1
+    else:
+        array = chance.integers(1, 4, shape)
+    return np.array(array).astype(dtype.numpy)
+
+
+def _read_inputs(program: Program, inputs: Mapping[str, Tensor]) -> dict[Atom, tuple[str, int]]:
+    """The symbols that are elements of inputs."""
+    found = {}
+    for atom, (x, position) in program.read.items():
+        name = next(iter(x.sources)) if len(x.sources) == 1 else None
+        is_view = x.cost == 0 and (x.element is not None or x is inputs.get(name or ""))
+        if name and is_view and inputs[name].count == x.count and not inputs[name].dtype.is_float:
+            found[atom] = (name, position)
+    return found
+
+
+def candidates(program: Program, inputs: Mapping[str, Tensor], round_: int) -> Iterator[Iterator[Sample]]:
+    """For each choice of sizes and of elements, any number of samples. Each round has other sizes."""
+    read, chance = _read_inputs(program, inputs), np.random.default_rng(round_)
+    preferred = {atom: 1 + (position + round_) % 3 for atom, (_, position) in read.items()}
+    for x in inputs.values():
+        for axis, dim in enumerate(x.shape):
+            if atom := dims.atom_of(dim):
+                # The first is most often a batch, of which each item is all the work again.
+                is_batch = axis == 0 and x.rank > 1
+                preferred.setdefault(atom, 2 - round_ if is_batch else 5 + 2 * axis + 30 * round_)
+    for atom in read:
+        preferred[atom] = min(preferred[atom], atom.bounds[1])
+
+    def samples(values: dict[Atom, int], recipe: str) -> Iterator[Sample]:
+        while True:
+            sample = {}
+            for name, x in inputs.items():
+                lengths = [it for it in program.ranges.get(name, ()) if _is_made_of(it, values)]
+                limit = min((dims.evaluate(it, dict(values)) for it in lengths), default=0)
+                shape = [dims.evaluate(it, dict(values)) for it in x.shape]
+                sample[name] = elements(shape, x.dtype, recipe, chance, max(limit, 0))
+            for atom, (name, position) in read.items():
+                sample[name].flat[position] = values[atom]
+            yield sample
+
+    for values in itertools.islice(sizes.solutions(program.conditions, preferred, round_), 4):
+        for recipe in RECIPES:
+            yield samples(values, recipe)
+
+
+def _is_made_of(dim: dims.Dim, values: Mapping[Atom, int]) -> bool:
+    return all(it in values for it in dims.atoms_in(dim) if it.op == "symbol")

@@ -1,0 +1,79 @@
+"""Prepares an ONNX model for the compiler, and checks what comes of it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import halvik
+from halvik._compiler.check import samples
+from halvik._compiler.check.references import References, is_coarse
+from halvik._compiler.check.samples import Sample
+from halvik._compiler.check.trial import Trial, UnsuitableError
+from halvik._compiler.errors import InvalidError
+from halvik._compiler.importer import signature
+from halvik._compiler.importer.model import Model
+from halvik._compiler.program import noise, scope
+from halvik._compiler.sources import Examples, Job
+from halvik.system_api import BoundModule
+
+
+class FromOnnx:
+    is_runnable = True
+
+    def __init__(self, job: Job) -> None:
+        self._job, self._model = job, Model(job.source)
+        with scope.writing(job.style) as self._program:
+            function, text = signature.build(self._model, job.shapes, job.separate_weights)
+        self._inputs, self.program = function.inputs, job.folder / "model.mlir"
+        self._given = self._by_name(job.inputs) if job.inputs else None
+        self.subjects: Sequence[str] = self._program.subjects
+        self.program.write_text(text, "ascii")
+        indices: dict[str, halvik.ParameterIndex] = {}
+        for (group, key), array in self._program.weights.items():
+            index = indices.setdefault(group, halvik.ParameterIndex())
+            halvik.parameter_index_add_numpy_ndarray(index, key, array)
+        self.weights: Mapping[str, Path] = {it: job.folder / f"{it}.irpa" for it in indices}
+        for group, index in indices.items():
+            index.create_archive_file(self.weights[group])
+        self._program.weights.clear()
+
+    def _by_name(self, given: Examples) -> Sample:
+        named = {name: array for name, array in given if name is not None}
+        if unknown := named.keys() - self._inputs.keys():
+            known = ", ".join(f"`{it}`" for it in self._inputs)
+            raise InvalidError(f"no input is named `{min(unknown)}`; there are {known}")
+        if len(given) != len(self._inputs) or len(named) < sum(it is not None for it, _ in given):
+            raise InvalidError(f"it takes {len(self._inputs)} inputs, once each, but got {len(given)}")
+        others = (array for name, array in given if name is None)
+        return {it: named[it] if it in named else next(others) for it in self._inputs}
+
+    def check(self, modules: Mapping[str, BoundModule], plain: Path | None) -> list[str]:
+        for module in modules.values() if self._program.is_random else ():
+            module[noise.SILENCE]()
+        trial = Trial(
+            {uri: it._only_function() for uri, it in modules.items()},
+            [it.name for it in self._model.proto.graph.output],
+            References(self._model).opinions,
+            is_coarse(self._model),
+            any(it.op_type == "Loop" for it in self._model.nodes()),
+        )
+        done = []
+        if self._given is not None:
+            if expected := [it for _, it in self._job.expected]:
+                own = Trial(trial.functions, trial.outputs, lambda _: [("its source", expected)], trial.is_coarse)
+                done.append(own.on_given(self._given))
+            else:
+                done.append(trial.on_given(self._given))
+        is_dynamic = any(not isinstance(it.count, int) for it in self._inputs.values())
+        problem = None
+        for round_ in range(2 if is_dynamic else 0 if done else 1):
+            try:
+                done.append(trial.on_generated(samples.candidates(self._program, self._inputs, round_)))
+            except UnsuitableError as error:
+                problem = error
+        if not done:
+            raise InvalidError(
+                f"it compiles, but can't be checked with inputs that are made up: {problem}\n"
+                "Give it real ones, with `halvik compile --input` or `halvik.compile(model, inputs)`, "
+                "or do without the check, with `--no-check` or `check=False`."
+            )
+        return done

@@ -1,0 +1,144 @@
+"""Branches and loops that the host runs."""
+
+from collections.abc import Callable, Sequence
+
+from halvik._compiler.errors import UnsupportedError
+from halvik._compiler.program import dims, host, kernel, scope
+from halvik._compiler.program.dims import Dim
+from halvik._compiler.program.tensor import Tensor, sources_of
+
+Step = Callable[[Dim, list[Tensor]], tuple[Dim, Sequence[Tensor]]]
+"""From a loop's index and values to whether it goes on, and its next values."""
+
+
+class ShapesDifferError(UnsupportedError):
+    """Tensors that take each other's place have different ranks or types."""
+
+
+class _Joint:
+    """Tensors that come from one of several places, with a symbol for each size that varies."""
+
+    def __init__(self, first: Sequence[Tensor]) -> None:
+        self.dtypes = [it.dtype for it in first]
+        self.shapes: list[list[Dim | None]] = [list(it.shape) for it in first]
+        self.sources = [it.sources for it in first]
+
+    def admit(self, others: Sequence[Tensor], newest: int) -> bool:
+        """Lets the sizes that differ vary, and says whether any more do. So do those made of
+        symbols from the one numbered `newest` on, which are out of reach afterwards."""
+        before = [list(it) for it in self.shapes]
+        if [(it.dtype, it.rank) for it in others] != [
+            (dtype, len(shape)) for dtype, shape in zip(self.dtypes, self.shapes, strict=True)
+        ]:
+            raise ShapesDifferError("the rank or the type of a result depends on the path taken")
+        for number, (shape, other) in enumerate(zip(self.shapes, others, strict=True)):
+            self.sources[number] |= sources_of([other])
+            for axis, (dim, size) in enumerate(zip(shape, other.shape, strict=True)):
+                atoms = () if dim is None else dims.atoms_in(dim)
+                is_inner = any(it.op == "symbol" and it.serial >= newest for it in atoms)
+                if dim is None or is_inner or not dims.same(dim, size):
+                    shape[axis] = None
+        return before != self.shapes
+
+    def _templates(self) -> list[list[Dim]]:
+        label = f"a length in {scope.program().subjects[scope.program().subject]}"
+        return [[dims.symbol(label) if it is None else it for it in s] for s in self.shapes]
+
+    def types(self) -> list[str]:
+        pairs = zip(self._templates(), self.dtypes, strict=True)
+        sizes = sum(shape.count(None) for shape in self.shapes)
+        return [scope.tensor_type(*it) for it in pairs] + ["i64"] * sizes
+
+    def pack(self, tensors: Sequence[Tensor]) -> list[str]:
+        values, sizes = [], []
+        for x, shape, template in zip(tensors, self.shapes, self._templates(), strict=True):
+            for dim, symbol, size in zip(shape, template, x.shape, strict=True):
+                if dim is None:
+                    sizes.append(scope.integer(size))
+                    scope.bind(symbol, sizes[-1])
+            values.append(kernel.reshaped(kernel.store(x), x, template))
+        return values + sizes
+
+    def unpack(self, names: Sequence[str]) -> list[Tensor]:
+        templates, sizes = self._templates(), iter(names[len(self.shapes) :])
+        for shape, template in zip(self.shapes, templates, strict=True):
+            for dim, symbol in zip(shape, template, strict=True):
+                if dim is None:
+                    scope.bind(symbol, next(sizes))
+        parts = zip(templates, self.dtypes, names, self.sources, strict=False)
+        return [Tensor(tuple(s), dtype, name=name, sources=by) for s, dtype, name, by in parts]
+
+
+def _next_serial() -> int:
+    return dims.symbol("").terms[0][0][0].serial
+
+
+def _results(name: str, count: int) -> list[str]:
+    return [f"{name}#{it}" for it in range(count)]
+
+
+def branch(condition: Dim, *arms: Callable[[], Sequence[Tensor]]) -> list[Tensor]:
+    """The results of the first arm if the condition holds, and otherwise those of the second."""
+    program, newest, blocks, results = scope.program(), _next_serial(), [], []
+    holds = scope.truth(condition)
+    for arm, fact in zip(arms, (condition, 1 - condition), strict=True):
+        with scope.nested() as block:
+            dims.learn(fact)
+            results.append(arm())
+            host.settle()
+            blocks.append(block)
+    joint = _Joint(results[0])
+    joint.admit(results[1], newest)
+    types, name, texts = joint.types(), scope.fresh(), []
+    for block, tensors in zip(blocks, results, strict=True):
+        program.blocks.append(block)
+        values = joint.pack(tensors)
+        texts.append([*program.blocks.pop().cut(), f"scf.yield {_typed(values, types)}"])
+    start = f"{name}:{len(types)} = scf.if {holds} -> ({', '.join(types)}) {{"
+    scope.block().body += [start, *texts[0], "} else {", *texts[1], "}"]
+    scope.block().cut()
+    return joint.unpack(_results(name, len(types)))
+
+
+def repeat(count: Dim, first: Sequence[Tensor], step: Step) -> tuple[Dim, list[Tensor]]:
+    """Takes up to `count` steps. Gives the number taken, and the last values."""
+    joint, newest = _Joint(first), _next_serial()
+    while True:
+        with scope.nested() as block:
+            index, names = dims.symbol("the step", (0, dims.ANY[1] - 1)), [scope.fresh()]
+            scope.bind(index, names[0])
+            dims.learn(dims.less(index, count))
+            names += [scope.fresh() for _ in joint.types()]
+            goes_on, results = step(index, joint.unpack(names[1:]))
+            host.settle()
+            if not joint.admit(results, newest):
+                values = [scope.integer(goes_on), scope.integer(index + 1), *joint.pack(results)]
+                body = block.cut()
+                break
+    types = ["i64", "i64", *joint.types()]
+    starts = [scope.integer(1), scope.integer(0), *joint.pack(first)]
+    tested = [scope.fresh() for _ in types]
+    name, listed, test = scope.fresh(), ", ".join(types), list[str]()
+    is_early = scope.define(test, f"arith.cmpi slt, {tested[1]}, {scope.integer(count)} : i64")
+    is_wanted = scope.define(test, f"arith.cmpi ne, {tested[0]}, {scope.integer(0)} : i64")
+    again = scope.define(test, f"arith.andi {is_early}, {is_wanted} : i1")
+    pairs = ", ".join(f"{a} = {b}" for a, b in zip(tested, starts, strict=True))
+    arguments = ", ".join(f"{a}: {b}" for a, b in zip(names, types[1:], strict=True))
+    scope.block().body += [
+        f"{name}:{len(names)} = scf.while ({pairs}) : ({listed}) -> ({', '.join(types[1:])}) {{",
+        *test,
+        f"scf.condition({again}) {_typed(tested[1:], types[1:])}",
+        "} do {",
+        f"^bb0({arguments}):",
+        *body,
+        f"scf.yield {_typed(values, types)}",
+        "}",
+    ]
+    scope.block().cut()
+    taken, (steps, *last) = dims.symbol("the number of steps"), _results(name, len(names))
+    scope.bind(taken, steps)
+    return taken, joint.unpack(last)
+
+
+def _typed(values: Sequence[str], types: Sequence[str]) -> str:
+    return f"{', '.join(values)} : {', '.join(types)}"

@@ -1,0 +1,89 @@
+"""The requests that `crates/compile` makes. Each takes and gives what JSON can hold."""
+
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import halvik
+from halvik._compiler.errors import MismatchError, UnsupportedError, brief
+from halvik._compiler.program.dtypes import BY_ABI
+from halvik._compiler.program.module import PARAMETERS
+from halvik._compiler.program.scope import Style
+from halvik._compiler.sources import Examples, Job, Prepared
+
+
+def _examples(given: Sequence[Mapping[str, Any]]) -> Examples:
+    def array(it: Mapping[str, Any]) -> Any:
+        dtype = BY_ABI.get(name := it["type"].removeprefix("s"))
+        numpy = dtype.numpy if dtype else {"complex64": "c8", "complex128": "c16"}.get(name)
+        if numpy is None:
+            raise UnsupportedError(f"an example of {name} is not supported")
+        return np.fromfile(it["file"], numpy).reshape(it["shape"])
+
+    return [(it["name"], array(it)) for it in given]
+
+
+class Steps:
+    compiler: subprocess.Popen[bytes] | None = None
+    _prepared: Prepared
+
+    def files(self, source: Path) -> list[str]:
+        """The other files that an ONNX model is made of."""
+        from halvik._compiler.importer.model import Model
+
+        return Model(source).external_files()
+
+    def prepare(
+        self,
+        source: Path,
+        folder: Path,
+        is_onnx: bool,
+        style: Mapping[str, bool],
+        shapes: Mapping[str, str],
+        separate_weights: bool,
+        inputs: Sequence[Mapping[str, Any]],
+        expected: Sequence[Mapping[str, Any]],
+    ) -> dict[str, Any]:
+        examples = _examples(inputs), _examples(expected)
+        job = Job(source, folder, Style(**style), shapes, separate_weights, *examples)
+        # Each takes a while to import.
+        if is_onnx:
+            from halvik._compiler.from_onnx import FromOnnx
+
+            self._prepared = FromOnnx(job)
+        else:
+            from halvik._compiler.from_mlir import FromMlir
+
+            self._prepared = FromMlir(job)
+        return {
+            "program": self._prepared.program.name,
+            "weights": {group: it.name for group, it in self._prepared.weights.items()},
+            "subjects": self._prepared.subjects,
+            "is_runnable": self._prepared.is_runnable,
+        }
+
+    def compile(self, folder: Path, arguments: Sequence[str]) -> bool:
+        """Runs the compiler in a folder, where it leaves what it prints. Says whether it succeeded."""
+        from iree.compiler.tools.binaries import find_tool
+
+        with (folder / "compiler.log").open("wb") as log:
+            command = [find_tool("iree-compile"), *arguments]
+            options: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            self.compiler = subprocess.Popen(command, cwd=folder, **options)
+            return self.compiler.wait() == 0
+
+    def check(
+        self, folder: Path, module: str, plain: str | None, devices: Sequence[str], plugins: Sequence[Path]
+    ) -> list[str]:
+        """With no devices, it takes the best that can run the module."""
+        for plugin in plugins:
+            halvik.load_plugin(plugin)
+        weights = self._prepared.weights.get(PARAMETERS)
+        try:
+            modules = [halvik.load(folder / module, it, weights, mmap=True) for it in devices or [None]]
+            return self._prepared.check({it._device.uri: it for it in modules}, folder / plain if plain else None)
+        except (RuntimeError, ValueError) as error:
+            raise MismatchError(f"the module doesn't run: {brief(error)}") from error

@@ -1,0 +1,131 @@
+//! Compiling a model, for `halvik.compile` and `halvik.load`.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::PathBuf;
+
+use halvik::compile::{self, Example, Observer, Options};
+use halvik::{ElementType, Error, LoadOptions, Registry};
+use halvik_base::Replacement;
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+
+use crate::drivers::registry;
+use crate::error::Result;
+use crate::hal::HalDevice;
+use crate::interpreter::{blocking, call_python, poller};
+use crate::vm::{Kind, VmModule};
+
+/// A name, a shape, an element type's code and the elements.
+type Array<'py> = (Option<String>, Vec<u64>, u32, Bound<'py, PyBytes>);
+
+#[derive(FromPyObject)]
+pub struct Settings<'py> {
+    name: Option<String>,
+    portable: Vec<String>,
+    shapes: BTreeMap<String, String>,
+    separate_weights: bool,
+    weights: Option<PathBuf>,
+    check: bool,
+    inputs: Vec<Array<'py>>,
+    expected: Vec<Array<'py>>,
+}
+
+/// The interpreter that a program of this one's should be started with.
+#[derive(FromPyObject)]
+pub struct Interpreter(OsString, OsString);
+
+impl From<Interpreter> for compile::Python {
+    fn from(Interpreter(program, path): Interpreter) -> Self {
+        Self { program, path: Some(path) }
+    }
+}
+
+/// Compiles any number of models, in a process that ends when this is freed.
+#[pyclass(module = "halvik")]
+pub struct Compiler(parking_lot::Mutex<compile::Compiler>);
+
+struct Reporter(Py<PyAny>);
+
+impl Observer for Reporter {
+    fn poll(&mut self) -> halvik::Result<()> {
+        poller().map_or(Ok(()), |poll| poll())
+    }
+
+    fn report(&mut self, line: &str) {
+        // Progress that can't be shown is no reason to fail.
+        Python::try_attach(|py| drop(call_python(self.0.bind(py), (line,), None)));
+    }
+}
+
+#[pymethods]
+impl Compiler {
+    #[new]
+    fn new(py: Python<'_>, interpreter: Interpreter) -> Result<Self> {
+        blocking(py, || compile::Compiler::new(Some(interpreter.into()))).map(|it| Self(it.into()))
+    }
+
+    /// The module for a file and these devices. `report` is given each line of progress.
+    fn compile(
+        &mut self,
+        py: Python<'_>,
+        path: PathBuf,
+        devices: Vec<Py<HalDevice>>,
+        settings: Settings<'_>,
+        report: Py<PyAny>,
+    ) -> Result<VmModule> {
+        let example = |(name, shape, code, bytes): Array<'_>| {
+            let (element_type, bytes) = (ElementType::from_code(code), bytes.as_bytes().to_vec());
+            Example { name, shape, element_type, bytes }
+        };
+        let options = Options {
+            name: settings.name,
+            portable: settings.portable.iter().map(|it| it.parse()).collect::<halvik::Result<_>>()?,
+            shapes: settings.shapes,
+            separate_weights: settings.separate_weights,
+            export_weights: settings.weights.is_some(),
+            check: settings.check,
+            inputs: settings.inputs.into_iter().map(example).collect(),
+            expected: settings.expected.into_iter().map(example).collect(),
+            plugins: Vec::new(),
+        };
+        let load = LoadOptions::new().registry(Registry::clone(&registry()));
+        let load = devices.iter().fold(load, |load, it| load.on(&it.get().device));
+        let weights = settings.weights.map(|it| Replacement::new(&it)).transpose().map_err(PyErr::from)?;
+        let module = blocking(py, || {
+            let compiled = load.compile(self.0.get_mut(), &path, options, &mut Reporter(report))?;
+            if let (Some(new), Some(mut file)) = (weights, compiled.weights) {
+                std::io::copy(&mut file, &mut new.file())?;
+                new.commit()?;
+            }
+            Ok(compiled.module)
+        })?;
+        Ok(Kind::Program(module).into())
+    }
+}
+
+/// Whether a file is a model to compile.
+#[pyfunction]
+pub fn is_source(path: PathBuf) -> bool {
+    compile::is_source(&path)
+}
+
+/// The URI of the device that a model is compiled for when none is named.
+#[pyfunction]
+pub fn best_device(py: Python<'_>) -> Result<String> {
+    let load = LoadOptions::new().registry(Registry::clone(&registry()));
+    blocking(py, || Ok(load.with_open_devices()?.1[0].uri().to_owned()))
+}
+
+/// Writes a module to a file, whole or not at all.
+#[pyfunction]
+pub fn save_module(py: Python<'_>, module: &VmModule, path: PathBuf) -> Result<()> {
+    let bytes = module.program()?.bytes();
+    let write = || {
+        let new = Replacement::new(&path)?;
+        new.file().write_all(bytes).and_then(|()| new.commit())
+    };
+    let context = format_args!("can't write {}", path.display()).to_string();
+    blocking(py, || write().map_err(|error| Error::from(error).context(context)))
+}

@@ -1,0 +1,119 @@
+"""Runs ONNX's own tests of its operators through Halvik, with the answers that they come with."""
+
+import argparse
+import collections
+import concurrent.futures
+import functools
+import multiprocessing
+import os
+import random
+import re
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+import halvik
+from halvik import _compile, _native
+
+LEAST_RIGHT = {"local-task": 0.80, "vulkan": 0.72}
+# Their answers are those of NumPy's generator of random numbers.
+RANDOM = re.compile(r"test_bernoulli|test_training_dropout(?!_zero_ratio)")
+
+
+@functools.cache
+def cases():
+    """Those with plain tensors and one right answer, by name."""
+    from onnx.backend.test.loader import load_model_tests
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        found = load_model_tests(kind="node")
+
+    def is_plain(graph):
+        return all(it.type.HasField("tensor_type") for it in [*graph.input, *graph.output])
+
+    return {it.name: it for it in found if is_plain(it.model.graph) and not RANDOM.match(it.name)}
+
+
+def sample(count, seed):
+    return sorted(random.Random(seed).sample(sorted(cases()), count))
+
+
+def array(value):
+    is_proto = isinstance(value, onnx.TensorProto)
+    return onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
+
+
+def compare(found, expected, rtol, atol):
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype), (found, expected)
+    if expected.dtype.kind in "iub":
+        np.testing.assert_array_equal(found, expected)
+    else:
+        # As in ONNX's own runner.
+        rtol = max(rtol, 2**-6) if expected.dtype.name == "bfloat16" else rtol
+        np.testing.assert_allclose(found.astype(np.float64), expected.astype(np.float64), rtol, atol)
+
+
+def judge(case, device, compiler):
+    """`right`, `refused` or `wrong`, and the details."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        onnx.save(case.model, path)
+        try:
+            settings = _compile.Settings(name="the case")
+            module = _compile.build(path, _compile.target_devices(device), settings, compiler)
+            model = halvik.load(module, device)
+            answers = [model(*map(array, inputs)) for inputs, _ in case.data_sets]
+        except (ValueError, IndexError, RuntimeError) as error:
+            return "crashed" if "INTERNAL" in str(error) else "refused", str(error)
+    try:
+        for found, (_, expected) in zip(answers, case.data_sets, strict=True):
+            found = found if isinstance(found, tuple) else [found]
+            for a, b in zip(found, expected, strict=True):
+                compare(np.asarray(a), array(b), case.rtol, case.atol)
+    except AssertionError as error:
+        return "wrong", str(error)
+    return "right", ""
+
+
+@functools.cache
+def own_compiler():
+    return _native.Compiler(_compile.interpreter())
+
+
+def run(job):
+    return judge(*job, own_compiler())
+
+
+def main():
+    parser = argparse.ArgumentParser("cargo xtask operators", description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="only the cases that match this")
+    parser.add_argument("--device", action="append", help="by default local-task and vulkan")
+    parser.add_argument("--sample", type=int, help="only this many, drawn with --seed")
+    parser.add_argument("--seed", type=int, default=0)
+    flags = parser.parse_args()
+    names = sample(flags.sample, flags.seed) if flags.sample else sorted(cases())
+    names = [it for it in names if re.search(flags.pattern, it)]
+    os.environ["HALVIK_CACHE_MIB"] = "0"
+    is_good, context = True, multiprocessing.get_context("spawn")
+    for device in flags.device or LEAST_RIGHT:
+        counts = collections.Counter()
+        with concurrent.futures.ProcessPoolExecutor(mp_context=context) as pool:
+            verdicts = pool.map(run, [(cases()[it], device) for it in names])
+            for name, (verdict, details) in zip(names, verdicts, strict=True):
+                counts[verdict] += 1
+                if verdict != "right":
+                    print(f"{verdict} {name}: {' '.join(details.split())[:400]}", flush=True)
+        share = counts["right"] / len(names)
+        print(f"{device}: {share:.1%} of {len(names)} are right: {dict(counts)}", flush=True)
+        is_enough = bool(flags.pattern) or share >= LEAST_RIGHT.get(device, 0)
+        is_good &= is_enough and not counts["wrong"] and not counts["crashed"]
+    return int(not is_good)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
