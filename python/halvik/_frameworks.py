@@ -15,7 +15,7 @@ from halvik._compile import Devices, Path, Settings, Shapes
 from halvik._load import load
 from halvik.system_api import BoundModule
 
-_INSTALL = "install it with `pip install 'halvik[compile]'`"
+_INSTALL = "install it with `pip install '.[compile]'` in a clone of Halvik"
 
 
 def compile(

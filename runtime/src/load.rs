@@ -130,7 +130,8 @@ impl LoadOptions {
     /// Opens a `.vmfb` and sets it up.
     ///
     /// With the feature `compile`, the file may be an ONNX model or MLIR. That is compiled for the
-    /// devices once, and then found in a cache; both need the Python package `halvik[compile]`.
+    /// devices once, and then found in a cache; both need Halvik's Python package, with its
+    /// extra `compile`.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Context> {
         #[cfg(feature = "compile")]
         if compile::is_source(path.as_ref()) {

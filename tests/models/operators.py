@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from onnx.reference import ReferenceEvaluator
 
 import halvik
 from halvik import _compile, _native
@@ -59,7 +60,7 @@ def compare(found, expected, rtol, atol):
 
 
 def judge(case, device, compiler):
-    """`right`, `refused` or `wrong`, and the details."""
+    """A verdict, and its details."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         onnx.save(case.model, path)
@@ -70,14 +71,26 @@ def judge(case, device, compiler):
             answers = [model(*map(array, inputs)) for inputs, _ in case.data_sets]
         except (ValueError, IndexError, RuntimeError) as error:
             return "crashed" if "INTERNAL" in str(error) else "refused", str(error)
+    answers = [it if isinstance(it, tuple) else [it] for it in answers]
+    if (problem := difference(case, answers, [it for _, it in case.data_sets])) is None:
+        return "right", ""
+    # Some cases that are written out as other operators want the digits of the one that they were.
+    if "_expanded" in case.name:
+        evaluator, names = ReferenceEvaluator(case.model), [it.name for it in case.model.graph.input]
+        feeds = [dict(zip(names, map(array, it), strict=True)) for it, _ in case.data_sets]
+        if difference(case, answers, [evaluator.run(None, it) for it in feeds]) is None:
+            return "as-evaluator", "ONNX's own evaluator gives our answer, and not the case's"
+    return "wrong", problem
+
+
+def difference(case, answers, expected):
     try:
-        for found, (_, expected) in zip(answers, case.data_sets, strict=True):
-            found = found if isinstance(found, tuple) else [found]
-            for a, b in zip(found, expected, strict=True):
+        for found, wanted in zip(answers, expected, strict=True):
+            for a, b in zip(found, wanted, strict=True):
                 compare(np.asarray(a), array(b), case.rtol, case.atol)
     except AssertionError as error:
-        return "wrong", str(error)
-    return "right", ""
+        return str(error)
+    return None
 
 
 @functools.cache

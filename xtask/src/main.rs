@@ -28,6 +28,8 @@ usage: cargo xtask COMMAND
   test [ARG...]   Set up, lint, build and run every test; pytest gets the arguments
   python          Build, and run only the Python package's tests
   frameworks      Exchange tensors with PyTorch and TensorFlow, which it installs
+  operators [...] Run all of ONNX's own operator tests; see `operators --help`
+  models [ARG...] Compile and run published models, which it fetches; pytest gets the arguments
   generate [...]  Run the Python example, which continues a text; see `generate --help`
   bench [ARG...]  Check and time real models beside IREE's runtime; see `bench --help`
   fuzz [ARG...]   Fuzz the parsers, for ten minutes each; takes targets and libFuzzer's flags
@@ -59,6 +61,8 @@ fn chore() -> Result {
         ("test", _) => chores::test(project, rest),
         ("python", []) => python_package::build_and_test(project),
         ("frameworks", []) => python_package::frameworks(project),
+        ("operators", _) => python_package::operators(project, rest),
+        ("models", _) => python_package::models(project, rest),
         ("generate", _) => python_package::generate(project, rest),
         ("bench", _) => chores::bench(project, rest),
         ("fuzz", _) => fuzz::fuzz(project, rest),

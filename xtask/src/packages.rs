@@ -30,6 +30,13 @@ import halvik, numpy as np
 found = halvik.load('cpu.vmfb').main(*(np.load(f'in{n}.npy') for n in range(3)))
 np.testing.assert_allclose(np.asarray(found), np.load('expected.npy'), atol=0.001)";
 
+const SMALL_MODEL: &str = "\
+import halvik, numpy as np, onnx
+text = '<ir_version: 8, opset_import: [\"\" : 17]> g (float[n] x) => (float[n] y) { y = Neg(x) }'
+onnx.save(onnx.parser.parse_model(text), 'small.onnx')
+assert halvik.load('small.onnx')(x=np.float32([2])).tolist() == [-2]";
+const SMALL_CALL: &str = "run --module=small.vmfb --input=x=2xf32=1,2 --expected_output=2xf32=-1,-2";
+
 struct Check<'a> {
     project: &'a Project,
     debug: bool,
@@ -115,9 +122,14 @@ impl Check<'_> {
             Ok(root.join("bin"))
         })?;
         add("crates", &|bin| self.install_crates(clone, bin))?;
-        add("pip git", &|venv| self.pip_install(venv, format!("git+{url}")))?;
-        add("wheel", &|venv| self.pip_install(venv, self.build(clone, "--wheel", ".whl")?))?;
-        add("sdist", &|venv| self.pip_install(venv, self.build(clone, "--sdist", ".tar.gz")?))?;
+        add("pip git", &|venv| self.pip_install(venv, format!("halvik[compile] @ git+{url}")))?;
+        for (way, ending) in [("wheel", ".whl"), ("sdist", ".tar.gz")] {
+            add(way, &|venv| {
+                let mut package = self.build(clone, &format!("--{way}"), ending)?.into_os_string();
+                package.push("[compile]");
+                self.pip_install(venv, package)
+            })?;
+        }
         Ok(all)
     }
 
@@ -191,8 +203,17 @@ impl Check<'_> {
         for words in [CALL, "demo", "conformance --device=local-sync --filter=dispatch"] {
             run(program("halvik").args(words.split(' ')))?;
         }
-        if bin.join(format!("python{EXE_SUFFIX}")).exists() {
-            run(program("python").args(["-c", PYTHON_CALL]))?;
+        // Cargo's installations compile with the wheel's package.
+        let own = bin.join(format!("python{EXE_SUFFIX}"));
+        let has_python = own.exists();
+        let python = if has_python { own } else { self.scratch.join("wheel").join(python::BIN).join("python") };
+        sh.set_var("HALVIK_CACHE_DIR", sh.current_dir().join("cache"));
+        sh.set_var("HALVIK_PYTHON", if has_python { Path::new("absent") } else { &python });
+        for script in [PYTHON_CALL, SMALL_MODEL] {
+            run(paths.iter().fold(sh.cmd(&python), Cmd::env_remove).args(["-c", script]))?;
+        }
+        for words in ["compile small.onnx --portable", SMALL_CALL] {
+            run(program("halvik").args(words.split(' ')))?;
         }
         Ok(sh.remove_path(sh.current_dir())?)
     }

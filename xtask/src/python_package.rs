@@ -74,6 +74,19 @@ pub fn frameworks(project: &Project) -> Result {
     run(environment.apply(project.python(pytest)))
 }
 
+/// `cargo xtask operators`
+pub fn operators(project: &Project, args: &[OsString]) -> Result {
+    run(build(project)?.apply(project.python("tests.models.operators").args(args)))
+}
+
+/// `cargo xtask models`
+pub fn models(project: &Project, args: &[OsString]) -> Result {
+    let environment = build(project)?;
+    python::add_packages(project, "tests/models/requirements.txt")?;
+    let pytest = "pytest -v -rP -Wignore -p no:logging tests/models/published.py";
+    run(environment.apply(project.python(pytest).args(args)))
+}
+
 /// `cargo xtask generate`
 pub fn generate(project: &Project, args: &[OsString]) -> Result {
     let environment = build(project)?;

@@ -37,10 +37,12 @@ pub(crate) fn attempts(kind: Kind, targets: &Targets) -> Vec<Attempt> {
     };
     let mut attempts = match kind {
         Kind::Onnx => {
-            // The package has folded the constants, and made each dispatch.
+            // The package has folded the constants, and made each dispatch. Data tiling gains little
+            // on those, and gets some with dynamic shapes wrong.
             let ours = &["--iree-input-type=none", "--iree-opt-const-eval=false"][..];
             vec![
-                attempt(targets, &[ours, tiled], true, true),
+                // On GPUs, the compiler's own schedules for reductions are slower, and some crash it.
+                attempt(&without_subgroups, &[ours], is_cpu, true),
                 attempt(&without_subgroups, &[ours], false, true),
                 attempt(&without_subgroups, &[ours], false, false),
             ]

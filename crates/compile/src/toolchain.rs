@@ -7,8 +7,6 @@ use std::process::{Command, Stdio};
 use halvik_base::{Result, error};
 use serde_json::Value;
 
-const INSTALL: &str = "pip install 'halvik[compile]'";
-
 /// Prints what identifies the tools, without the time that importing them takes: the package's
 /// own sources, and the folders in which pip has recorded the others' versions.
 const PROBE: &str = r#"
@@ -87,8 +85,8 @@ impl Toolchain {
         Err(error!(
             FailedPrecondition,
             "compiling a model needs Halvik's Python package with its compiler, which was not \
-             found:{reasons}\nInstall it with `{INSTALL}`, or in a clone with `pip install \
-             '.[compile]'`. HALVIK_PYTHON can name the Python that has it."
+             found:{reasons}\nInstall it with `pip install '.[compile]'` in a clone of Halvik. \
+             HALVIK_PYTHON can name the Python that has it."
         ))
     }
 }

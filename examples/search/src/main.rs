@@ -56,7 +56,7 @@ impl Encoder {
         let mut tokenizer = Tokenizer::from_file(setup::tokenizer()?)?;
         // The model takes any length up to 512, so nothing needs padding.
         tokenizer.with_padding(None).with_truncation(Some(TruncationParams::default()))?;
-        Ok(Self { tokenizer, model: halvik::load(setup::module()?)?.only_function()? })
+        Ok(Self { tokenizer, model: halvik::load(setup::model()?)?.only_function()? })
     }
 
     /// The mean of the vectors of its tokens, scaled to a length of 1.

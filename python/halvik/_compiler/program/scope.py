@@ -228,8 +228,9 @@ def blamed(problem: str) -> str:
 
 def fail_unless(holds: str, message: str, code: int = INVALID_ARGUMENT) -> None:
     head = block().head
-    status = define(head, f"arith.select {holds}, {integer(0, 'i32')}, {integer(code, 'i32')} : i32")
-    head.append(f"util.status.check_ok {status}, {quote(message)}")
+    # Given a status that may be 0, the compiler fails wherever it proves too late that it is.
+    failure = f"util.status.check_ok {integer(code, 'i32')}, {quote(message)}"
+    head.append(f"scf.if {holds} {{}} else {{ {failure} }}")
 
 
 def require(condition: Dim, problem: str, code: int = INVALID_ARGUMENT) -> None:

@@ -172,7 +172,7 @@ def insert(target: Tensor, x: Tensor, offsets: Sequence[Dim]) -> Tensor:
     """`target`, with `x` in place of a part that the caller has kept in range."""
     if x.dtype is not target.dtype:
         raise InvalidError(f"its inputs have different types: {target.dtype}, {x.dtype}")
-    if 0 in x.shape or all(it == 1 for it in target.shape) and x.count == 1:
+    if 0 in x.shape or all(map(dims.same, x.shape, target.shape)):
         return target if 0 in x.shape else x
     kept = [axis for axis, dim in enumerate(target.shape) if dim != 1]
     sizes = [x.shape[it] for it in kept]

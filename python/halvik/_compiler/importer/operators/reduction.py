@@ -93,8 +93,11 @@ def soft_max(node: Node, x: Tensor) -> Tensor:
 def log_softmax(node: Node, x: Tensor) -> Tensor:
     def formula(x: Tensor, axis: int) -> Tensor:
         peak = reduce("max", kernel.stored(x), [axis])
-        total = reduce("add", elementwise(lambda a, b: fn.exp(b - a), peak, x), [axis])
-        return elementwise(lambda a, b, c: a - b - c, x, peak, elementwise(fn.log, total))
+        # The peak's own term of 1 is left out of the sum, where it would swamp the small ones.
+        terms = (lambda a, b: select(a.equals(b), 0, fn.exp(b - a)), Scalar.equals)
+        rest, ties = (reduce("add", elementwise(it, peak, x), [axis]) for it in terms)
+        logarithm = kernel.stored(elementwise(lambda a, b: fn.log1p(a + (b - 1)), rest, ties))
+        return elementwise(lambda a, b, c: a - b - c, x, peak, logarithm)
 
     return _along_axis(node, x, formula)
 
