@@ -10,7 +10,9 @@ use halvik_base::{Result, bail, ensure};
 use crate::buffer::halvik_buffer_t;
 use crate::context::halvik_context_t;
 use crate::handles::{Object, add, get};
-use crate::pointers::{c_string, create, items, optional_text, read_optional, place, text, write_sized, zeroed};
+use crate::pointers::{
+    c_string, create, items, optional_text, place, read_optional, text, write_sized, zeroed,
+};
 use crate::semaphore::{fences, halvik_sync_t};
 use crate::status::{guard, halvik_status_t};
 use crate::tensor::halvik_tensor_t;

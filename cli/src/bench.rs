@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use cpu_time::ProcessTime;
-use halvik::compile::Python;
 use halvik::Result;
+use halvik::compile::Python;
 use serde_json::json;
 
 use crate::call::{Call, CallFlags};

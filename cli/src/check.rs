@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use clap::{ArgAction, Args};
-use halvik::compile::Python;
 use halvik::Result;
+use halvik::compile::Python;
 use halvik_base::ensure;
 use serde_json::json;
 

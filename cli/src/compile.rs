@@ -101,14 +101,20 @@ pub fn run(flags: &Flags, python: Option<&Python>) -> Result<()> {
         InvalidArgument,
         "name either devices or kinds of machine; --portable by itself takes the devices' kinds"
     );
-    let (compiled, _) = model(&flags.model, &load, options, python, flags.device.is_empty() && !has_kinds)?;
+    let (compiled, _) =
+        model(&flags.model, &load, options, python, flags.device.is_empty() && !has_kinds)?;
 
     if let Some(new) = &weights {
-        let Some(mut file) = compiled.weights else { bail!(InvalidArgument, "the model has no weights") };
+        let Some(mut file) = compiled.weights else {
+            bail!(InvalidArgument, "the model has no weights")
+        };
         io::copy(&mut file, &mut new.file()).map_err(|error| unwritable(new.path(), error))?;
     }
     output.file().write_all(compiled.module.bytes()).map_err(|error| unwritable(path, error))?;
-    weights.into_iter().chain([output]).try_for_each(|it| it.commit().map_err(|e| unwritable(path, e)))?;
+    weights
+        .into_iter()
+        .chain([output])
+        .try_for_each(|it| it.commit().map_err(|e| unwritable(path, e)))?;
     for check in &compiled.checks {
         print::note(format_args!("checked against {}", print::one_line(check)));
     }

@@ -50,7 +50,11 @@ fn split_name(text: &OsStr) -> Option<(Option<String>, &OsStr)> {
     let (name, value) = (name.to_str()?.trim(), trimmed(value));
     let is_shaped = name.starts_with(|it: char| it.is_ascii_digit()) && name.contains('x');
     let is_type = is_shaped || Array::parse_type(name).is_ok();
-    let is_named = if value.starts_with('@') || value.starts_with('+') { !is_type } else { value.contains('=') };
+    let is_named = if value.starts_with('@') || value.starts_with('+') {
+        !is_type
+    } else {
+        value.contains('=')
+    };
     (is_named && !name.starts_with(['@', '+', '*', '&'])).then(|| (Some(name.to_owned()), value))
 }
 
@@ -62,9 +66,11 @@ fn read_all(what: &str, texts: &[impl AsRef<OsStr>], takes_names: bool) -> Resul
         let more = if shown.len() < text.len() { "..." } else { "" };
         let label =
             format!("{what} {} ({}{more})", inputs.len(), shown.replace(char::is_control, " "));
-        let (name, value) = split_name(trimmed(value)).filter(|_| takes_names).unwrap_or((None, value));
+        let (name, value) =
+            split_name(trimmed(value)).filter(|_| takes_names).unwrap_or((None, value));
         let forms = files.parse(trimmed(value)).map_err(|error| error.context(&label))?;
-        let input = |(member, form)| Input { label: label.clone(), name: name.clone(), member, form };
+        let input =
+            |(member, form)| Input { label: label.clone(), name: name.clone(), member, form };
         inputs.extend(forms.into_iter().map(input));
     }
     files.arrays.check_used_up()?;
@@ -82,7 +88,12 @@ impl Input {
     pub fn to_example(&self) -> Result<Example> {
         let array = self.array().map_err(|error| error.context(&self.label))?;
         let (shape, element_type) = (array.shape().to_vec(), array.element_type());
-        Ok(Example { name: self.name(true).cloned(), shape, element_type, bytes: array.bytes().to_vec() })
+        Ok(Example {
+            name: self.name(true).cloned(),
+            shape,
+            element_type,
+            bytes: array.bytes().to_vec(),
+        })
     }
 
     /// The argument for a parameter of this kind.

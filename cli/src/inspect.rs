@@ -106,7 +106,8 @@ impl Facts {
                 lines.extend(all.chunk_by(|a, b| a.scope == b.scope).map(|scope| {
                     let total = size(scope.iter().fold(0, |sum, it| it.size.saturating_add(sum)));
                     let (name, count, first) = (&scope[0].scope, scope.len(), &scope[0].key);
-                    let kind = self.type_of(&scope[0]).map(|it| format!(", {it}")).unwrap_or_default();
+                    let kind =
+                        self.type_of(&scope[0]).map(|it| format!(", {it}")).unwrap_or_default();
                     format!("  scope {name:?}: {count}, of {total} in all, such as {first:?}{kind}")
                 }));
             }

@@ -86,7 +86,11 @@ enum Command {
 /// `program` is the command that runs this function, such as `python -m halvik`. `conformance`
 /// runs its cases in child processes, which it starts with that. `python` is the one that models
 /// are compiled with, if the program is running in it.
-pub fn main(program: &[OsString], python: Option<&Python>, args: impl IntoIterator<Item = OsString>) -> u8 {
+pub fn main(
+    program: &[OsString],
+    python: Option<&Python>,
+    args: impl IntoIterator<Item = OsString>,
+) -> u8 {
     let args: Vec<_> = args.into_iter().collect();
     let fail = |error, status| {
         print::note(format_args!("error: {error}"));

@@ -1,8 +1,8 @@
 //! `halvik run`: calls a function once.
 
 use clap::Args;
-use halvik::compile::Python;
 use halvik::Result;
+use halvik::compile::Python;
 
 use crate::call::{Call, CallFlags};
 use crate::outputs::OutputFlags;

@@ -61,14 +61,19 @@ impl SetupFlags {
         for path in paths {
             modules.push(if is_source(path) {
                 let compiled;
-                (compiled, options) = compile::model(path, &options, self.shapes.options(), python, false)?;
+                (compiled, options) =
+                    compile::model(path, &options, self.shapes.options(), python, false)?;
                 is_pinned = true;
                 compiled.module
             } else {
                 self.load(path)?
             });
         }
-        ensure!(is_pinned, InvalidArgument, "--shape is for a model, and a module's shapes are fixed");
+        ensure!(
+            is_pinned,
+            InvalidArgument,
+            "--shape is for a model, and a module's shapes are fixed"
+        );
         let prepared = options.parameter_mode(self.parameter_mode).prepare(&modules)?;
         if self.device.is_empty() {
             prepared.devices().iter().for_each(announce);

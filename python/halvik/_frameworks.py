@@ -89,7 +89,9 @@ def _is_a(value: object, module: str, name: str) -> bool:
 def _arguments(given: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     if isinstance(given, Mapping):
         return (), dict(given)
-    return () if given is None else tuple(given) if isinstance(given, tuple | list) else (given,), {}
+    return () if given is None else tuple(given) if isinstance(given, tuple | list) else (
+        given,
+    ), {}
 
 
 def _save_onnx(model: Any, path: str) -> None:
@@ -195,7 +197,9 @@ def _export_jax(
     given = _bound(function, args, kwargs)
     parts = [jax.tree_util.tree_flatten_with_path({k: it}) for k, it in given.arguments.items()]
     inputs = [(_leaf_name(at, "input"), jax.numpy.asarray(it)) for p in parts for at, it in p[0]]
-    for (name, array), (_, original) in zip(inputs, (it for p in parts for it in p[0]), strict=True):
+    for (name, array), (_, original) in zip(
+        inputs, (it for p in parts for it in p[0]), strict=True
+    ):
         if getattr(original, "dtype", None) == np.float64 and array.dtype != np.float64:
             raise ValueError(
                 f"the example for `{name}` is float64, which JAX would compute as float32; give it "

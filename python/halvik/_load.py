@@ -58,7 +58,9 @@ def load(
                 "safe from its input"
             )
         devices = devices or _compile.target_devices(None)
-        settings = _compile.Settings(shapes=_compile.pins(shapes), separate_weights=parameters is not None)
+        settings = _compile.Settings(
+            shapes=_compile.pins(shapes), separate_weights=parameters is not None
+        )
         module = _compile.build(module, devices, settings)
     elif shapes:
         raise ValueError("`shapes` is for a model, and a module's shapes are fixed")
@@ -70,9 +72,7 @@ def load(
         module = module.untrusted()
 
     weights = [] if parameters is None else list(_weights(parameters, None))
-    context, first = _native.load_context(
-        module, devices, weights, mmap, as_device
-    )
+    context, first = _native.load_context(module, devices, weights, mmap, as_device)
     return BoundModule(context, first, module)
 
 

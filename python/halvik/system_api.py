@@ -75,7 +75,9 @@ class BoundModule:
         names = self._names()
         names = [it for it in names if it.removesuffix("$async") not in set(names) - {it}]
         if len(names) != 1:
-            raise TypeError(f"the module has {len(names)} functions, so name one: {', '.join(names)}")
+            raise TypeError(
+                f"the module has {len(names)} functions, so name one: {', '.join(names)}"
+            )
         self._only = self[names[0]]
         return self._only
 

@@ -81,7 +81,11 @@ impl Compiler {
         };
         let options = Options {
             name: settings.name,
-            portable: settings.portable.iter().map(|it| it.parse()).collect::<halvik::Result<_>>()?,
+            portable: settings
+                .portable
+                .iter()
+                .map(|it| it.parse())
+                .collect::<halvik::Result<_>>()?,
             shapes: settings.shapes,
             separate_weights: settings.separate_weights,
             export_weights: settings.weights.is_some(),
@@ -92,7 +96,8 @@ impl Compiler {
         };
         let load = LoadOptions::new().registry(Registry::clone(&registry()));
         let load = devices.iter().fold(load, |load, it| load.on(&it.get().device));
-        let weights = settings.weights.map(|it| Replacement::new(&it)).transpose().map_err(PyErr::from)?;
+        let weights =
+            settings.weights.map(|it| Replacement::new(&it)).transpose().map_err(PyErr::from)?;
         let module = blocking(py, || {
             let compiled = load.compile(self.0.get_mut(), &path, options, &mut Reporter(report))?;
             if let (Some(new), Some(mut file)) = (weights, compiled.weights) {

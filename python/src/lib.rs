@@ -65,7 +65,12 @@ mod _native {
 
     /// Runs the `halvik` program, whose command is `program`, and returns its exit status.
     #[pyfunction]
-    fn run_program(py: Python<'_>, program: Vec<OsString>, interpreter: crate::compile::Interpreter, args: Vec<OsString>) -> u8 {
+    fn run_program(
+        py: Python<'_>,
+        program: Vec<OsString>,
+        interpreter: crate::compile::Interpreter,
+        args: Vec<OsString>,
+    ) -> u8 {
         py.detach(|| halvik_cli::main(&program, Some(&interpreter.into()), args))
     }
 }

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use halvik_base::Result;
 
-#[cfg(feature = "compile")]
-use crate::{Origin, compile, compile::Compiler, drivers::best_for_compiling};
 use crate::drivers::{Open, best_for_each};
 use crate::parameters::{Index, Mode, Provider};
 use crate::{Context, ContextBuilder, Device, Module, Registry, drivers};
+#[cfg(feature = "compile")]
+use crate::{Origin, compile, compile::Compiler, drivers::best_for_compiling};
 
 /// Opens a `.vmfb` and sets it up on the [best device](crate::best_device) that can run it.
 /// An ONNX or MLIR file is [compiled first](LoadOptions::load). [`LoadOptions`] chooses the device, and gives the module its weights.
@@ -136,7 +136,8 @@ impl LoadOptions {
         #[cfg(feature = "compile")]
         if compile::is_source(path.as_ref()) {
             let (options, mut compiler) = (self.with_open_devices()?.0, Compiler::new(None)?);
-            let compiled = options.compile(&mut compiler, path.as_ref(), <_>::default(), &mut ())?;
+            let compiled =
+                options.compile(&mut compiler, path.as_ref(), <_>::default(), &mut ())?;
             drop(compiler);
             return options.load_module(&compiled.module);
         }
@@ -188,7 +189,11 @@ impl LoadOptions {
             Choice::Named(uri) => open(uri),
             Choice::Open(device) => Ok(device.clone()),
         };
-        if self.devices.is_empty() { best(&registry, &open) } else { self.devices.iter().map(chosen).collect() }
+        if self.devices.is_empty() {
+            best(&registry, &open)
+        } else {
+            self.devices.iter().map(chosen).collect()
+        }
     }
 }
 
@@ -197,8 +202,12 @@ impl LoadOptions {
 impl LoadOptions {
     /// These options with their devices open, and those. If they name none, it is the best here.
     pub fn with_open_devices(&self) -> Result<(Self, Vec<Device>)> {
-        let devices = self.open_devices(|registry, open| Ok(vec![best_for_compiling(registry, open)?]))?;
-        Ok((Self { devices: devices.iter().cloned().map(Choice::Open).collect(), ..self.clone() }, devices))
+        let devices =
+            self.open_devices(|registry, open| Ok(vec![best_for_compiling(registry, open)?]))?;
+        Ok((
+            Self { devices: devices.iter().cloned().map(Choice::Open).collect(), ..self.clone() },
+            devices,
+        ))
     }
 
     /// Compiles a model for the devices. If weights were given, an ONNX model takes those.

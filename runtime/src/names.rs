@@ -25,7 +25,8 @@ impl Side {
 
     fn records<'a>(self, export: &'a Export, suffix: &str) -> Vec<&'a str> {
         let prefix = format!("halvik.{}{suffix}.", self.word());
-        let numbered = |(key, text): (&str, _)| Some((key.strip_prefix(&prefix)?.parse().ok()?, text));
+        let numbered =
+            |(key, text): (&str, _)| Some((key.strip_prefix(&prefix)?.parse().ok()?, text));
         let mut found: Vec<(usize, _)> = export.attributes().iter().filter_map(numbered).collect();
         found.sort();
         let signature = export.signature();
@@ -46,7 +47,11 @@ impl Side {
 
     pub(crate) fn index(self, export: &Export, name: &str) -> Result<usize> {
         let (names, function, word) = (self.names(export), export.name(), self.word());
-        ensure!(!names.is_empty(), NotFound, "`{function}` has no names for its {word}s, so none is `{name}`");
+        ensure!(
+            !names.is_empty(),
+            NotFound,
+            "`{function}` has no names for its {word}s, so none is `{name}`"
+        );
         names.iter().position(|it| *it == name).ok_or_else(|| {
             let (known, hint) = (list(&names), did_you_mean(name, names.iter().copied()));
             error!(NotFound, "`{function}` has no {word} named `{name}`; it has {known}{hint}")
@@ -80,11 +85,22 @@ pub fn arrange<T>(export: &Export, given: Vec<(Option<impl AsRef<str>>, T)>) -> 
         };
         let index = names.iter().position(|it| *it == name);
         let place = &mut places[index.map_or_else(|| Side::Input.index(export, name), Ok)?];
-        ensure!(place.replace(value).is_none(), InvalidArgument, "the input `{name}` is given twice");
+        ensure!(
+            place.replace(value).is_none(),
+            InvalidArgument,
+            "the input `{name}` is given twice"
+        );
     }
     let mut unnamed = unnamed.into_iter();
     places.iter_mut().filter(|it| it.is_none()).for_each(|place| *place = unnamed.next());
-    let missing: Vec<_> = names.iter().zip(&places).filter(|it| it.1.is_none()).map(|it| *it.0).collect();
-    ensure!(missing.is_empty(), InvalidArgument, "`{}` lacks a value for {}", export.name(), list(&missing));
+    let missing: Vec<_> =
+        names.iter().zip(&places).filter(|it| it.1.is_none()).map(|it| *it.0).collect();
+    ensure!(
+        missing.is_empty(),
+        InvalidArgument,
+        "`{}` lacks a value for {}",
+        export.name(),
+        list(&missing)
+    );
     Ok(places.into_iter().flatten().chain(unnamed).collect())
 }

@@ -29,6 +29,8 @@ def build(compiler, device, tmp_path):
 
     def build(model, on=device, **settings):
         path, devices = save(model, tmp_path), _compile.target_devices(on)
-        return halvik.load(_compile.build(path, devices, _compile.Settings(**settings), compiler), on)
+        return halvik.load(
+            _compile.build(path, devices, _compile.Settings(**settings), compiler), on
+        )
 
     return build

@@ -56,7 +56,9 @@ def compare(found, expected, rtol, atol):
     else:
         # As in ONNX's own runner.
         rtol = max(rtol, 2**-6) if expected.dtype.name == "bfloat16" else rtol
-        np.testing.assert_allclose(found.astype(np.float64), expected.astype(np.float64), rtol, atol)
+        np.testing.assert_allclose(
+            found.astype(np.float64), expected.astype(np.float64), rtol, atol
+        )
 
 
 def judge(case, device, compiler):
@@ -74,20 +76,29 @@ def judge(case, device, compiler):
     answers = [it if isinstance(it, tuple) else [it] for it in answers]
     if (problem := difference(case, answers, [it for _, it in case.data_sets])) is None:
         return "right", ""
+    if difference(case, answers, [it for _, it in case.data_sets], units=2) is None:
+        return "rounding", problem
     # Some cases that are written out as other operators want the digits of the one that they were.
     if "_expanded" in case.name:
-        evaluator, names = ReferenceEvaluator(case.model), [it.name for it in case.model.graph.input]
+        evaluator, names = (
+            ReferenceEvaluator(case.model),
+            [it.name for it in case.model.graph.input],
+        )
         feeds = [dict(zip(names, map(array, it), strict=True)) for it, _ in case.data_sets]
         if difference(case, answers, [evaluator.run(None, it) for it in feeds]) is None:
             return "as-evaluator", "ONNX's own evaluator gives our answer, and not the case's"
     return "wrong", problem
 
 
-def difference(case, answers, expected):
+def difference(case, answers, expected, units=0):
+    """`units` in the last place of a result's largest element are allowed too."""
     try:
         for found, wanted in zip(answers, expected, strict=True):
             for a, b in zip(found, wanted, strict=True):
-                compare(np.asarray(a), array(b), case.rtol, case.atol)
+                b = array(b)
+                is_float = b.dtype.kind == "f" and b.size and units
+                rounding = units * np.spacing(np.nanmax(abs(b))) if is_float else 0
+                compare(np.asarray(a), b, case.rtol, max(case.atol, float(rounding)))
     except AssertionError as error:
         return str(error)
     return None

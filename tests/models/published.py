@@ -132,7 +132,9 @@ def test_resnet50_and_its_second_load(device, tmp_path):
         x = torch.randn(batch, 3, 224, 224).numpy()
         assert_close(model(x), reference.run(None, {"x": x}))
     started = time.perf_counter()
-    subprocess.check_call([sys.executable, "-c", f"import halvik; halvik.load({str(path)!r}, {device!r})"])
+    subprocess.check_call(
+        [sys.executable, "-c", f"import halvik; halvik.load({str(path)!r}, {device!r})"]
+    )
     print(f"a new process loads it in {time.perf_counter() - started:.2f} s on {device}")
 
 
@@ -145,13 +147,17 @@ def test_dinov2(device):
 
 def test_whisper_encoder(device):
     module = transformers.WhisperModel.from_pretrained("openai/whisper-tiny").encoder
-    check_torch(device, module, [{"input_features": torch.randn(1, 80, 3000)} for _ in range(2)], None)
+    check_torch(
+        device, module, [{"input_features": torch.randn(1, 80, 3000)} for _ in range(2)], None
+    )
 
 
 class Decoder(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.whole = transformers.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
+        self.whole = transformers.WhisperForConditionalGeneration.from_pretrained(
+            "openai/whisper-tiny"
+        )
 
     def forward(self, ids, heard):
         return self.whole(decoder_input_ids=ids, encoder_outputs=(heard,), use_cache=False).logits

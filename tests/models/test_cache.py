@@ -23,14 +23,18 @@ def factor(compiler):
     """What the model in a file multiplies by."""
 
     def factor(path):
-        module = _compile.build(path, _compile.target_devices("local-task"), _compile.Settings(), compiler)
+        module = _compile.build(
+            path, _compile.target_devices("local-task"), _compile.Settings(), compiler
+        )
         return halvik.load(module, "local-task")(np.ones(400, np.float32)).to_host()[1] - 1
 
     return factor
 
 
 def scale_by(number, folder, **options):
-    return save(parse(SCALE, w=np.arange(number, number + 400, dtype=np.float32)), folder, **options)
+    return save(
+        parse(SCALE, w=np.arange(number, number + 400, dtype=np.float32)), folder, **options
+    )
 
 
 def modules(cache):
@@ -108,7 +112,10 @@ def wait_until(condition):
 @pytest.mark.skipif(sys.platform != "linux", reason="it finds processes in /proc")
 @pytest.mark.parametrize("how", ["shell", "killed", "python"])
 def test_stopping_leaves_no_process_and_no_file(tmp_path, cache, how):
-    steps = "\n".join(f"x{it + 1} = Softmax(y{it})\ny{it + 1} = Concat<axis = 0>(x{it + 1}, y0)" for it in range(200))
+    steps = "\n".join(
+        f"x{it + 1} = Softmax(y{it})\ny{it + 1} = Concat<axis = 0>(x{it + 1}, y0)"
+        for it in range(200)
+    )
     save(parse(f"main (float[3] y0) => (float[?] y200) {{ {steps} }}"), tmp_path)
     if how == "python":
         command = [sys.executable, "-c", "import halvik; halvik.load('model.onnx')"]

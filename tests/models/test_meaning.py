@@ -63,6 +63,22 @@ def test_a_scatter_checks_its_indices_and_leaves_its_arguments(build, device):
         model(x, np.array([[4], [0]]), new)
 
 
+def test_updates_of_equal_tensors_stay_apart(build):
+    graph = parse(
+        """main (float[n, 2] x, float[n, 2] z) => (float[?, 4] a, float[?, 4] b, int64[?] c, int64[?] d) {
+            a = Pad(x, pads)
+            b = Pad(z, pads)
+            count = Size(x)
+            steps = Range(zero, count, one)
+            c = ScatterElements(steps, first, pair)
+            d = ScatterElements(steps, pair, first)
+        }""",
+        **{"pads": [0, 1, 0, 1], "zero": 0, "one": 1, "first": [0, 1], "pair": [3, 2]},
+    )
+    inputs = {"x": floats(3, 2), "z": floats(3, 2)}
+    assert_as_onnx_runtime(build(graph, check=False)(**inputs), graph, inputs)
+
+
 def test_integer_division_never_traps(build):
     model = build(parse("main (int32[n] a, int32[n] b) => (int32[n] y) { y = Div(a, b) }"))
     with pytest.raises(IndexError, match="by zero"):
@@ -160,7 +176,9 @@ class TestOnOneDevice:
         ],
     )
     def test_a_refusal_names_the_node_in_a_line(self, build, body, error, cause):
-        graph = parse(f"main (float[n, 3] x) => (float[?, ?] y) {{ {body} }}", w=floats(4, 2), far=[3])
+        graph = parse(
+            f"main (float[n, 3] x) => (float[?, ?] y) {{ {body} }}", w=floats(4, 2), far=[3]
+        )
         with pytest.raises(error, match=cause) as caught:
             build(graph)
         assert len(str(caught.value)) < 400
@@ -173,7 +191,10 @@ class TestOnOneDevice:
         assert list(cache.iterdir()) == []
 
     def test_names_are_only_text(self, build):
-        name, graph = 'a "b"\\\n%0 = }, %\u00e9', parse("main (float[n] x) => (float[n] y) { y = Neg(x) }")
+        name, graph = (
+            'a "b"\\\n%0 = }, %\u00e9',
+            parse("main (float[n] x) => (float[n] y) { y = Neg(x) }"),
+        )
         graph.graph.name = graph.graph.node[0].name = f"my.{name[:5]}"
         graph.graph.node[0].input[0] = graph.graph.input[0].name = name
         graph.graph.input[0].type.tensor_type.shape.dim[0].dim_param = name

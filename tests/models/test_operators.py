@@ -19,7 +19,9 @@ def test_a_sample_of_onnxs_own_cases(device, compiler):
     names = operators.sample(SAMPLE, seed=len(device))
     verdicts = {it: operators.judge(operators.cases()[it], device, compiler) for it in names}
     assert {k: it for k, it in verdicts.items() if it[0] in ("wrong", "crashed")} == {}
-    assert sum(it[0] == "right" for it in verdicts.values()) >= operators.LEAST_RIGHT[device] * SAMPLE
+    assert (
+        sum(it[0] == "right" for it in verdicts.values()) >= operators.LEAST_RIGHT[device] * SAMPLE
+    )
 
 
 def test_the_manual_lists_the_operators_that_are_refused_and_the_fused_ones():
@@ -33,7 +35,9 @@ def test_the_manual_lists_the_operators_that_are_refused_and_the_fused_ones():
     functions = {it.name for it in schemas if it.has_function or it.has_context_dependent_function}
     refused = {it.name for it in schemas} - functions - {name for own, name in OPERATORS if not own}
     assert listed("## What is refused") == refused | {"Bernoulli", "SequenceMap"}
-    assert listed("## ONNX Runtime's operators") == {it for own, it in OPERATORS if own == MICROSOFT}
+    assert listed("## ONNX Runtime's operators") == {
+        it for own, it in OPERATORS if own == MICROSOFT
+    }
 
 
 def integers(low, high, *shape, dtype=np.int32):

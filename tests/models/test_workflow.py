@@ -58,7 +58,9 @@ def test_python_calls_by_name_or_position_and_saves(device):
 def test_the_shell_compiles_inspects_and_runs_by_name():
     done = run("compile", "model.onnx", "--device=local-task", "--device=vulkan")
     assert done.stderr.count("checked against ONNX Runtime") == 2, done.stderr
-    assert "layer(x: float32[batch, 300], bias: float32[2]) -> (y: " in succeeds("inspect", "model.vmfb")
+    assert "layer(x: float32[batch, 300], bias: float32[2]) -> (y: " in succeeds(
+        "inspect", "model.vmfb"
+    )
     bias = f"--input=bias=2xf32={B[0]} {B[1]}"
     for words in [
         ("--module=model.vmfb", "--device=vulkan", bias, "--input=x=@x.npy"),

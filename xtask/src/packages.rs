@@ -35,7 +35,8 @@ import halvik, numpy as np, onnx
 text = '<ir_version: 8, opset_import: [\"\" : 17]> g (float[n] x) => (float[n] y) { y = Neg(x) }'
 onnx.save(onnx.parser.parse_model(text), 'small.onnx')
 assert halvik.load('small.onnx')(x=np.float32([2])).tolist() == [-2]";
-const SMALL_CALL: &str = "run --module=small.vmfb --input=x=2xf32=1,2 --expected_output=2xf32=-1,-2";
+const SMALL_CALL: &str =
+    "run --module=small.vmfb --input=x=2xf32=1,2 --expected_output=2xf32=-1,-2";
 
 struct Check<'a> {
     project: &'a Project,
@@ -206,7 +207,11 @@ impl Check<'_> {
         // Cargo's installations compile with the wheel's package.
         let own = bin.join(format!("python{EXE_SUFFIX}"));
         let has_python = own.exists();
-        let python = if has_python { own } else { self.scratch.join("wheel").join(python::BIN).join("python") };
+        let python = if has_python {
+            own
+        } else {
+            self.scratch.join("wheel").join(python::BIN).join("python")
+        };
         sh.set_var("HALVIK_CACHE_DIR", sh.current_dir().join("cache"));
         sh.set_var("HALVIK_PYTHON", if has_python { Path::new("absent") } else { &python });
         for script in [PYTHON_CALL, SMALL_MODEL] {

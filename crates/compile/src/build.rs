@@ -8,13 +8,13 @@ use halvik_base::{Code, Result};
 use halvik_hal::Device;
 use serde_json::{Value, json};
 
+use crate::diagnostics;
 use crate::flags::{self, Attempt};
 use crate::options::{Example, Options, Portable};
 use crate::progress::Progress;
 use crate::source::{Kind, Source};
 use crate::target::Targets;
 use crate::worker::{self, Worker, strings};
-use crate::diagnostics;
 
 const MODULE: &str = "module.vmfb";
 const PLAIN: &str = "plain.vmfb";
@@ -47,13 +47,18 @@ impl Build<'_> {
         let mut twins = stand_in.iter().flat_map(|it| flags::attempts(self.source.kind, it));
         let mut failure = None;
         for attempt in flags::attempts(self.source.kind, targets) {
-            progress.enter(if failure.is_some() { "preparing it in a simpler way" } else { "preparing" });
+            progress.enter(if failure.is_some() {
+                "preparing it in a simpler way"
+            } else {
+                "preparing"
+            });
             let prepared = worker.ask(&self.preparation(&attempt)?, progress)?;
             let error = match self.attempt(&attempt, twins.next(), &prepared, worker, progress) {
                 Ok(built) => return Ok(built),
                 Err(error) => error,
             };
-            let is_mendable = matches!(error.code(), Code::Unimplemented | Code::Internal | Code::DataLoss);
+            let is_mendable =
+                matches!(error.code(), Code::Unimplemented | Code::Internal | Code::DataLoss);
             if !is_mendable && !error.message().contains("the compiler refuses") {
                 return Err(error);
             }
@@ -110,7 +115,8 @@ impl Build<'_> {
             return Ok(built);
         }
         let checked = if twin.is_some() { "twin.vmfb" } else { MODULE };
-        twin.iter().try_for_each(|it| compile(&it.flags, checked, "compiling it for this machine"))?;
+        twin.iter()
+            .try_for_each(|it| compile(&it.flags, checked, "compiling it for this machine"))?;
         let needs_plain = self.source.kind == Kind::Mlir && self.options.expected.is_empty();
         if needs_plain && !self.folder.join(PLAIN).exists() {
             match compile(&flags::plain(), PLAIN, "compiling a reference") {
@@ -148,16 +154,22 @@ impl Build<'_> {
         let mut arguments = [&[program.to_owned(), format!("-o={output}")], flags].concat();
         let archives = prepared["weights"].as_object().into_iter().flatten();
         for (scope, file) in archives.filter(|it| it.0 != PARAMETERS) {
-            arguments.push(format!("--iree-parameter-import={scope}={}", file.as_str().unwrap_or_default()));
+            arguments.push(format!(
+                "--iree-parameter-import={scope}={}",
+                file.as_str().unwrap_or_default()
+            ));
             arguments.push(format!("--iree-parameter-import-maximum-size={}", i64::MAX));
         }
         tracing::debug!(?arguments, "iree-compile");
-        let request = json!({"step": "compile", "folder": worker::path(self.folder), "arguments": arguments});
+        let request =
+            json!({"step": "compile", "folder": worker::path(self.folder), "arguments": arguments});
         if worker.ask(&request, progress)? == true {
             return Ok(());
         }
         let mut log = Vec::new();
-        fs::File::open(self.folder.join("compiler.log"))?.take(MOST_LOG_BYTES).read_to_end(&mut log)?;
+        fs::File::open(self.folder.join("compiler.log"))?
+            .take(MOST_LOG_BYTES)
+            .read_to_end(&mut log)?;
         let _ = fs::remove_file(self.folder.join(output));
         Err(diagnostics::summarise(&String::from_utf8_lossy(&log), &strings(&prepared["subjects"])))
     }

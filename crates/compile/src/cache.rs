@@ -46,7 +46,9 @@ impl Cache {
         let setting = |name| env::var_os(name).filter(|it| !it.is_empty());
         let mebibytes = setting("HALVIK_CACHE_MIB").map_or(Ok(DEFAULT_MEBIBYTES), |text| {
             let number = text.to_str().and_then(|it| it.trim().parse().ok());
-            number.ok_or_else(|| error!(InvalidArgument, "HALVIK_CACHE_MIB is {text:?}, and not a whole number"))
+            number.ok_or_else(|| {
+                error!(InvalidArgument, "HALVIK_CACHE_MIB is {text:?}, and not a whole number")
+            })
         })?;
         let root = setting("HALVIK_CACHE_DIR").map(PathBuf::from);
         let root = root.or_else(|| Some(choose_native_strategy().ok()?.cache_dir().join("halvik")));
@@ -55,7 +57,8 @@ impl Cache {
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
         let folder = root.and_then(|it| std::path::absolute(it.join("modules")).ok());
-        let folder = folder.filter(|it| mebibytes > 0 && builder.recursive(true).create(it).is_ok());
+        let folder =
+            folder.filter(|it| mebibytes > 0 && builder.recursive(true).create(it).is_ok());
         Ok(Self { folder, most_bytes: mebibytes.saturating_mul(1 << 20) })
     }
 
@@ -75,14 +78,22 @@ impl Cache {
     }
 
     /// The only error is the host's wish to stop.
-    pub(crate) fn find(&self, key: &str, source: &Source, progress: &mut Progress) -> Result<Option<Compiled>> {
+    pub(crate) fn find(
+        &self,
+        key: &str,
+        source: &Source,
+        progress: &mut Progress,
+    ) -> Result<Option<Compiled>> {
         let Some(folder) = &self.folder else { return Ok(None) };
         let mut read = || {
             let path = folder.join(format!("{key}.json"));
-            let entry: Value = serde_json::from_slice(&fs::read(&path)?).map_err(io::Error::from)?;
-            let files: Vec<_> = entry["files"].as_object().into_iter().flatten().map(|it| it.0.clone()).collect();
+            let entry: Value =
+                serde_json::from_slice(&fs::read(&path)?).map_err(io::Error::from)?;
+            let files: Vec<_> =
+                entry["files"].as_object().into_iter().flatten().map(|it| it.0.clone()).collect();
             let digests = source.digests_of(&files, progress)?;
-            let file = folder.join(format!("{}.vmfb", entry["module"].as_str().unwrap_or_default()));
+            let file =
+                folder.join(format!("{}.vmfb", entry["module"].as_str().unwrap_or_default()));
             let module = Module::open(&file)?;
             let checks = strings(&entry["checks"]);
             halvik_base::ensure!(
@@ -91,7 +102,10 @@ impl Cache {
                 "it is stale or damaged"
             );
             for used in [path, file] {
-                let _ = File::options().append(true).open(used).and_then(|it| it.set_modified(SystemTime::now()));
+                let _ = File::options()
+                    .append(true)
+                    .open(used)
+                    .and_then(|it| it.set_modified(SystemTime::now()));
             }
             Ok(Compiled { module, weights: None, checks, was_cached: true })
         };
@@ -118,11 +132,14 @@ impl Cache {
             let digest = digest(module);
             fs::rename(&built.module, folder.join(format!("{digest}.vmfb")))?;
             let entry = Replacement::of_name(&folder.join(format!("{key}.json")))?;
-            entry.file().write_all(record(key, &digest, digests, &built.checks).to_string().as_bytes())?;
+            entry
+                .file()
+                .write_all(record(key, &digest, digests, &built.checks).to_string().as_bytes())?;
             entry.commit()?;
             evict(folder, self.most_bytes)
         };
-        tracing::debug!(key, outcome = ?write(), "wrote to the cache");
+        let outcome = write();
+        tracing::debug!(key, ?outcome, "wrote to the cache");
     }
 }
 
@@ -148,7 +165,10 @@ fn evict(folder: &Path, most_bytes: u64) -> io::Result<()> {
         match name.split_once('.').filter(|it| it.0.parse::<blake3::Hash>().is_ok()) {
             Some((_, "vmfb" | "json")) => files.push((used, about.len(), path)),
             Some((_, "lock")) if is_abandoned => drop(fs::remove_file(path)),
-            _ if is_abandoned && path.join("model.mlir").exists() && name.starts_with("halvik-") => {
+            _ if is_abandoned
+                && path.join("model.mlir").exists()
+                && name.starts_with("halvik-") =>
+            {
                 drop(fs::remove_dir_all(path))
             }
             _ => {}

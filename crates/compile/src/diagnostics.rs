@@ -10,22 +10,27 @@ const MOST_CHARACTERS: usize = 300;
 pub(crate) fn summarise(log: &str, subjects: &[String]) -> Error {
     let Some((place, cause)) = log.lines().find_map(|line| line.split_once("error: ")) else {
         let frames = log.lines().filter(|line| line.trim_start().starts_with('#'));
-        let mut passes = frames.filter_map(|it| it.split_once("Pass::runOnOperation")?.0.rsplit(':').next());
+        let mut passes =
+            frames.filter_map(|it| it.split_once("Pass::runOnOperation")?.0.rsplit(':').next());
         return match (passes.next(), log.lines().rfind(|it| !it.trim().is_empty())) {
             (Some(pass), _) => error!(Internal, "the compiler crashed, in its pass {pass}"),
             (_, Some(last)) => error!(Internal, "the compiler failed: {}", cut(last)),
             _ => error!(Internal, "the compiler was killed, perhaps for want of memory"),
         };
     };
-    let subject = log.split(SUBJECT).skip(1).find_map(|rest| {
-        subjects.get(rest.split(':').next()?.parse::<usize>().ok()?)
-    });
+    let subject = log
+        .split(SUBJECT)
+        .skip(1)
+        .find_map(|rest| subjects.get(rest.split(':').next()?.parse::<usize>().ok()?));
     let cause = cut(cause.split(" for backend #hal").next().unwrap_or(cause));
     let mut numbers = place.trim_end_matches([':', ' ']).rsplit(':').map(str::parse::<u32>);
     match (subject, numbers.next(), numbers.next()) {
         (Some(subject), ..) => error!(Unimplemented, "{subject}: the compiler refuses it: {cause}"),
         (_, Some(Ok(column)), Some(Ok(line))) if subjects.is_empty() && line > 0 => {
-            error!(InvalidArgument, "line {line}, column {column}: the compiler refuses it: {cause}")
+            error!(
+                InvalidArgument,
+                "line {line}, column {column}: the compiler refuses it: {cause}"
+            )
         }
         _ => error!(Unimplemented, "the compiler refuses it: {cause}"),
     }

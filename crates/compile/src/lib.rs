@@ -123,7 +123,8 @@ impl Compiler {
         );
         let module = Module::open(&built.module)?;
         cache.keep(&key, &module, &built, &digests);
-        let weights = built.weights.filter(|_| options.export_weights).map(File::open).transpose()?;
+        let weights =
+            built.weights.filter(|_| options.export_weights).map(File::open).transpose()?;
         Ok(Compiled { module, weights, checks: built.checks, was_cached: false })
     }
 }

@@ -51,7 +51,8 @@ impl<'a> Progress<'a> {
     pub(crate) fn tick(&mut self) -> Result<()> {
         if Instant::now() >= self.due {
             self.due = Instant::now() + REMINDER;
-            let (name, seconds) = (halvik_base::escape(self.name), self.started.elapsed().as_secs());
+            let (name, seconds) =
+                (halvik_base::escape(self.name), self.started.elapsed().as_secs());
             self.observer.report(&format!("{name}: {} ({seconds} s)", self.stage));
         }
         self.observer.poll()

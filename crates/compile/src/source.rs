@@ -64,7 +64,8 @@ impl Source {
     }
 
     pub(crate) fn digests_of(&self, files: &[String], progress: &mut Progress) -> Result<Digests> {
-        let of = |name: &String| Ok((name.clone(), digest(&self.path.with_file_name(name), progress)?));
+        let of =
+            |name: &String| Ok((name.clone(), digest(&self.path.with_file_name(name), progress)?));
         files.iter().map(of).collect()
     }
 

@@ -48,15 +48,18 @@ impl Gpu {
     };
 
     fn of(device: &Device) -> Self {
-        let limit = |key: &str| device.query("vulkan.device", key).and_then(|it| it.try_into().ok());
+        let limit =
+            |key: &str| device.query("vulkan.device", key).and_then(|it| it.try_into().ok());
         let has = |key| device.query("vulkan.feature", key) == Some(1);
-        let size = |axis: usize| limit(&format!("max_compute_workgroup_size_{}", ["x", "y", "z"][axis]));
+        let size =
+            |axis: usize| limit(&format!("max_compute_workgroup_size_{}", ["x", "y", "z"][axis]));
         Self {
             float64: has("shader_float64"),
             int64: has("shader_int64"),
             subgroup: limit("only_subgroup_size").filter(|size| *size > 1),
             workgroup_sizes: [0, 1, 2].map(|it| size(it).unwrap_or(Self::ANY.workgroup_sizes[it])),
-            invocations: limit("max_compute_workgroup_invocations").unwrap_or(Self::ANY.invocations),
+            invocations: limit("max_compute_workgroup_invocations")
+                .unwrap_or(Self::ANY.invocations),
             workgroup_memory: limit("max_compute_shared_memory_size")
                 .unwrap_or(Self::ANY.workgroup_memory),
             largest_buffer: device.info().max_buffer_size,
@@ -69,7 +72,8 @@ impl Gpu {
             float64: self.float64 && other.float64,
             int64: self.int64 && other.int64,
             subgroup: self.subgroup.filter(|_| self.subgroup == other.subgroup),
-            workgroup_sizes: [0, 1, 2].map(|it| self.workgroup_sizes[it].min(other.workgroup_sizes[it])),
+            workgroup_sizes: [0, 1, 2]
+                .map(|it| self.workgroup_sizes[it].min(other.workgroup_sizes[it])),
             invocations: self.invocations.min(other.invocations),
             workgroup_memory: self.workgroup_memory.min(other.workgroup_memory),
             largest_buffer: self.largest_buffer.min(other.largest_buffer),

@@ -52,7 +52,9 @@ impl Python {
         let last = |bytes| String::from_utf8_lossy(bytes).lines().last().unwrap_or("").to_owned();
         match serde_json::from_str(&last(&output.stdout)) {
             Ok(versions) if output.status.success() => Ok(versions),
-            _ if output.stderr.starts_with(b"Unknown option") => Err("it is older than 3.11".into()),
+            _ if output.stderr.starts_with(b"Unknown option") => {
+                Err("it is older than 3.11".into())
+            }
             _ => Err(last(&output.stderr)),
         }
     }

@@ -60,7 +60,8 @@ impl Worker {
         let mut child = command.spawn()?;
         let (sender, answers) = mpsc::channel();
         let output = BufReader::new(child.stdout.take().expect("it was asked for"));
-        let forward = move || output.lines().map_while(Result::ok).try_for_each(|it| sender.send(it));
+        let forward =
+            move || output.lines().map_while(Result::ok).try_for_each(|it| sender.send(it));
         std::thread::Builder::new().name("halvik-compile".into()).spawn(forward)?;
         Ok(Running { child, answers, log })
     }
@@ -96,7 +97,11 @@ impl Running {
         let log = String::from_utf8_lossy(&log);
         tracing::debug!(%log, "the worker died");
         let last = log.lines().rfind(|it| !it.trim().is_empty()).map(|it| format!(": {}", cut(it)));
-        error!(Internal, "the process for the step {step} ended with {status}{}", last.unwrap_or_default())
+        error!(
+            Internal,
+            "the process for the step {step} ended with {status}{}",
+            last.unwrap_or_default()
+        )
     }
 }
 
@@ -104,7 +109,9 @@ impl Drop for Running {
     fn drop(&mut self) {
         self.child.stdin = None;
         let deadline = Instant::now() + PATIENCE;
-        while self.answers.recv_timeout(deadline.saturating_duration_since(Instant::now())).is_ok() {}
+        while self.answers.recv_timeout(deadline.saturating_duration_since(Instant::now())).is_ok()
+        {
+        }
         let _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }

@@ -56,13 +56,13 @@ pub use buffer::Buffer;
 #[doc(hidden)]
 pub use bytes::SharedBytes;
 pub use call::Call;
-#[doc(hidden)]
-#[doc(hidden)]
-pub use module::sniff;
 pub use context::{Context, Function};
 #[doc(hidden)]
 pub use interrupt::Canceller;
 pub use list::List;
+#[doc(hidden)]
+#[doc(hidden)]
+pub use module::sniff;
 pub use module::{Attributes, Dependency, Export, Import, Module};
 pub use native::{NativeModule, NativeModuleBuilder};
 pub use object::{Object, Ref};

@@ -49,7 +49,8 @@ impl Capabilities {
                 "subgroup_size" => adapter.info.subgroup_max_size,
                 // Halvik's own key, for a compiler: a kernel can't ask for a size.
                 "only_subgroup_size" => {
-                    let (least, most) = (adapter.info.subgroup_min_size, adapter.info.subgroup_max_size);
+                    let (least, most) =
+                        (adapter.info.subgroup_min_size, adapter.info.subgroup_max_size);
                     if least == most { most * has(Features::SUBGROUP) } else { 0 }
                 }
                 "max_compute_shared_memory_size" => limits.max_compute_workgroup_storage_size,

@@ -27,7 +27,10 @@ def _path(codes: list[int]) -> Path:
 def _listen(steps: Steps, requests: queue.SimpleQueue[dict[str, Any]]) -> None:
     folder = None
     for line in sys.stdin.buffer:
-        request = json.loads(line, object_hook=lambda it: _path(it["path"]) if isinstance(it.get("path"), list) else it)
+        request = json.loads(
+            line,
+            object_hook=lambda it: _path(it["path"]) if isinstance(it.get("path"), list) else it,
+        )
         folder = request.get("folder", folder)
         requests.put(request)
     if steps.compiler is not None:

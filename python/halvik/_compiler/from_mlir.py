@@ -68,7 +68,10 @@ class FromMlir:
             attributes = operation.attributes
             if "function_type" in attributes:
                 is_whole &= len(operation.regions[0].blocks) > 0
-                if "sym_visibility" not in attributes or attributes["sym_visibility"].value == "public":
+                if (
+                    "sym_visibility" not in attributes
+                    or attributes["sym_visibility"].value == "public"
+                ):
                     self._read_function(operation)
             elif "initial_value" in attributes and "type" in attributes:
                 found = _PARAMETER.match(str(attributes["initial_value"]))
@@ -87,7 +90,9 @@ class FromMlir:
             self._functions[name] = [_tensor_type(it.type) for it in blocks[0].arguments]
         records = {}
         for side, examples in (("input", self._job.inputs), ("output", self._job.expected)):
-            named = (it for it in enumerate(examples) if it[1][0] is not None and self._job.expected)
+            named = (
+                it for it in enumerate(examples) if it[1][0] is not None and self._job.expected
+            )
             records |= {f"halvik.{side}.{at}": str(name) for at, (name, _) in named}
         if records:
             _add_records(operation, records)

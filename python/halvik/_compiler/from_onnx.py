@@ -42,7 +42,9 @@ class FromOnnx:
             known = ", ".join(f"`{it}`" for it in self._inputs)
             raise InvalidError(f"no input is named `{min(unknown)}`; there are {known}")
         if len(given) != len(self._inputs) or len(named) < sum(it is not None for it, _ in given):
-            raise InvalidError(f"it takes {len(self._inputs)} inputs, once each, but got {len(given)}")
+            raise InvalidError(
+                f"it takes {len(self._inputs)} inputs, once each, but got {len(given)}"
+            )
         others = (array for name, array in given if name is None)
         return {it: named[it] if it in named else next(others) for it in self._inputs}
 
@@ -59,7 +61,12 @@ class FromOnnx:
         done = []
         if self._given is not None:
             if expected := [it for _, it in self._job.expected]:
-                own = Trial(trial.functions, trial.outputs, lambda _: [("its source", expected)], trial.is_coarse)
+                own = Trial(
+                    trial.functions,
+                    trial.outputs,
+                    lambda _: [("its source", expected)],
+                    trial.is_coarse,
+                )
                 done.append(own.on_given(self._given))
             else:
                 done.append(trial.on_given(self._given))
@@ -67,7 +74,9 @@ class FromOnnx:
         problem = None
         for round_ in range(2 if is_dynamic else 0 if done else 1):
             try:
-                done.append(trial.on_generated(samples.candidates(self._program, self._inputs, round_)))
+                done.append(
+                    trial.on_generated(samples.candidates(self._program, self._inputs, round_))
+                )
             except UnsuitableError as error:
                 problem = error
         if not done:

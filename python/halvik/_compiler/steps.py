@@ -76,14 +76,23 @@ class Steps:
             return self.compiler.wait() == 0
 
     def check(
-        self, folder: Path, module: str, plain: str | None, devices: Sequence[str], plugins: Sequence[Path]
+        self,
+        folder: Path,
+        module: str,
+        plain: str | None,
+        devices: Sequence[str],
+        plugins: Sequence[Path],
     ) -> list[str]:
         """With no devices, it takes the best that can run the module."""
         for plugin in plugins:
             halvik.load_plugin(plugin)
         weights = self._prepared.weights.get(PARAMETERS)
         try:
-            modules = [halvik.load(folder / module, it, weights, mmap=True) for it in devices or [None]]
-            return self._prepared.check({it._device.uri: it for it in modules}, folder / plain if plain else None)
+            modules = [
+                halvik.load(folder / module, it, weights, mmap=True) for it in devices or [None]
+            ]
+            return self._prepared.check(
+                {it._device.uri: it for it in modules}, folder / plain if plain else None
+            )
         except (RuntimeError, ValueError) as error:
             raise MismatchError(f"the module doesn't run: {brief(error)}") from error

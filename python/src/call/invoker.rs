@@ -65,7 +65,9 @@ impl FunctionInvoker {
                 given = halvik::arrange(export, given)?.into_iter().map(|it| (None, it)).collect();
             }
             let forms = self.parameters.iter().chain(std::iter::repeat(&Form::Any));
-            let pack = |(index, ((_, value), form)): (usize, (&(_, _), _))| packer.argument(index, value, form);
+            let pack = |(index, ((_, value), form)): (usize, (&(_, _), _))| {
+                packer.argument(index, value, form)
+            };
             return given.iter().zip(forms).enumerate().map(pack).collect();
         }
         let Some(Reflection { arguments, .. }) = &self.reflection else {
@@ -158,10 +160,22 @@ impl FunctionInvoker {
         let py = vm_function.py();
         let outputs = match export.map(|it| Side::Output.names(it)).unwrap_or_default() {
             names if names.is_empty() => None,
-            names => Some((PyTuple::new(py, names)?.unbind(), py.import("halvik._results")?.getattr("named")?.unbind())),
+            names => Some((
+                PyTuple::new(py, names)?.unbind(),
+                py.import("halvik._results")?.getattr("named")?.unbind(),
+            )),
         };
         let (linked, vm_function) = (OnceLock::new(), vm_function.unbind());
-        Ok(Self { linked, context: vm_context, device, vm_function, parameters, reflection, named, outputs })
+        Ok(Self {
+            linked,
+            context: vm_context,
+            device,
+            vm_function,
+            parameters,
+            reflection,
+            named,
+            outputs,
+        })
     }
 
     #[pyo3(signature = (*args, **kwargs))]

@@ -46,7 +46,12 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub(crate) fn new(function: &'a Function) -> Self {
-        Self { function, arguments: SmallVec::new(), names: Vec::new(), control: Control::default() }
+        Self {
+            function,
+            arguments: SmallVec::new(),
+            names: Vec::new(),
+            control: Control::default(),
+        }
     }
 
     /// Adds the next argument. Host data is copied to the context's first device.

@@ -11,12 +11,12 @@ use super::borrowed::Convention;
 use super::lock::CallState;
 use super::marshal::Tensors;
 use super::{Call, Context};
-use crate::{Side, Value};
 use crate::analysis::dry_run::{declaration, declared};
 use crate::control::Control;
 use crate::hal_module::objects::{FenceObject, ViewObject};
 use crate::hal_module::{self, Uses};
 use crate::host::Input;
+use crate::{Side, Value};
 
 /// Reads one result, in a context with these devices and a call with these tensors.
 type Raise = fn(&vm::Value, &[Device], &mut Tensors) -> Result<Value>;
@@ -236,17 +236,24 @@ impl Function {
         match arguments.iter().position(|argument| Some(argument) == refused.as_ref()) {
             Some(index) if index < names.len() => {
                 let types = Side::Input.types(self.export());
-                let kind = types.get(index).map(|it| format!(", which is {it}")).unwrap_or_default();
+                let kind =
+                    types.get(index).map(|it| format!(", which is {it}")).unwrap_or_default();
                 error!(InvalidArgument, "input `{}`{kind}: {error}", names[index])
             }
             // The program's own checks have fixed messages.
-            None if !names.is_empty() && matches!(error.code(), Code::InvalidArgument | Code::OutOfRange) => {
+            None if !names.is_empty()
+                && matches!(error.code(), Code::InvalidArgument | Code::OutOfRange) =>
+            {
                 let shape = |(name, value): (&&str, &vm::Value)| {
                     Some(format!("{name} {:?}", value.downcast::<ViewObject>()?.0.shape()))
                 };
-                let shapes: Vec<_> = names.iter().zip(arguments).filter_map(shape).take(6).collect();
+                let shapes: Vec<_> =
+                    names.iter().zip(arguments).filter_map(shape).take(6).collect();
                 let more = if names.len() > shapes.len() { " and more" } else { "" };
-                Error::new(error.code(), format!("{error}\nthe inputs are {}{more}", shapes.join(", ")))
+                Error::new(
+                    error.code(),
+                    format!("{error}\nthe inputs are {}{more}", shapes.join(", ")),
+                )
             }
             Some(index) => {
                 let declaration = self.declaration();

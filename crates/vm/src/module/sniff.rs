@@ -19,7 +19,8 @@ impl SourceKind {
         let is_assembly = has(head, "vm.module @") && has(head, "^bb0:") && has(head, " version ");
         match head {
             [b'M', b'L', 0xEF, b'R', ..] => Some(Self::Mlir),
-            [_, _, _, _, 0, 0, 0, 0, b'{', ..] | [_, _, _, _, _, _, _, _, b'I', b'R', b'E', b'E', ..] => None,
+            [_, _, _, _, 0, 0, 0, 0, b'{', ..]
+            | [_, _, _, _, _, _, _, _, b'I', b'R', b'E', b'E', ..] => None,
             // A protobuf that opens with a small IR version and then another of a model's fields.
             [0x08, 1..=31, 0x12 | 0x1A | 0x22 | 0x28 | 0x32 | 0x3A | 0x42, ..] => Some(Self::Onnx),
             _ if is_text(head) && !is_assembly => {

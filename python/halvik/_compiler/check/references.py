@@ -37,7 +37,9 @@ def _silence(model: Model) -> bool:
         is_normal = "Normal" in node.op_type
         new = {"scale": 1e-30} if is_normal else dict.fromkeys(("low", "high"), (low + high) / 2)
         for name, value in new.items():
-            (given.get(name) or node.attribute.add()).CopyFrom(onnx.helper.make_attribute(name, value))
+            (given.get(name) or node.attribute.add()).CopyFrom(
+                onnx.helper.make_attribute(name, value)
+            )
     return bool(nodes)
 
 
@@ -86,9 +88,14 @@ class References:
         """Each one's name, and its results or its error."""
         for name, make in self._makers.items():
             run = make()
-            yield name, run if isinstance(run, Exception) else _or_error(functools.partial(run, sample))
+            yield (
+                name,
+                run if isinstance(run, Exception) else _or_error(functools.partial(run, sample)),
+            )
             is_small = self._is_small and sum(it.nbytes for it in sample.values()) < _SMALL_BYTES
-            is_narrow = any(it.dtype.kind not in "fiub" or "float8" in it.dtype.name for it in sample.values())
+            is_narrow = any(
+                it.dtype.kind not in "fiub" or "float8" in it.dtype.name for it in sample.values()
+            )
             if not (isinstance(run, Exception) or is_small or is_narrow):
                 return
 

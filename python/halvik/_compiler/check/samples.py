@@ -27,9 +27,13 @@ def elements(
     if recipe in ("ones", "zeros") and not dtype.is_float:
         array = np.full(shape, recipe == "ones")
     elif dtype.is_float:
-        array = chance.standard_normal(shape) if recipe == "signed" else chance.uniform(0.2, 1, shape)
+        array = (
+            chance.standard_normal(shape) if recipe == "signed" else chance.uniform(0.2, 1, shape)
+        )
     elif dtype.bits == 8 and not limit:
-        array = chance.integers(dtype.limits[0] if recipe == "signed" else 1, dtype.limits[1], shape)
+        array = chance.integers(
+            dtype.limits[0] if recipe == "signed" else 1, dtype.limits[1], shape
+        )
     elif limit and recipe == "signed":
         array = chance.integers(0, limit, shape)
     elif dtype.kind == "b" or (len(shape) > 1 and recipe == "signed"):
@@ -52,7 +56,9 @@ def _read_inputs(program: Program, inputs: Mapping[str, Tensor]) -> dict[Atom, t
     return found
 
 
-def candidates(program: Program, inputs: Mapping[str, Tensor], round_: int) -> Iterator[Iterator[Sample]]:
+def candidates(
+    program: Program, inputs: Mapping[str, Tensor], round_: int
+) -> Iterator[Iterator[Sample]]:
     """For each choice of sizes and of elements, any number of samples. Each round has other sizes."""
     read, chance = _read_inputs(program, inputs), np.random.default_rng(round_)
     preferred = {atom: 1 + (position + round_) % 3 for atom, (_, position) in read.items()}
@@ -73,6 +79,15 @@ def candidates(program: Program, inputs: Mapping[str, Tensor], round_: int) -> I
                 limit = min((dims.evaluate(it, dict(values)) for it in lengths), default=0)
                 shape = [dims.evaluate(it, dict(values)) for it in x.shape]
                 sample[name] = elements(shape, x.dtype, recipe, chance, max(limit, 0))
+            # A vector of integers beside a sequence most often has the lengths of its rows.
+            rows = [it.shape[1] for it in sample.values() if it.ndim > 1]
+            for name, it in sample.items() if recipe == "signed" and rows else ():
+                if (
+                    it.ndim == 1
+                    and it.dtype.name in ("int32", "int64")
+                    and name not in program.ranges
+                ):
+                    it[:] = np.maximum(min(rows) + 1 - it, 1)
             for atom, (name, position) in read.items():
                 sample[name].flat[position] = values[atom]
             yield sample

@@ -17,12 +17,16 @@ def solutions(
     """Values for the symbols that are near those preferred, and then ever less so."""
     symbols = [{it for it in dims.atoms_in(c) if it.op == "symbol"} for c in conditions]
     # What depends on the device's work can't be foreseen.
-    known = [(c, used) for c, used in zip(conditions, symbols, strict=True) if used <= preferred.keys()]
+    known = [
+        (c, used) for c, used in zip(conditions, symbols, strict=True) if used <= preferred.keys()
+    ]
     chance, values = random.Random(seed), dict(preferred)
     for _ in range(_RESTARTS):
         if _repair(known, values):
             yield values
-        values = {it: chance.randint(int(it.bounds[0] >= 0), 2 * size) for it, size in preferred.items()}
+        values = {
+            it: chance.randint(int(it.bounds[0] >= 0), 2 * size) for it, size in preferred.items()
+        }
 
 
 def _passed(conditions: Sequence[tuple[Dim, set[Atom]]], values: Mapping[Atom, int]) -> int:
@@ -37,7 +41,9 @@ def _repair(conditions: Sequence[tuple[Dim, set[Atom]]], values: dict[Atom, int]
     trials = 0
     while (passed := _passed(conditions, values)) < len(conditions):
         condition, used = conditions[passed]
-        mentioned = {abs(f) for it in dims.atoms_in(condition) for a in it.args for _, f in dims.terms(a)}
+        mentioned = {
+            abs(f) for it in dims.atoms_in(condition) for a in it.args for _, f in dims.terms(a)
+        }
         candidates = [*values.values(), *_SIZES[:30], *sorted(mentioned), *_SIZES[30:]]
         # Sizes of 1 pass most checks, by broadcasting, and show the least.
         candidates = [*(it for it in dict.fromkeys(candidates) if 1 < it < 2**20), 1, 0, -1]

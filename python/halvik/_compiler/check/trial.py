@@ -71,7 +71,9 @@ class Trial:
                 if (problem := difference(self.outputs, results, expected, self.is_coarse))
             )
             if (mismatch := next(problems, None)) is None:
-                return name, all(np.isfinite(np.asarray(it, np.complex128)).all() for it in expected)
+                return name, all(
+                    np.isfinite(np.asarray(it, np.complex128)).all() for it in expected
+                )
             mismatches.append(mismatch)
         raise MismatchError(mismatches[0]) if mismatches else UnsuitableError("\n".join(errors))
 

@@ -92,7 +92,13 @@ class Walker:
                 except RefusalError as error:
                     error.blame(subject)
                     raise
-                except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+                except (
+                    ArithmeticError,
+                    AttributeError,
+                    LookupError,
+                    TypeError,
+                    ValueError,
+                ) as error:
                     shapes = ", ".join(str(self.values.get(it)) for it in node.input)
                     problem = f"it can't take the inputs ({shapes}) with its attributes"
                     raise InvalidError(f"{subject}: {problem} ({brief(error)})") from error
@@ -171,7 +177,9 @@ class Walker:
             # It can't be known here how often the function reads each.
             if isinstance(value, Tensor) and value.cost > kernel.CHEAP:
                 kernel.stored(value)
-        wanted = [name if used else "" for name, used in zip(function.output, node.output, strict=False)]
+        wanted = [
+            name if used else "" for name, used in zip(function.output, node.output, strict=False)
+        ]
         return inner.nodes(function.node, wanted)
 
 

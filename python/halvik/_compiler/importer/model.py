@@ -49,7 +49,9 @@ class Model:
             raise InvalidError("it has no graph with outputs; the file may be empty or cut off")
         opset, newest = opsets_of(self.proto).get("", OLDEST_OPSET), onnx.defs.onnx_opset_version()
         if opset > newest:
-            raise UnsupportedError(f"its opset is {opset}, and the newest that is known is {newest}")
+            raise UnsupportedError(
+                f"its opset is {opset}, and the newest that is known is {newest}"
+            )
         self.is_upgraded = opset < OLDEST_OPSET
         if self.is_upgraded:
             try:
@@ -112,5 +114,7 @@ class Model:
     def dense(self, sparse: onnx.SparseTensorProto) -> NDArray[Any]:
         values, indices = self.array(sparse.values), self.array(sparse.indices)
         array = np.zeros(tuple(sparse.dims), values.dtype)
-        array.flat[indices if indices.ndim == 1 else np.ravel_multi_index(indices.T, array.shape)] = values
+        array.flat[
+            indices if indices.ndim == 1 else np.ravel_multi_index(indices.T, array.shape)
+        ] = values
         return array

@@ -103,7 +103,9 @@ def named_axes(axes: Sequence[Dim], rank: int) -> list[Dim]:
     return marks
 
 
-def by_axis(axes: Sequence[Dim] | None, values: Sequence[Dim], defaults: Sequence[Dim]) -> list[Dim]:
+def by_axis(
+    axes: Sequence[Dim] | None, values: Sequence[Dim], defaults: Sequence[Dim]
+) -> list[Dim]:
     """The defaults, with a value for each of the axes, or else for the first ones."""
     result = list(defaults)
     axes = range(len(values)) if axes is None else axes

@@ -73,10 +73,6 @@ def _next_serial() -> int:
     return dims.symbol("").terms[0][0][0].serial
 
 
-def _results(name: str, count: int) -> list[str]:
-    return [f"{name}#{it}" for it in range(count)]
-
-
 def branch(condition: Dim, *arms: Callable[[], Sequence[Tensor]]) -> list[Tensor]:
     """The results of the first arm if the condition holds, and otherwise those of the second."""
     program, newest, blocks, results = scope.program(), _next_serial(), [], []
@@ -89,19 +85,19 @@ def branch(condition: Dim, *arms: Callable[[], Sequence[Tensor]]) -> list[Tensor
             blocks.append(block)
     joint = _Joint(results[0])
     joint.admit(results[1], newest)
-    types, name, texts = joint.types(), scope.fresh(), []
-    for block, tensors in zip(blocks, results, strict=True):
+    types, (*starts, end) = joint.types(), (scope.label() for _ in range(3))
+    lines, names = [f"cf.cond_br {holds}, {', '.join(starts)}"], [scope.fresh() for _ in types]
+    for start, block, tensors in zip(starts, blocks, results, strict=True):
         program.blocks.append(block)
         values = joint.pack(tensors)
-        texts.append([*program.blocks.pop().cut(), f"scf.yield {_typed(values, types)}"])
-    start = f"{name}:{len(types)} = scf.if {holds} -> ({', '.join(types)}) {{"
-    scope.block().body += [start, *texts[0], "} else {", *texts[1], "}"]
+        lines += [f"{start}:", *program.blocks.pop().cut(), _jump(end, values, types)]
+    scope.block().body += [*lines, _entry(end, names, types)]
     scope.block().cut()
-    return joint.unpack(_results(name, len(types)))
+    return joint.unpack(names)
 
 
-def repeat(count: Dim, first: Sequence[Tensor], step: Step) -> tuple[Dim, list[Tensor]]:
-    """Takes up to `count` steps. Gives the number taken, and the last values."""
+def repeat(count: Dim, first: Sequence[Tensor], step: Step) -> list[Tensor]:
+    """The last values, after up to `count` steps."""
     joint, newest = _Joint(first), _next_serial()
     while True:
         with scope.nested() as block:
@@ -115,30 +111,22 @@ def repeat(count: Dim, first: Sequence[Tensor], step: Step) -> tuple[Dim, list[T
                 values = [scope.integer(goes_on), scope.integer(index + 1), *joint.pack(results)]
                 body = block.cut()
                 break
-    types = ["i64", "i64", *joint.types()]
+    types, wanted = ["i64", "i64", *joint.types()], scope.fresh()
     starts = [scope.integer(1), scope.integer(0), *joint.pack(first)]
-    tested = [scope.fresh() for _ in types]
-    name, listed, test = scope.fresh(), ", ".join(types), list[str]()
-    is_early = scope.define(test, f"arith.cmpi slt, {tested[1]}, {scope.integer(count)} : i64")
-    is_wanted = scope.define(test, f"arith.cmpi ne, {tested[0]}, {scope.integer(0)} : i64")
-    again = scope.define(test, f"arith.andi {is_early}, {is_wanted} : i1")
-    pairs = ", ".join(f"{a} = {b}" for a, b in zip(tested, starts, strict=True))
-    arguments = ", ".join(f"{a}: {b}" for a, b in zip(names, types[1:], strict=True))
-    scope.block().body += [
-        f"{name}:{len(names)} = scf.while ({pairs}) : ({listed}) -> ({', '.join(types[1:])}) {{",
-        *test,
-        f"scf.condition({again}) {_typed(tested[1:], types[1:])}",
-        "} do {",
-        f"^bb0({arguments}):",
-        *body,
-        f"scf.yield {_typed(values, types)}",
-        "}",
-    ]
+    test, inside, end = (scope.label() for _ in range(3))
+    lines = [_jump(test, starts, types), _entry(test, [wanted, *names], types)]
+    is_early = scope.define(lines, f"arith.cmpi slt, {names[0]}, {scope.integer(count)} : i64")
+    is_wanted = scope.define(lines, f"arith.cmpi ne, {wanted}, {scope.integer(0)} : i64")
+    again = scope.define(lines, f"arith.andi {is_early}, {is_wanted} : i1")
+    lines += [f"cf.cond_br {again}, {inside}, {end}", f"{inside}:", *body]
+    scope.block().body += [*lines, _jump(test, values, types), f"{end}:"]
     scope.block().cut()
-    taken, (steps, *last) = dims.symbol("the number of steps"), _results(name, len(names))
-    scope.bind(taken, steps)
-    return taken, joint.unpack(last)
+    return joint.unpack(names[1:])
 
 
-def _typed(values: Sequence[str], types: Sequence[str]) -> str:
-    return f"{', '.join(values)} : {', '.join(types)}"
+def _jump(label: str, values: Sequence[str], types: Sequence[str]) -> str:
+    return f"cf.br {label}({', '.join(values)} : {', '.join(types)})"
+
+
+def _entry(label: str, names: Sequence[str], types: Sequence[str]) -> str:
+    return f"{label}({', '.join(map(': '.join, zip(names, types, strict=True)))}):"

@@ -88,7 +88,9 @@ class Formula:
     def __str__(self) -> str:
         def term(atoms: Monomial, factor: int) -> str:
             sign = "-" if factor == -1 and atoms else ""
-            return sign + "*".join(map(str, atoms if abs(factor) == 1 and atoms else (factor, *atoms)))
+            return sign + "*".join(
+                map(str, atoms if abs(factor) == 1 and atoms else (factor, *atoms))
+            )
 
         return " + ".join(term(*it) for it in self.terms).replace("+ -", "- ")
 

@@ -89,7 +89,9 @@ def log(x: Scalar) -> Scalar:
         exponent = (bits - known(math.sqrt(0.5), F64).bits_as(I64)) >> 52
         fraction = (bits - (exponent << 52)).bits_as(F64)
         count = exponent.to(I32).to(F64)
-        value = _log_of_ratio((fraction - 1) / (fraction + 1)) + count * _LN2_LOW + count * _LN2_HIGH
+        value = (
+            _log_of_ratio((fraction - 1) / (fraction + 1)) + count * _LN2_LOW + count * _LN2_HIGH
+        )
     else:
         value = apply("log", x)
     edge = select(x.equals(0), -math.inf, select(x < 0, math.nan, x))
@@ -159,7 +161,8 @@ def gelu(x: Scalar) -> Scalar:
 
 
 def gelu_by_tanh(x: Scalar) -> Scalar:
-    return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+    # `(1 + tanh(u)) / 2` is `sigmoid(2u)`, which loses no digits far below zero.
+    return x * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x))
 
 
 def power(x: Scalar, y: Scalar) -> Scalar:

@@ -52,7 +52,9 @@ def _read(x: Tensor, count: int) -> list[str]:
         index = scope.integer(position, "index") if count > 1 else ""
         value = scope.define(body, f"tensor.extract {name}[{index}] : {kind}")
         is_narrow = x.dtype is I32
-        values.append(scope.define(body, f"arith.extsi {value} : i32 to i64") if is_narrow else value)
+        values.append(
+            scope.define(body, f"arith.extsi {value} : i32 to i64") if is_narrow else value
+        )
     scope.block().cut()
     return values
 

@@ -105,7 +105,9 @@ class Writer:
         count, *first = (self.write(it) for it in loop.args[: 1 + width])
         zero, one = (self._define(f"arith.constant {it} : index") for it in (0, 1))
         names = self.names.new_child({it: scope.fresh() for it in loop.data})
-        pairs = ", ".join(f"{names[it]} = {start}" for it, start in zip(carried, first, strict=True))
+        pairs = ", ".join(
+            f"{names[it]} = {start}" for it, start in zip(carried, first, strict=True)
+        )
         types, name = ", ".join(it.dtype.mlir for it in carried), scope.fresh()
         self.lines.append(
             f"{name}:{width} = scf.for {names[index]} = {zero} to {count} step {one} "

@@ -72,7 +72,7 @@ def _constant(tensor: Tensor, array: np.ndarray) -> str:
 
 def parameter(group: str, key: str, array: np.ndarray, kind: str) -> str:
     """The value that holds an array which goes in the file of the scope `group`."""
-    program, name = scope.program(), f"@weight{len(scope.program().weights)}"
+    program, name = scope.program(), f"@__weight{len(scope.program().weights)}"
     program.weights[group, key] = array
     source = f"#flow.parameter.named<{scope.quote(group)}::{scope.quote(key)}>"
     program.declarations.append(f"util.global private {name} = {source} : {kind}")
@@ -174,6 +174,13 @@ def _write(
     element = _inline(element, loops)
     if reduction is None and _is_copy(element, indices, result):
         return reshaped(store(element.data), element.data, result.shape)
+    if reduction is None and (value := narrow.encode(element, result.dtype)).op == "known":
+        # The compiler would let two updates in place share the result of a kernel with no inputs.
+        pattern, sized = (
+            Writer(body, ChainMap(), str).write(value),
+            scope.sized_type(result.shape, result.dtype),
+        )
+        return scope.define(body, f"flow.tensor.splat {pattern} : {sized}")
     if reduction and not (scope.program().style.reductions and _spans(element, loops)):
         element, reduction, loops = _as_loops(element, reduction), None, [*indices]
 

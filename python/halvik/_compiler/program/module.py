@@ -78,8 +78,8 @@ class Function:
         lines = [
             f"module @module attributes {{{reflection(parameter_records(weights))}}} {{",
             *program.declarations,
-            f"util.func public @main({arguments}) -> ({results}) attributes {{iree.abi.stub, "
-            f"iree.module.export = {quote(name)}, {reflection(records)}}} {{",
+            f"util.func public @{quote(name)}({arguments}) -> ({results}) "
+            f"attributes {{iree.abi.stub, {reflection(records)}}} {{",
             *program.constants,
             *scope.block().cut(),
             f"util.return {', '.join(views)} : {results}",
@@ -116,7 +116,9 @@ def reflection(records: Mapping[str, str]) -> str:
 def _abi_type(shape: Sequence[Dim], dtype: DType) -> str:
     if dtype.bits < 8 and dtype is not BOOL:
         raise UnsupportedError(f"an input or an output of {dtype} is not supported")
-    return f"tensor<{''.join(f'{it}x' if isinstance(it, int) else '?x' for it in shape)}{dtype.abi}>"
+    return (
+        f"tensor<{''.join(f'{it}x' if isinstance(it, int) else '?x' for it in shape)}{dtype.abi}>"
+    )
 
 
 def _shown_type(x: Tensor) -> str:

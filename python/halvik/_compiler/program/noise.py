@@ -21,17 +21,17 @@ def _draw() -> Dim:
     if not program.is_random:
         program.is_random = True
         program.declarations += [
-            "util.global private mutable @draws = 1 : i64",
+            "util.global private mutable @__draws = 1 : i64",
             f"util.func public @{SILENCE}() attributes {{iree.abi.stub}} {{",
             "%zero = arith.constant 0 : i64",
-            "util.global.store %zero, @draws : i64",
+            "util.global.store %zero, @__draws : i64",
             "util.return",
             "}",
         ]
     number = dims.symbol("the number of a draw", (0, dims.LARGEST))
-    scope.bind(number, scope.define(head, "util.global.load @draws : i64"))
+    scope.bind(number, scope.define(head, "util.global.load @__draws : i64"))
     following = dims.select(dims.equal(number, 0), 0, number % dims.LARGEST + 1)
-    head.append(f"util.global.store {scope.integer(following)}, @draws : i64")
+    head.append(f"util.global.store {scope.integer(following)}, @__draws : i64")
     return number
 
 

@@ -30,84 +30,84 @@ class Scalar:
 
     op: str
     dtype: DType
-    args: tuple["Scalar", ...] = ()
+    args: tuple[Scalar, ...] = ()
     data: Any = None
 
     def __bool__(self) -> bool:
         raise TypeError("an element is only known in a call")
 
-    def __add__(self, other: Operand) -> "Scalar":
+    def __add__(self, other: Operand) -> Scalar:
         return apply("add", self, other)
 
-    def __sub__(self, other: Operand) -> "Scalar":
+    def __sub__(self, other: Operand) -> Scalar:
         return apply("sub", self, other)
 
-    def __rsub__(self, other: Operand) -> "Scalar":
+    def __rsub__(self, other: Operand) -> Scalar:
         return apply("sub", other, self)
 
-    def __mul__(self, other: Operand) -> "Scalar":
+    def __mul__(self, other: Operand) -> Scalar:
         return apply("mul", self, other)
 
-    def __truediv__(self, other: Operand) -> "Scalar":
+    def __truediv__(self, other: Operand) -> Scalar:
         """For integers, rounds towards zero. The divisor must not be 0, nor -1 if it overflows."""
         return apply("div", self, other)
 
-    def __rtruediv__(self, other: Operand) -> "Scalar":
+    def __rtruediv__(self, other: Operand) -> Scalar:
         return apply("div", other, self)
 
-    def __mod__(self, other: Operand) -> "Scalar":
+    def __mod__(self, other: Operand) -> Scalar:
         """Of integers, with the sign of the first."""
         return apply("rem", self, other)
 
-    def __neg__(self) -> "Scalar":
+    def __neg__(self) -> Scalar:
         return apply("neg", self) if self.dtype.is_float else 0 - self
 
-    def __abs__(self) -> "Scalar":
+    def __abs__(self) -> Scalar:
         return apply("abs", self) if self.dtype.is_float else select(self < 0, -self, self)
 
-    def __and__(self, other: Operand) -> "Scalar":
+    def __and__(self, other: Operand) -> Scalar:
         return apply("and", self, other)
 
-    def __or__(self, other: Operand) -> "Scalar":
+    def __or__(self, other: Operand) -> Scalar:
         return apply("or", self, other)
 
-    def __xor__(self, other: Operand) -> "Scalar":
+    def __xor__(self, other: Operand) -> Scalar:
         return apply("xor", self, other)
 
-    def __invert__(self) -> "Scalar":
+    def __invert__(self) -> Scalar:
         return self ^ (-1 if self.dtype.kind == "i" else self.dtype.limits[1])
 
-    def __lshift__(self, other: Operand) -> "Scalar":
+    def __lshift__(self, other: Operand) -> Scalar:
         return apply("shl", self, other)
 
-    def __rshift__(self, other: Operand) -> "Scalar":
+    def __rshift__(self, other: Operand) -> Scalar:
         return apply("shr", self, other)
 
-    def __lt__(self, other: Operand) -> "Scalar":
+    def __lt__(self, other: Operand) -> Scalar:
         return apply("less", self, other)
 
-    def __gt__(self, other: Operand) -> "Scalar":
+    def __gt__(self, other: Operand) -> Scalar:
         return apply("less", other, self)
 
-    def __le__(self, other: Operand) -> "Scalar":
+    def __le__(self, other: Operand) -> Scalar:
         return apply("at_most", self, other)
 
-    def __ge__(self, other: Operand) -> "Scalar":
+    def __ge__(self, other: Operand) -> Scalar:
         return apply("at_most", other, self)
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def equals(self, other: Operand) -> "Scalar":
+    def equals(self, other: Operand) -> Scalar:
         return apply("equal", self, other)
 
-    def to(self, dtype: DType) -> "Scalar":
+    def to(self, dtype: DType) -> Scalar:
         """It, converted to the type that `dtype` is computed in."""
         dtype = dtype.computed
         if dtype is BOOL and self.dtype is not BOOL:
             return ~self.equals(0)
         return self if dtype is self.dtype else make("convert", dtype, (self,))
 
-    def bits_as(self, dtype: DType) -> "Scalar":
+    def bits_as(self, dtype: DType) -> Scalar:
         return self if dtype is self.dtype else make("bitcast", dtype, (self,))
 
     def is_number(self, number: float) -> bool:

@@ -32,6 +32,9 @@ def scatter(target: Tensor, rows: Tensor, updates: Tensor, op: str | None) -> Te
     (updated, updates_type), (places, places_type) = map(operand, (updates, cast(rows, I32)))
     name, kind = operand(target)
     sizes = f"{{{scope.dynamic_sizes(target.shape)}}}".replace("{}", "")
+    if not target.sources and target.array is None:
+        # The compiler would let two updates in place share the result of a kernel with no inputs.
+        name = scope.define(scope.block().body, f"util.optimization_barrier {name} : {kind}")
     # A kernel can only write to a tensor that it doesn't also read as another operand.
     name = scope.define(scope.block().body, f"flow.tensor.clone {name} : {kind}{sizes}")
     names, value = ChainMap({new: scope.fresh(), old: scope.fresh()}), scope.fresh()

@@ -121,6 +121,10 @@ def fresh() -> str:
     return f"%v{next(program().serials)}"
 
 
+def label() -> str:
+    return f"^b{next(program().serials)}"
+
+
 def define(lines: list[str], operation: str) -> str:
     name = fresh()
     lines.append(f"{name} = {operation}")
@@ -170,7 +174,9 @@ def integer(dim: Dim, mlir_type: str = "i64") -> str:
             parts = []
             for atoms, factor in dim.terms:
                 factors = [integer(dims.Formula((((it,), 1),))) for it in atoms]
-                parts.append(_chain("muli", factors + [integer(factor)] * (factor != 1 or not atoms)))
+                parts.append(
+                    _chain("muli", factors + [integer(factor)] * (factor != 1 or not atoms))
+                )
             name = _chain("addi", parts)
         names[dim, mlir_type] = name
     return names[dim, mlir_type]
@@ -228,9 +234,11 @@ def blamed(problem: str) -> str:
 
 def fail_unless(holds: str, message: str, code: int = INVALID_ARGUMENT) -> None:
     head = block().head
-    # Given a status that may be 0, the compiler fails wherever it proves too late that it is.
+    # Inside one basic block the compiler may move a kernel ahead of its check, so this ends one.
     failure = f"util.status.check_ok {integer(code, 'i32')}, {quote(message)}"
-    head.append(f"scf.if {holds} {{}} else {{ {failure} }}")
+    failed, passed = label(), label()
+    head += [f"cf.cond_br {holds}, {passed}, {failed}", f"{failed}:", failure]
+    head += [f"cf.br {passed}", f"{passed}:"]
 
 
 def require(condition: Dim, problem: str, code: int = INVALID_ARGUMENT) -> None:

@@ -121,7 +121,9 @@ def reshape(x: Tensor, shape: Sequence[Dim]) -> Tensor:
         return moved
     if 0 in shape or (x.element is not None and x.element.op == "known"):
         return full(shape, 0 if x.element is None else x.at([0] * x.rank), x.dtype)
-    before, after = ([n for n, d in enumerate(it) if not dims.same(d, 1)] for it in (x.shape, shape))
+    before, after = (
+        [n for n, d in enumerate(it) if not dims.same(d, 1)] for it in (x.shape, shape)
+    )
     pairs = list(zip(before, after, strict=False))
     if len(before) == len(after) and all(dims.same(x.shape[a], shape[b]) for a, b in pairs):
         axes = dict(pairs)
@@ -179,7 +181,9 @@ def insert(target: Tensor, x: Tensor, offsets: Sequence[Dim]) -> Tensor:
     source = kernel.reshaped(kernel.store(x), x, sizes)
     place = kernel.window([offsets[it] for it in kept], sizes)
     types = (scope.tensor_type(it, x.dtype) for it in (sizes, target.shape))
-    text = f"tensor.insert_slice {source} into {kernel.store(target)}{place} : {' into '.join(types)}"
+    text = (
+        f"tensor.insert_slice {source} into {kernel.store(target)}{place} : {' into '.join(types)}"
+    )
     name = scope.define(scope.block().body, f"{text} {kernel.location(x)}")
     return Tensor(target.shape, x.dtype, name=name, sources=sources_of((target, x)))
 
@@ -206,7 +210,10 @@ def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
     if all(it.is_known for it in parts) and dims.is_at_most(dims.product(shape), MOST_HOST_VALUES):
         tables: list[Any] = [it.values if it.array is None else it.array.tolist() for it in parts]
         return of_values(np.concatenate([np.array(it, object) for it in tables], axis), first.dtype)
-    result, offset = uninitialised([dims.simplify(it) for it in shape], first.dtype), shape[axis] * 0
+    result, offset = (
+        uninitialised([dims.simplify(it) for it in shape], first.dtype),
+        shape[axis] * 0,
+    )
     for x in parts:
         result = insert(result, x, replaced([0] * x.rank, axis, offset))
         offset += x.shape[axis]
@@ -222,12 +229,17 @@ def pad(x: Tensor, before: Sequence[Dim], after: Sequence[Dim], value: Scalar) -
     """It, with a value around it. An amount that is negative removes elements."""
     if all(it == 0 for it in (*before, *after)):
         return x
-    shape = scope.checked_shape([a + it + b for a, it, b in zip(before, x.shape, after, strict=True)])
+    shape = scope.checked_shape(
+        [a + it + b for a, it, b in zip(before, x.shape, after, strict=True)]
+    )
+    offsets = [dims.maximum(it, 0) for it in before]
     for axis, amounts in enumerate(zip(before, after, strict=True)):
         start, end = (dims.maximum(-it, 0) for it in amounts)
         if (start, end) != (0, 0):
-            x = part(x, axis, start, x.shape[axis] - start - end)
-    offsets = [dims.maximum(it, 0) for it in before]
+            # More may be removed at one end than there is, out of what is added at the other.
+            size = dims.maximum(x.shape[axis] - start - end, 0)
+            x = part(x, axis, dims.minimum(start, x.shape[axis]), size)
+            offsets[axis] = dims.minimum(offsets[axis], shape[axis])
     if x.array is not None and all(isinstance(it, int) for it in (*shape, *offsets)):
         inner = x
 

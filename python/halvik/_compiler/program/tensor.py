@@ -1,5 +1,6 @@
 """Tensors, and the making of one from the formula of its elements."""
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -56,6 +57,14 @@ class Tensor:
         """Whether the host has its elements."""
         return self.array is not None or self.values is not None
 
+    @functools.cached_property
+    def is_uniform(self) -> bool:
+        """Whether it is a constant whose elements all have the same bits."""
+        if self.array is None or self.array.size == 0:
+            return False
+        bits = self.array.view(f"u{self.array.itemsize}")
+        return bool((bits.flat[:64] == bits.flat[0]).all() and (bits == bits.flat[0]).all())
+
     def __str__(self) -> str:
         return f"{self.dtype}[{', '.join(scope.describe(it) for it in self.shape)}]"
 
@@ -95,6 +104,8 @@ def load(tensor: Tensor, indices: tuple[Scalar, ...]) -> Scalar:
     table = tensor.array if tensor.values is None else tensor.values
     if table is not None:
         table = table.squeeze()
+        if tensor.is_uniform:
+            return known(table.item(0), dtype)
         if all(it.op == "known" and isinstance(it.data, int) for it in indices):
             return known(table.item(*(it.data for it in indices)), dtype)
         if tensor.values is not None:

@@ -39,11 +39,16 @@ def _merge_heads(x: Tensor) -> Tensor:
     return flatten(move_axis(x, 1, 2), 1, 2)
 
 
-def _attend(node: Node, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, adjust: Adjust) -> Tensor:
+def _attend(
+    node: Node, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, adjust: Adjust
+) -> Tensor:
     (batch, heads, length, size), (_, groups, total, _) = q.shape, k.shape
     for it in (k, v):
         scope.agree(it.shape[0], batch, "batches")
-    scale, cap = node.get("scale") or 1 / math.sqrt(fixed(size, "size of a head")), node.get("softcap")
+    scale, cap = (
+        node.get("scale") or 1 / math.sqrt(fixed(size, "size of a head")),
+        node.get("softcap"),
+    )
     # The queries that share a key's head are rows of one matrix.
     rows = [batch, groups, heads // groups * length]
     scores = matmul(reshape(q, [*rows, size]), move_axis(k, 3, 2))
@@ -65,7 +70,11 @@ def _masking(node: Node, mask: Tensor | None, batch: Dim, length: Dim, total: Di
             at = [n, j] if mask.rank == 2 else [n, i, j]
             is_seen = j < mask[n].to(INDEX) if mask.rank == 1 else mask[at] > 0
             score = select(is_seen, score, score + node.get("mask_filter_value", -10000))
-        return select(j > i + (total - length), _LOWEST, score) if node.get("unidirectional") else score
+        return (
+            select(j > i + (total - length), _LOWEST, score)
+            if node.get("unidirectional")
+            else score
+        )
 
     return adjust
 
@@ -74,7 +83,8 @@ def _from_projection(
     node: Node, packed: Tensor, mask: Tensor | None, past: Tensor | None, bias: Tensor | None
 ) -> tuple[Tensor, Tensor | None]:
     node.refuse(
-        do_rotary=node.get("do_rotary"), past_present_share_buffer=node.get("past_present_share_buffer")
+        do_rotary=node.get("do_rotary"),
+        past_present_share_buffer=node.get("past_present_share_buffer"),
     )
     sizes = node.get("qkv_hidden_sizes") or [packed.shape[2] // 3] * 3
     q, k, v = (_split_heads(it, node["num_heads"]) for it in pieces(packed, 2, sizes))
@@ -96,7 +106,9 @@ def attention(
     past_sequence_length: Tensor | None = None,
 ) -> tuple[Tensor, Tensor | None]:
     node.refuse(past_sequence_length=past_sequence_length)
-    return _from_projection(node, cast(plus(matmul(x, w), bias), x.dtype), mask, past, attention_bias)
+    return _from_projection(
+        node, cast(plus(matmul(x, w), bias), x.dtype), mask, past, attention_bias
+    )
 
 
 @operator("QAttention", domain=MICROSOFT)
@@ -167,7 +179,11 @@ def _rotated(x: Tensor, positions: Tensor, cos: Tensor, sin: Tensor, interleaved
 @operator("RotaryEmbedding", domain=MICROSOFT)
 def rotary(node: Node, x: Tensor, positions: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     node.refuse(is_packed_batching=node.get("is_packed_batching"), scale=node.get("scale", 1) != 1)
-    heads = x if x.rank == 4 else _split_heads(x, node.get("num_heads") or x.shape[2] // (2 * cos.shape[1]))
+    heads = (
+        x
+        if x.rank == 4
+        else _split_heads(x, node.get("num_heads") or x.shape[2] // (2 * cos.shape[1]))
+    )
     if positions.count == 1:
         start = reshape(positions, [])[()]
         positions = compute([x.shape[0], heads.shape[2]], lambda _, i: start + i.to(start.dtype))
@@ -212,7 +228,10 @@ def group_query(
     )
     if node.get("do_rotary") and cos is not None and sin is not None:
         counted = compute([batch, length], lambda n, i: starts[n] + i.to(I32))
-        q, k = (_rotated(it, positions or counted, cos, sin, node.get("rotary_interleaved")) for it in (q, k))
+        q, k = (
+            _rotated(it, positions or counted, cos, sin, node.get("rotary_interleaved"))
+            for it in (q, k)
+        )
 
     def present(past: Tensor | None, new: Tensor) -> Tensor:
         both = kernel.stored(new if past is None else concatenate([past, new], 2))

@@ -19,7 +19,9 @@ Body = Callable[[Dim, list[Tensor]], tuple[Dim, list[Tensor]]]
 def _tensors(values: Sequence[Value]) -> list[Tensor]:
     tensors = [it for it in values if isinstance(it, Tensor)]
     if len(tensors) < len(values):
-        raise UnsupportedError("a sequence can't pass through a loop, or a branch that a call chooses")
+        raise UnsupportedError(
+            "a sequence can't pass through a loop, or a branch that a call chooses"
+        )
     return tensors
 
 
@@ -65,8 +67,12 @@ def _iterate(count: Dim, first: list[Tensor], body: Body, has_rows: bool) -> lis
         shapes = [(it.shape, it.dtype) for it in results[len(first) :]]
         atoms = {atom for shape, _ in shapes for it in shape for atom in dims.atoms_in(it)}
         if goes_on != 1 or any(it.op == "symbol" and it.serial >= newest for it in atoms):
-            raise UnsupportedError("it collects results, so their number and shape must be known first")
-        rows = [shaping.uninitialised(scope.checked_shape([count, *s]), dtype) for s, dtype in shapes]
+            raise UnsupportedError(
+                "it collects results, so their number and shape must be known first"
+            )
+        rows = [
+            shaping.uninitialised(scope.checked_shape([count, *s]), dtype) for s, dtype in shapes
+        ]
 
     def step(number: Dim, values: list[Tensor]) -> tuple[Dim, list[Tensor]]:
         goes_on, results = body(number, values[: len(first)])
@@ -74,7 +80,7 @@ def _iterate(count: Dim, first: list[Tensor], body: Body, has_rows: bool) -> lis
         filled = [_with_row(table, number, row) for table, row in pairs]
         return goes_on, [*results[: len(first)], *filled]
 
-    return control.repeat(count, [*first, *rows], step)[1]
+    return control.repeat(count, [*first, *rows], step)
 
 
 def _with_row(table: Tensor, number: Dim, row: Tensor) -> Tensor:
@@ -83,7 +89,9 @@ def _with_row(table: Tensor, number: Dim, row: Tensor) -> Tensor:
 
 
 @operator("Loop")
-def loop(node: Node, most: Tensor | None, test: Tensor | None = None, *first: Value) -> tuple[Tensor, ...]:
+def loop(
+    node: Node, most: Tensor | None, test: Tensor | None = None, *first: Value
+) -> tuple[Tensor, ...]:
     count = dims.ANY[1] if most is None else dims.maximum(host.integer(most), 0)
     count = count if test is None else dims.select(host.integer(test), count, 0)
 
@@ -116,7 +124,9 @@ def scan(node: Node, *inputs: Tensor) -> tuple[Tensor, ...]:
     results = _iterate(count, list(inputs[:split]), body, len(node["body"].output) > split)
     for at, y in enumerate(results[split:]):
         y = flip(y, 0) if setting("output_directions", at) else y
-        results[split + at] = shaping.move_axis(y, 0, fixed_axis(setting("output_axes", at), y.rank))
+        results[split + at] = shaping.move_axis(
+            y, 0, fixed_axis(setting("output_axes", at), y.rank)
+        )
     return tuple(results)
 
 

@@ -32,7 +32,9 @@ def convolve(node: Node, x: Tensor, w: Tensor) -> Tensor:
     (batch, channels, *lengths), (outputs, depth, *sizes) = x.shape, w.shape
     groups, rank = node.get("group", 1), len(lengths)
     channels = scope.agree(channels, depth * groups, "input's channels and its weights',")
-    each = scope.agree(outputs // groups * groups, outputs, "groups' outputs and its own,") // groups
+    each = (
+        scope.agree(outputs // groups * groups, outputs, "groups' outputs and its own,") // groups
+    )
     axes = windows.axes_of(node, lengths, sizes)
     counts = [it.count for it in axes]
     source = windows.padded(x, axes, known(0, x.dtype.computed))
@@ -83,7 +85,9 @@ def _overlap(columns: Tensor, axes: Sequence[Axis]) -> Tensor:
                 value = select(condition, value, 0)
             return [so_far + value]
 
-        terms = [dims.ceiling_quotient(it.size, it.stride if it.dilation == 1 else 1) for it in axes]
+        terms = [
+            dims.ceiling_quotient(it.size, it.stride if it.dilation == 1 else 1) for it in axes
+        ]
         return scalar.fold(terms, [known(0, columns.dtype.computed)], step, 9)[0]
 
     shape = scope.checked_shape([*columns.shape[:2], *(it.length for it in axes)])

@@ -130,7 +130,9 @@ def non_zero(node: Node, x: Tensor) -> Tensor:
     found = true_positions(x)
 
     def row(axis: int) -> Tensor:
-        return compute([1, found.shape[0]], lambda _, at: unravel(found[at].to(INDEX), x.shape)[axis])
+        return compute(
+            [1, found.shape[0]], lambda _, at: unravel(found[at].to(INDEX), x.shape)[axis]
+        )
 
     if x.rank == 0:
         return full([0, found.shape[0]], known(0, I64), I64)

@@ -55,7 +55,9 @@ def rms_norm(node: Node, x: Tensor, scale: Tensor, epsilon: float = 1e-5) -> tup
 
 def _per_channel(x: Tensor, *vectors: Tensor) -> list[Tensor]:
     for it in vectors:
-        scope.agree(it.count, x.shape[1] if x.rank > 1 else 1, "numbers of weights and of channels,")
+        scope.agree(
+            it.count, x.shape[1] if x.rank > 1 else 1, "numbers of weights and of channels,"
+        )
     return [along(it, min(1, x.rank - 1), x.rank) for it in vectors]
 
 
@@ -67,7 +69,9 @@ def batch_norm(node: Node, x: Tensor, *vectors: Tensor) -> tuple[Tensor, ...]:
     if node.get("training_mode"):
         statistics = list(moments(x, [0, *range(2, x.rank)]))
         for old, new in zip(running, statistics, strict=True):
-            mixed = elementwise(lambda a, b: a * momentum + b.to(a.dtype) * (1 - momentum), old, new)
+            mixed = elementwise(
+                lambda a, b: a * momentum + b.to(a.dtype) * (1 - momentum), old, new
+            )
             updated.append(flatten(mixed))
     y = _standardised(x, statistics[0], _inverse_deviation(node, statistics[1]))
     return _affine(y, x, scale, bias), *updated

@@ -52,6 +52,9 @@ def max_pool(node: Node, x: Tensor) -> tuple[Tensor, Tensor | None]:
 @operator("AveragePool")
 def average_pool(node: Node, x: Tensor) -> Tensor:
     axes = windows.axes_of(node, x.shape[2:], node["kernel_shape"])
+    if node.get("ceil_mode") and node.get("count_include_pad"):
+        # ONNX and ONNX Runtime count what such a window has past the end in different ways.
+        node.refuse(dilations=any(it.dilation > 1 for it in axes))
     sums = _pool("add", x, axes)
 
     def taps(axis: Axis, window: Scalar) -> Scalar:
@@ -96,7 +99,10 @@ def global_pool(node: Node, x: Tensor) -> Tensor:
 @operator("MaxUnpool")
 def max_unpool(node: Node, x: Tensor, indices: Tensor, given: Tensor | None = None) -> Tensor:
     rank = x.rank - 2
-    pads, strides = windows.settings(node, "pads", 2 * rank, 0), windows.settings(node, "strides", rank)
+    pads, strides = (
+        windows.settings(node, "pads", 2 * rank, 0),
+        windows.settings(node, "strides", rank),
+    )
     parts = zip(x.shape[2:], strides, node["kernel_shape"], pads, pads[rank:], strict=False)
     lengths = [(count - 1) * stride + size - a - b for count, stride, size, a, b in parts]
     shape = scope.checked_shape([*x.shape[:2], *lengths] if given is None else host.integers(given))

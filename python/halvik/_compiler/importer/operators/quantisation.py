@@ -36,11 +36,16 @@ def _spread(values: Tensor | None, x: Tensor, axis: int = 1, block: int = 0) -> 
         return along(values, axis, x.rank)
     blocks = dims.ceiling_quotient(x.shape[axis], block)
     scope.agree(values.shape[axis], blocks, "numbers of scales and of blocks,")
-    return compute(x.shape, lambda *at: values.near(replaced(at, axis, at[axis] / block)), values.dtype)
+    return compute(
+        x.shape, lambda *at: values.near(replaced(at, axis, at[axis] / block)), values.dtype
+    )
 
 
-def dequantise(x: Tensor, scale: Tensor, zero: Tensor | None, axis: int = 1, block: int = 0) -> Tensor:
-    wide = F32 if x.dtype.is_float else I32
+def dequantise(
+    x: Tensor, scale: Tensor, zero: Tensor | None, axis: int = 1, block: int = 0
+) -> Tensor:
+    # ONNX has a float's zero point be 0, whatever is given.
+    wide, zero = (F32, None) if x.dtype.is_float else (I32, zero)
 
     def element(it: Scalar, step: Scalar, origin: Scalar) -> Scalar:
         return (it.to(wide) - origin.to(wide)).to(step.dtype) * step
@@ -63,11 +68,15 @@ def quantise(
     def element(it: Scalar, step: Scalar, origin: Scalar) -> Scalar:
         steps = narrow.converted(it.to(step.dtype) / step, scale.dtype).to(F32)
         if dtype.is_float:
-            return narrow.converted(select(origin.equals(0), steps, steps + origin.to(F32)), dtype, saturate)
+            return narrow.converted(
+                select(origin.equals(0), steps, steps + origin.to(F32)), dtype, saturate
+            )
         whole = select(is_nan(steps), 0, nearest(steps)) + origin.to(F32)
         return clamp(whole, *dtype.limits).to(I32)
 
-    return elementwise(element, x, *(_spread(it, x, axis, block) for it in (scale, zero)), dtype=dtype)
+    return elementwise(
+        element, x, *(_spread(it, x, axis, block) for it in (scale, zero)), dtype=dtype
+    )
 
 
 @operator("QuantizeLinear")
@@ -88,14 +97,18 @@ def dequantize_linear(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None 
 
 @operator("DynamicQuantizeLinear")
 def dynamic_quantise(node: Node, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    least, most = (reshape(reduce(it, kernel.stored(x), range(x.rank)), []) for it in ("min", "max"))
+    least, most = (
+        reshape(reduce(it, kernel.stored(x), range(x.rank)), []) for it in ("min", "max")
+    )
 
     def step(low: Scalar, high: Scalar) -> Scalar:
         span = maximum(high, 0) - minimum(low, 0)
-        return select(span.equals(0), 1, span) / 255
+        return select(span.equals(0), 1, span / 255)
 
     scale = kernel.stored(elementwise(step, least, most))
-    zero = elementwise(lambda low, it: nearest(clamp(-low / it, 0, 255)).to(I32), least, scale, dtype=U8)
+    zero = elementwise(
+        lambda low, it: nearest(clamp(-low / it, 0, 255)).to(I32), least, scale, dtype=U8
+    )
     return quantise(x, scale, kernel.stored(zero)), scale, zero
 
 
@@ -270,10 +283,16 @@ def matmul_n_bits(
 def gather_blocks(
     node: Node, x: Tensor, indices: Tensor, scale: Tensor, zero: Tensor | None = None
 ) -> Tensor:
-    axis, along_blocks = (node.get(*it) % x.rank for it in (("gather_axis", 0), ("quantize_axis", 1)))
+    axis, along_blocks = (
+        node.get(*it) % x.rank for it in (("gather_axis", 0), ("quantize_axis", 1))
+    )
     node.refuse(one_axis_for_both=axis == along_blocks)
     block, bits, rank = node.get("block_size", 128), node.get("bits", 4), x.rank
-    x, scale, zero = take(x, indices, axis), take(scale, indices, axis), zero and take(zero, indices, axis)
+    x, scale, zero = (
+        take(x, indices, axis),
+        take(scale, indices, axis),
+        zero and take(zero, indices, axis),
+    )
     along_blocks += x.rank - rank if along_blocks > axis else 0
     if x.dtype is not U8:
         return dequantise(x, scale, zero, along_blocks, block)

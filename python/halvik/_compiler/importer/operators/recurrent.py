@@ -63,7 +63,9 @@ def _cell(node: Node, r: Tensor, bias: Tensor, peepholes: Tensor, acts: list[Act
         else:
             old = plus(matmul(elementwise(Scalar.__mul__, h, reset), r_new), b_new)
         return [
-            elementwise(lambda z, a, b, it: (1 - z) * acts[1](a + b) + z * it, update, x_new, old, h)
+            elementwise(
+                lambda z, a, b, it: (1 - z) * acts[1](a + b) + z * it, update, x_new, old, h
+            )
         ]
 
     def lstm(x: Tensor, states: list[Tensor]) -> list[Tensor]:
@@ -71,7 +73,9 @@ def _cell(node: Node, r: Tensor, bias: Tensor, peepholes: Tensor, acts: list[Act
         gates = kernel.stored(elementwise(lambda a, b, d: a + b + d, x, matmul(h, r), bias))
         (i, o, forget, new), looks = pieces(gates, 1, [size] * 4), pieces(peepholes, 0, [size] * 3)
 
-        def memory(c: Scalar, i: Scalar, forget: Scalar, new: Scalar, p: Scalar, q: Scalar) -> Scalar:
+        def memory(
+            c: Scalar, i: Scalar, forget: Scalar, new: Scalar, p: Scalar, q: Scalar
+        ) -> Scalar:
             admitted = f(i + p * c)
             kept = 1 - admitted if node.get("input_forget") else f(forget + q * c)
             return kept * c + admitted * acts[1](new)
@@ -105,7 +109,7 @@ def _run(
         return 1, [insert(outputs, reshape(output, [1, *output.shape]), [time, 0, 0]), *new]
 
     outputs = uninitialised([count, *first[0].shape], first[0].dtype)
-    return control.repeat(count, [outputs, *first], step)[1]
+    return control.repeat(count, [outputs, *first], step)
 
 
 @operator(*_DEFAULTS)
@@ -127,7 +131,9 @@ def recurrent(
     scope.agree(width, size * {"RNN": 1, "GRU": 3, "LSTM": 4}[node.op], "gates' sizes")
     *given, peepholes = [*rest, None, None, None][:3]
     states = [
-        full([count, x.shape[1], size], 0, wide) if it is None else move_axis(it, 0, 1 if by_batch else 0)
+        full([count, x.shape[1], size], 0, wide)
+        if it is None
+        else move_axis(it, 0, 1 if by_batch else 0)
         for it in given[: 1 + (node.op == "LSTM")]
     ]
     for state in states:
@@ -135,8 +141,13 @@ def recurrent(
             scope.agree(*pair, "state's dimensions")
     if lengths is not None:
         steps = known(dims.minimum(x.shape[0], dims.LARGEST)).to(lengths.dtype)
-        host.require_all(lambda it: (it >= 0) & (it <= steps), lengths, problem="a length is out of range")
-    bias, peepholes = bias or full([count, 2 * width], 0, wide), peepholes or full([count, 3 * size], 0, wide)
+        host.require_all(
+            lambda it: (it >= 0) & (it <= steps), lengths, problem="a length is out of range"
+        )
+    bias, peepholes = (
+        bias or full([count, 2 * width], 0, wide),
+        peepholes or full([count, 3 * size], 0, wide),
+    )
     activations, runs = _activations(node, len(reversals)), []
     for at, is_reversed in enumerate(reversals):
         w_at, r_at, bias_at, looks, *first = (

@@ -23,7 +23,9 @@ from halvik._compiler.program.shaping import (
 from halvik._compiler.program.tensor import Tensor, compute, full
 
 # What is combined, how, and what becomes of the result.
-_REDUCTIONS: dict[str, tuple[Callable[[Scalar], Scalar] | None, str, Callable[..., Scalar] | None]] = {
+_REDUCTIONS: dict[
+    str, tuple[Callable[[Scalar], Scalar] | None, str, Callable[..., Scalar] | None]
+] = {
     "ReduceL1": (abs, "add", None),
     "ReduceL2": (lambda x: x * x, "add", fn.sqrt),
     "ReduceLogSum": (None, "add", fn.log),
@@ -115,7 +117,11 @@ def arg_best(x: Tensor, axis: int, is_largest: bool, takes_last: bool = False) -
     def element(*at: Scalar) -> Scalar:
         def step(index: Scalar, best: Scalar, place: Scalar) -> list[Scalar]:
             it = x.at(replaced(at, axis, index))
-            wins = ~_is_before(best, it, is_largest) if takes_last else _is_before(it, best, is_largest)
+            wins = (
+                ~_is_before(best, it, is_largest)
+                if takes_last
+                else _is_before(it, best, is_largest)
+            )
             return [select(wins, it, best), select(wins, index, place)]
 
         return scalar.loop(x.shape[axis], [x.at(replaced(at, axis, 0)), known(0)], step)[1]
@@ -165,7 +171,7 @@ def ranked(x: Tensor, axis: int, count: Dim, is_largest: bool) -> Tensor:
         return 1, [insert(places, found, replaced([0] * x.rank, axis, number)), found]
 
     first = [uninitialised(replaced(x.shape, axis, count), I32), full(shape, -1, I32)]
-    return first[0] if 0 in first[0].shape else control.repeat(count, first, step)[1][0]
+    return first[0] if 0 in first[0].shape else control.repeat(count, first, step)[0]
 
 
 @operator("TopK")
@@ -188,7 +194,11 @@ def flip(x: Tensor, axis: int) -> Tensor:
 @operator("CumSum", "CumProd")
 def accumulate(node: Node, x: Tensor, given: Tensor) -> Tensor:
     axis = any_axis(host.integer(given), x.rank)
-    tests = (lambda it: dims.less(it, axis), lambda it: dims.equal(it, axis), lambda it: dims.less(axis, it))
+    tests = (
+        lambda it: dims.less(it, axis),
+        lambda it: dims.equal(it, axis),
+        lambda it: dims.less(axis, it),
+    )
     sizes = [
         dims.product(dims.select(test(at), dim, 1) for at, dim in enumerate(x.shape))
         for test in tests

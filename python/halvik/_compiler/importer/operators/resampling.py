@@ -80,7 +80,9 @@ def _coordinate(node: Node, axis: _Axis, at: Scalar) -> Scalar:
         "tf_crop_and_resize": select(new > 1, spread, (start + end) * (old - 1) * 0.5),
     }
     is_old = node.op == "Upsample" or node.opset < 11
-    return options["asymmetric"] if is_old else node.choice("coordinate_transformation_mode", options)
+    return (
+        options["asymmetric"] if is_old else node.choice("coordinate_transformation_mode", options)
+    )
 
 
 def _resize_axis(node: Node, x: Tensor, axis: _Axis) -> Tensor:
@@ -104,7 +106,9 @@ def _resize_axis(node: Node, x: Tensor, axis: _Axis) -> Tensor:
         )
         y = compute(shape, lambda *at: read(at, chosen[at[axis.number]].to(INDEX)), x.dtype)
     else:
-        curve = _linear if mode == 1 else functools.partial(_cubic, a=node.get("cubic_coeff_a", -0.75))
+        curve = (
+            _linear if mode == 1 else functools.partial(_cubic, a=node.get("cubic_coeff_a", -0.75))
+        )
         stretch = minimum(axis.scale, 1) if node.get("antialias") else known(1, F32)
         (reach,) = scope.checked_shape([_to_host(ceil(mode / stretch))])
 
@@ -125,7 +129,9 @@ def _resize_axis(node: Node, x: Tensor, axis: _Axis) -> Tensor:
                 value = read(at, source(at[axis.number], taps[0]))
                 return [total + select(it.equals(0), 0, value * it.to(x.dtype)), share + it]
 
-            total, share = scalar.fold([2 * reach], [known(0, x.dtype.computed), known(0, F32)], step, 4)
+            total, share = scalar.fold(
+                [2 * reach], [known(0, x.dtype.computed), known(0, F32)], step, 4
+            )
             return total / share.to(x.dtype)
 
         y = kernel.stored(compute(shape, element))
@@ -214,4 +220,6 @@ def grid_sample(node: Node, x: Tensor, grid: Tensor) -> Tensor:
             terms.append(functools.reduce(lambda it, tap: it * tap[1].to(x.dtype), corner, value))
         return scalar.total(terms)
 
-    return kernel.stored(compute([*kernel.stored(x).shape[:2], *grid.shape[1:-1]], element, x.dtype))
+    return kernel.stored(
+        compute([*kernel.stored(x).shape[:2], *grid.shape[1:-1]], element, x.dtype)
+    )

@@ -33,7 +33,9 @@ def reshape(node: Node, x: Tensor, shape: Tensor) -> Tensor:
     scope.require(dims.at_most(sum(is_free), 1), "its shape has -1 more than once")
     given = scope.checked_shape([dims.select(a, 1, b) for a, b in zip(is_free, sizes, strict=True)])
     rest = _quotient(x.shape, given)
-    return shaping.reshape(x, [dims.select(a, rest, b) for a, b in zip(is_free, given, strict=True)])
+    return shaping.reshape(
+        x, [dims.select(a, rest, b) for a, b in zip(is_free, given, strict=True)]
+    )
 
 
 def _is_data(size: Dim) -> bool:
@@ -63,7 +65,9 @@ def without(shape: Sequence[Dim], dropped: Sequence[Dim], count: int) -> list[Di
     place: Dim = 0
     for dim, is_dropped in zip(shape, dropped, strict=True):
         for at, other in enumerate(result):
-            result[at] = dims.select(dims.minimum(dims.equal(place, at), 1 - is_dropped), dim, other)
+            result[at] = dims.select(
+                dims.minimum(dims.equal(place, at), 1 - is_dropped), dim, other
+            )
         place += 1 - is_dropped
     return result
 
@@ -245,6 +249,8 @@ def reverse_sequence(node: Node, x: Tensor, lengths: Tensor) -> Tensor:
 
     def element(*at: Scalar) -> Scalar:
         length = lengths[at[batch]].to(at[time].dtype)
-        return x.near(replaced(at, time, select(at[time] < length, length - 1 - at[time], at[time])))
+        return x.near(
+            replaced(at, time, select(at[time] < length, length - 1 - at[time], at[time]))
+        )
 
     return compute(x.shape, element, x.dtype)

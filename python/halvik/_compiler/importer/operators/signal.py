@@ -23,9 +23,17 @@ def _transform(x: Tensor, length: Dim, count: Dim, is_inverse: bool = False) -> 
     scope.require(dims.at_most(x.shape[-1], 2), f"{x} is neither real nor complex")
     size = known(length).to(I32).to(x.dtype)
 
+    def sine(quarters: Scalar) -> Scalar:
+        """Of so many quarter turns over the length. Its zeros and its symmetries are exact."""
+        rest = quarters % (2 * length)
+        value = single(
+            "sin", minimum(rest, 2 * length - rest).to(I32).to(x.dtype) / size * (math.pi / 2)
+        )
+        return select(quarters % (4 * length) < 2 * length, value, -value)
+
     def entry(position: Scalar, side: Scalar, term: Scalar, result: Scalar) -> Scalar:
-        angle = (position * term % length).to(I32).to(x.dtype) / size * (2 * math.pi) - math.pi
-        cos, sin = -single("cos", angle), single("sin", angle) * (-1 if is_inverse else 1)
+        quarters = position * term % length * 4
+        cos, sin = sine(quarters + length), sine(quarters) * (1 if is_inverse else -1)
         value = select(side.equals(result), cos, select(side.equals(0), sin, -sin))
         return value / size if is_inverse else value
 
@@ -36,7 +44,11 @@ def _transform(x: Tensor, length: Dim, count: Dim, is_inverse: bool = False) -> 
 @operator("DFT")
 def dft(node: Node, x: Tensor, given: Tensor | None = None, axis: Tensor | None = None) -> Tensor:
     number = node.get("axis", 1 if node.opset < 20 else -2) if axis is None else host.integer(axis)
-    number, is_inverse, is_half = fixed_axis(number, x.rank), node.get("inverse"), node.get("onesided")
+    number, is_inverse, is_half = (
+        fixed_axis(number, x.rank),
+        node.get("inverse"),
+        node.get("onesided"),
+    )
     y, held = move_axis(x, number, -2), x.shape[number]
     length = 2 * (held - 1) if is_inverse and is_half else held
     length = length if given is None else host.integer(given)
@@ -45,7 +57,9 @@ def dft(node: Node, x: Tensor, given: Tensor | None = None, axis: Tensor | None 
 
         def doubled(*at: Scalar) -> Scalar:
             # Each term but the first and the middle one stands for its mirror image too.
-            return kept[at] * select(minimum(at[-2], abs(at[-2] * 2 - length)) > 0, 2, 1, y.dtype.computed)
+            return kept[at] * select(
+                minimum(at[-2], abs(at[-2] * 2 - length)) > 0, 2, 1, y.dtype.computed
+            )
 
         y = part(_transform(compute(y.shape, doubled), length, length, True), -1, 0, 1)
     else:
@@ -70,4 +84,6 @@ def stft(
         return x.at([n, frame * hop + at, side]) * (1 if window is None else window[at])
 
     frames = compute([x.shape[0], (x.shape[1] - length) // hop + 1, length, x.shape[2]], sample)
-    return cast(_transform(frames, length, length // 2 + 1 if node.get("onesided", 1) else length), x.dtype)
+    return cast(
+        _transform(frames, length, length // 2 + 1 if node.get("onesided", 1) else length), x.dtype
+    )

@@ -54,7 +54,9 @@ def axes_of(node: Node, lengths: Sequence[Dim], sizes: Sequence[Dim]) -> list[Ax
     rank, mode, axes = len(lengths), padding_mode(node), []
     pads = settings(node, "pads", 2 * rank, 0) if mode != "VALID" else [0] * 2 * rank
     steps = zip(settings(node, "strides", rank), settings(node, "dilations", rank), strict=True)
-    for at, (length, size, (stride, dilation)) in enumerate(zip(lengths, sizes, steps, strict=True)):
+    for at, (length, size, (stride, dilation)) in enumerate(
+        zip(lengths, sizes, steps, strict=True)
+    ):
         scope.require(dims.less(0, size), "its window is empty")
         reach = (size - 1) * dilation + 1
         before: Dim = pads[at]
