@@ -70,6 +70,10 @@ def examples(pairs: Iterable[tuple[str | None, Any]]) -> list[Example]:
     return found
 
 
+def report(line: str) -> None:
+    print(line, file=sys.stderr)
+
+
 def build(
     path: Path,
     devices: Sequence[HalDevice],
@@ -78,7 +82,7 @@ def build(
 ) -> VmModule:
     compiler = compiler or _native.Compiler(interpreter())
     try:
-        return compiler.compile(path, devices, settings, lambda it: print(it, file=sys.stderr))
+        return compiler.compile(path, devices, settings, report)
     finally:
         # An exception's traceback would keep its process alive.
         del compiler

@@ -4,6 +4,7 @@ import inspect
 import os
 import sys
 import tempfile
+import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -71,10 +72,15 @@ def compile(
             raise TypeError("a PyTorch module or a JAX function needs `example_inputs`")
         else:
             settings.name = getattr(model, "__name__", type(model).__name__)
-            if is_torch:
-                _export_torch(model, args, kwargs, dynamic_shapes, os.fspath(path), settings)
-            else:
-                _export_jax(model, args, kwargs, os.fspath(path), settings)
+            notice = threading.Timer(3, _compile.report, [f"{settings.name}: tracing (3 s)"])
+            notice.start()
+            try:
+                if is_torch:
+                    _export_torch(model, args, kwargs, dynamic_shapes, os.fspath(path), settings)
+                else:
+                    _export_jax(model, args, kwargs, os.fspath(path), settings)
+            finally:
+                notice.cancel()
         module = _compile.build(path, devices, settings)
     is_best = device is None and set(kinds) - {"device"}
     has_weights = weights is not None and os.path.exists(weights)

@@ -83,7 +83,7 @@ class BoundModule:
 
     @property
     def save(self) -> Callable[..., Any]:
-        """`save(path)` writes the module to a `.vmfb` file, unless it has a function of that name."""
+        """`save(path)` writes the module to a `.vmfb` file, unless a function has that name."""
         if "save" in self._names():
             return self["save"]
         return functools.partial(save_module, self._vm_module)

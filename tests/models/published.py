@@ -168,7 +168,7 @@ def test_whisper_decoder(device):
         {"ids": torch.randint(50_000, (batch, length)), "heard": torch.randn(batch, frames, 384)}
         for batch, length, frames in ((2, 5, 50), (1, 11, 1500), (3, 1, 20))
     ]
-    check_torch(device, Decoder(), samples, dict.fromkeys(["ids", "heard"], {0: ANY, 1: ANY}))
+    check_torch(device, Decoder(), samples, [{0: ANY, 1: ANY}] * 2)
 
 
 class WithCache(torch.nn.Module):

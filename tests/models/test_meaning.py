@@ -49,7 +49,7 @@ def test_indices_and_lengths_are_checked_and_the_next_call_is_right(build, porta
         assert_as_onnx_runtime(model(ids), graph, {"ids": ids})
     with pytest.raises(ValueError, match=r"(?s)`n3` \(Add\).*min\(n, 6\).*ids \[1, 7\]"):
         model(np.zeros((1, 7), np.int64))
-    assert model(ids[:, :0]).shape == (2, 0, 4)
+    assert model(ids[:, :0]).shape == [2, 0, 4]
 
 
 def test_a_scatter_checks_its_indices_and_leaves_its_arguments(build, device):
@@ -65,17 +65,21 @@ def test_a_scatter_checks_its_indices_and_leaves_its_arguments(build, device):
 
 def test_updates_of_equal_tensors_stay_apart(build):
     graph = parse(
-        """main (float[n, 2] x, float[n, 2] z) => (float[?, 4] a, float[?, 4] b, int64[?] c, int64[?] d) {
+        """main (float[n, 2] x, float[n, 2] z, int64[m] k)
+        => (float[?, 4] a, float[?, 4] b, int64[?] c, int64[?] d, int64[m] e, int64[m] f) {
             a = Pad(x, pads)
             b = Pad(z, pads)
             count = Size(x)
             steps = Range(zero, count, one)
             c = ScatterElements(steps, first, pair)
             d = ScatterElements(steps, pair, first)
+            shared = Neg(k)
+            e = ScatterElements(shared, first, pair)
+            f = ScatterElements(shared, pair, first)
         }""",
         **{"pads": [0, 1, 0, 1], "zero": 0, "one": 1, "first": [0, 1], "pair": [3, 2]},
     )
-    inputs = {"x": floats(3, 2), "z": floats(3, 2)}
+    inputs = {"x": floats(3, 2), "z": floats(3, 2), "k": np.arange(5)}
     assert_as_onnx_runtime(build(graph, check=False)(**inputs), graph, inputs)
 
 
@@ -92,7 +96,7 @@ def test_a_shape_from_the_caller_is_checked(build):
     for shape in [2, -3, 1], [2**32, 2**32, 4], [2**30, 2**30, 16]:
         with pytest.raises((ValueError, IndexError), match="Expand"):
             model(floats(1), np.array(shape))
-    assert model(floats(1), np.array([2, 0, 3])).shape == (2, 0, 3)
+    assert model(floats(1), np.array([2, 0, 3])).shape == [2, 0, 3]
 
 
 def test_dynamic_axes_merge(build):
@@ -151,7 +155,10 @@ def test_random_numbers_are_normal_and_new_in_each_call(build):
 @pytest.mark.parametrize("device", ["local-task"])
 class TestOnOneDevice:
     def test_an_old_opset_functions_and_nodes_out_of_order(self, build):
-        text = "main (float[2, 3] x) => (float[2, 3] y) { y = Relu(s) \n s = Add<broadcast = 1>(x, b) }"
+        text = """main (float[2, 3] x) => (float[2, 3] y) {
+            y = Relu(s)
+            s = Add<broadcast = 1>(x, b)
+        }"""
         x, b = floats(2, 3), floats(3)
         graph = parse(text, opset=6, b=b)
         graph.graph.node.reverse()

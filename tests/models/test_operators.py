@@ -1,4 +1,4 @@
-"""A sample of ONNX's own cases, and the operators that those leave out or give only fixed shapes."""
+"""A sample of ONNX's own cases, and operators that those leave out or give only fixed shapes."""
 
 import re
 from pathlib import Path
@@ -59,34 +59,179 @@ TABLES = {"COS": np.cos(ANGLES), "SIN": np.sin(ANGLES)}
 QUANTISED = {"x": BYTES, "S": np.array(STEP), "Z": np.array(ZERO)}
 REQUANTISED = {"T": np.array(STEP * 1.7), "U": np.array(ZERO)}
 CASES = [
-    case("Conv", {"x": floats(2, 4, 9, 8), "W": floats(6, 2, 3, 2), "B": floats(6)}, group=2, strides=[2, 1], pads=[1, 0, 2, 1], dilations=[1, 2]),
-    case("Conv", {"x": floats(2, 4, 19), "W": floats(8, 1, 5)}, group=4, auto_pad="SAME_LOWER", strides=[2]),
-    case("ConvTranspose", {"x": floats(2, 4, 7), "W": floats(4, 3, 8)}, group=2, strides=[4], pads=[2, 2]),
+    case(
+        "Conv",
+        {"x": floats(2, 4, 9, 8), "W": floats(6, 2, 3, 2), "B": floats(6)},
+        group=2,
+        strides=[2, 1],
+        pads=[1, 0, 2, 1],
+        dilations=[1, 2],
+    ),
+    case(
+        "Conv",
+        {"x": floats(2, 4, 19), "W": floats(8, 1, 5)},
+        group=4,
+        auto_pad="SAME_LOWER",
+        strides=[2],
+    ),
+    case(
+        "ConvTranspose",
+        {"x": floats(2, 4, 7), "W": floats(4, 3, 8)},
+        group=2,
+        strides=[4],
+        pads=[2, 2],
+    ),
     case("Resize", {"x": floats(2, 3, 5, 7), "roi": None, "S": np.float32([1, 1, 3, 0.6])}),
     case("CumSum", {"x": integers(-9, 9, 40_000), "A": np.array(0)}, reverse=1, exclusive=1),
     case("TopK", {"x": integers(0, 5, 3, 20), "K": np.array([7])}, 2),
     case("NonZero", {"x": integers(0, 2, 9, 13)}),
-    case("LSTM", {"x": floats(5, 2, 3), "W": floats(2, 16, 3), "R": floats(2, 16, 4), "B": floats(2, 32), "L": np.int32([5, 2])}, 3, hidden_size=4, direction="bidirectional"),
-    case("GRU", {"x": floats(5, 2, 3), "W": floats(1, 12, 3), "R": floats(1, 12, 4), "B": floats(1, 24)}, 2, hidden_size=4, linear_before_reset=1),
+    case(
+        "LSTM",
+        {
+            "x": floats(5, 2, 3),
+            "W": floats(2, 16, 3),
+            "R": floats(2, 16, 4),
+            "B": floats(2, 32),
+            "L": np.int32([5, 2]),
+        },
+        3,
+        hidden_size=4,
+        direction="bidirectional",
+    ),
+    case(
+        "GRU",
+        {"x": floats(5, 2, 3), "W": floats(1, 12, 3), "R": floats(1, 12, 4), "B": floats(1, 24)},
+        2,
+        hidden_size=4,
+        linear_before_reset=1,
+    ),
     case("Softmax", {"x": X}, opset=11),
     case("ms.BiasGelu", {"x": X, "B": BIAS}),
     case("ms.FastGelu", {"x": X, "B": BIAS}),
     case("ms.FusedMatMul", {"x": X, "y": floats(2, 7, 32)}, transB=1, alpha=0.5),
-    case("ms.SkipLayerNormalization", {"x": X, "s": floats(2, 5, 32), "G": BIAS, "B": floats(32), "C": floats(32)}),
-    case("ms.SkipSimplifiedLayerNormalization", {"x": X, "s": floats(2, 5, 32), "G": BIAS}, epsilon=1e-5),
-    case("ms.EmbedLayerNormalization", {"ids": integers(0, 9, 2, 5), "kinds": MASK, "W": floats(9, 32), "P": floats(50, 32), "S": floats(2, 32), "G": BIAS, "B": BIAS, "mask": MASK}, 2),
-    case("ms.Attention", {"x": X, "W": floats(32, 96) / 6, "B": floats(96), "mask": MASK}, num_heads=2),
-    case("ms.Attention", {"x": X, "W": floats(32, 96) / 6, "B": floats(96), "ends": np.int32([5, 2])}, num_heads=4, unidirectional=1),
-    case("ms.MultiHeadAttention", {"q": X, "k": floats(2, 5, 32), "v": floats(2, 5, 32), "B": floats(96), "mask": None, "bias": floats(2, 2, 5, 8), **PAST}, 3, num_heads=2),
-    case("ms.RotaryEmbedding", {"x": X, "at": integers(0, 40, 2, 5, dtype=np.int64), **TABLES}, interleaved=1),
-    case("ms.GroupQueryAttention", {"q": floats(2, 1, 64), "k": floats(2, 1, 32), "v": floats(2, 1, 32), **PAST, "last": np.int32([3, 3]), "total": np.array(4, np.int32), **TABLES}, 3, num_heads=4, kv_num_heads=2, do_rotary=1),
-    case("ms.GroupQueryAttention", {"q": floats(1, 6, 128), "k": None, "v": None, "pk": floats(1, 2, 0, 16), "pv": floats(1, 2, 0, 16), "last": np.int32([5]), "total": np.array(6, np.int32)}, 3, num_heads=4, kv_num_heads=2, local_window_size=3),
-    case("ms.MatMulNBits", {"x": floats(2, 5, 40), "B": integers(0, 256, 6, 3, 8, dtype=np.uint8), "S": floats(18), "Z": integers(0, 256, 12, dtype=np.uint8)}, K=40, N=6, bits=4, block_size=16),
-    case("ms.GatherBlockQuantized", {"B": integers(0, 256, 9, 16, dtype=np.uint8), "ids": integers(-9, 9, 2, 3), "S": floats(9, 2)}, block_size=16),
-    case("ms.DynamicQuantizeMatMul", {"x": X, "W": WEIGHTS, "S": abs(floats(96)) / 99, "z": None, "B": floats(96)}),
-    case("ms.QLinearAdd", {**QUANTISED, "y": BYTES[::-1].copy(), "V": np.array(STEP), "W": np.array(ZERO), **REQUANTISED}),
+    case(
+        "ms.SkipLayerNormalization",
+        {"x": X, "s": floats(2, 5, 32), "G": BIAS, "B": floats(32), "C": floats(32)},
+    ),
+    case(
+        "ms.SkipSimplifiedLayerNormalization",
+        {"x": X, "s": floats(2, 5, 32), "G": BIAS},
+        epsilon=1e-5,
+    ),
+    case(
+        "ms.EmbedLayerNormalization",
+        {
+            "ids": integers(0, 9, 2, 5),
+            "kinds": MASK,
+            "W": floats(9, 32),
+            "P": floats(50, 32),
+            "S": floats(2, 32),
+            "G": BIAS,
+            "B": BIAS,
+            "mask": MASK,
+        },
+        2,
+    ),
+    case(
+        "ms.Attention",
+        {"x": X, "W": floats(32, 96) / 6, "B": floats(96), "mask": MASK},
+        num_heads=2,
+    ),
+    case(
+        "ms.Attention",
+        {"x": X, "W": floats(32, 96) / 6, "B": floats(96), "ends": np.int32([5, 2])},
+        num_heads=4,
+        unidirectional=1,
+    ),
+    case(
+        "ms.MultiHeadAttention",
+        {
+            "q": X,
+            "k": floats(2, 5, 32),
+            "v": floats(2, 5, 32),
+            "B": floats(96),
+            "mask": None,
+            "bias": floats(2, 2, 5, 8),
+            **PAST,
+        },
+        3,
+        num_heads=2,
+    ),
+    case(
+        "ms.RotaryEmbedding",
+        {"x": X, "at": integers(0, 40, 2, 5, dtype=np.int64), **TABLES},
+        interleaved=1,
+    ),
+    case(
+        "ms.GroupQueryAttention",
+        {
+            "q": floats(2, 1, 64),
+            "k": floats(2, 1, 32),
+            "v": floats(2, 1, 32),
+            **PAST,
+            "last": np.int32([3, 3]),
+            "total": np.array(4, np.int32),
+            **TABLES,
+        },
+        3,
+        num_heads=4,
+        kv_num_heads=2,
+        do_rotary=1,
+    ),
+    case(
+        "ms.GroupQueryAttention",
+        {
+            "q": floats(1, 6, 128),
+            "k": None,
+            "v": None,
+            "pk": floats(1, 2, 0, 16),
+            "pv": floats(1, 2, 0, 16),
+            "last": np.int32([5]),
+            "total": np.array(6, np.int32),
+        },
+        3,
+        num_heads=4,
+        kv_num_heads=2,
+        local_window_size=3,
+    ),
+    case(
+        "ms.MatMulNBits",
+        {
+            "x": floats(2, 5, 40),
+            "B": integers(0, 256, 6, 3, 8, dtype=np.uint8),
+            "S": floats(18),
+            "Z": integers(0, 256, 12, dtype=np.uint8),
+        },
+        K=40,
+        N=6,
+        bits=4,
+        block_size=16,
+    ),
+    case(
+        "ms.GatherBlockQuantized",
+        {
+            "B": integers(0, 256, 9, 16, dtype=np.uint8),
+            "ids": integers(-9, 9, 2, 3),
+            "S": floats(9, 2),
+        },
+        block_size=16,
+    ),
+    case(
+        "ms.DynamicQuantizeMatMul",
+        {"x": X, "W": WEIGHTS, "S": abs(floats(96)) / 99, "z": None, "B": floats(96)},
+    ),
+    case(
+        "ms.QLinearAdd",
+        {
+            **QUANTISED,
+            "y": BYTES[::-1].copy(),
+            "V": np.array(STEP),
+            "W": np.array(ZERO),
+            **REQUANTISED,
+        },
+    ),
     case("ms.QLinearGlobalAveragePool", QUANTISED | REQUANTISED),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("model", "inputs", "tolerance"), CASES)

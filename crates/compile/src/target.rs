@@ -89,7 +89,8 @@ impl Gpu {
              features = \"spirv:v1.3,cap:Shader\", wgp = <compute = {}fp32|fp16|{}int32|int16|int8, \
              storage = {}b32|b16|b8, subgroup = {}, subgroup_size_choices = [{}], \
              max_workgroup_sizes = {:?}, max_thread_count_per_workgroup = {}, \
-             max_workgroup_memory_bytes = {}, max_workgroup_counts = [65535, 65535, 65535]>>}}>]>",
+             max_workgroup_memory_bytes = {}, max_workgroup_counts = [65535, 65535, 65535]>>}}>]> \
+             : !hal.device",
             when(self.float64, "fp64|"),
             when(self.int64, "int64|"),
             when(self.float64 || self.int64, "b64|"),
@@ -168,7 +169,7 @@ impl Targets {
         let mut devices = Vec::from_iter(self.gpu.as_ref().map(Gpu::attribute));
         let mut flags = Vec::new();
         if let Some(Cpu { architecture, features }) = &self.cpu {
-            devices.push("#hal.device.alias<\"local\">".into());
+            devices.push("#hal.device.alias<\"local\"> : !hal.device".into());
             flags.push("--iree-hal-local-target-device-backends=llvm-cpu".into());
             for (_, triple, least) in ARCHITECTURES.iter().filter(|it| it.0 == *architecture) {
                 flags.push(format!("--iree-llvmcpu-target-triple={triple}"));
@@ -179,7 +180,7 @@ impl Targets {
         }
         flags.push(match &devices[..] {
             [only] => format!("--iree-hal-target-device={only}"),
-            all => format!("--iree-hal-target-device=#hal.device.select<[{}]>", all.join(", ")),
+            all => format!("--iree-hal-target-device=#hal.device.select<[{}]> : !hal.device", all.join(", ")),
         });
         if devices.len() > 1 {
             // Linking keeps the code of only one target.

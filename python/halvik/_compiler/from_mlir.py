@@ -33,7 +33,7 @@ def _tensor_type(kind: object) -> TensorType | None:
 
 def _add_records(operation: Any, records: Mapping[str, str]) -> None:
     attributes = operation.attributes
-    old = attributes["iree.reflection"] if "iree.reflection" in attributes else []
+    old = attributes.get("iree.reflection", [])
     new = {key: ir.StringAttr.get(it) for key, it in records.items()}
     attributes["iree.reflection"] = ir.DictAttr.get(new | {it.name: it.attr for it in old})
 
@@ -63,7 +63,8 @@ class FromMlir:
         if not self._job.style.float64 and re.search(r"[<x,]f64>", text):
             raise UnsupportedError("it computes in float64, which the device lacks")
         self._is_coarse = bool(re.search(r"[<x,](b?f16|f8\w+)>", text))
-        self._has_loops, records, is_whole = "while" in text or "cf.cond_br" in text, {}, True
+        self._has_loops = "while" in text or "cf.cond_br" in text
+        records, is_whole = dict[str, str](), True
         for operation in (it.operation for it in module.body.operations):
             attributes = operation.attributes
             if "function_type" in attributes:

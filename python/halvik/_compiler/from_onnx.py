@@ -82,7 +82,8 @@ class FromOnnx:
         if not done:
             raise InvalidError(
                 f"it compiles, but can't be checked with inputs that are made up: {problem}\n"
-                "Give it real ones, with `halvik compile --input` or `halvik.compile(model, inputs)`, "
-                "or do without the check, with `--no-check` or `check=False`."
+                "Give it real ones, with `halvik compile --input` or "
+                "`halvik.compile(model, inputs)`, or do without the check, with `--no-check` or "
+                "`check=False`."
             )
         return done

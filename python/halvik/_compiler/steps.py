@@ -66,7 +66,7 @@ class Steps:
         }
 
     def compile(self, folder: Path, arguments: Sequence[str]) -> bool:
-        """Runs the compiler in a folder, where it leaves what it prints. Says whether it succeeded."""
+        """Runs the compiler in a folder, where it leaves its log. Says whether it succeeded."""
         from iree.compiler.tools.binaries import find_tool
 
         with (folder / "compiler.log").open("wb") as log:
@@ -88,9 +88,8 @@ class Steps:
             halvik.load_plugin(plugin)
         weights = self._prepared.weights.get(PARAMETERS)
         try:
-            modules = [
-                halvik.load(folder / module, it, weights, mmap=True) for it in devices or [None]
-            ]
+            uris: Sequence[str | None] = [*devices] or [None]
+            modules = [halvik.load(folder / module, it, weights, mmap=True) for it in uris]
             return self._prepared.check(
                 {it._device.uri: it for it in modules}, folder / plain if plain else None
             )

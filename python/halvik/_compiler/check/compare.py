@@ -32,7 +32,7 @@ def _difference(found: NDArray[Any], expected: NDArray[Any], is_coarse: bool) ->
     is_float = expected.dtype.kind not in "iub"
     if not is_float:
         found = found.astype(expected.dtype)
-    wide = np.complex128 if expected.dtype.kind == "c" else np.float64
+    wide: Any = np.complex128 if expected.dtype.kind == "c" else np.float64
     a, b = found.astype(wide).ravel(), expected.astype(wide).ravel()
     with np.errstate(all="ignore"):
         is_finite = np.isfinite(a) & np.isfinite(b)

@@ -55,8 +55,9 @@ def _runtime(model: Model, is_changed: bool) -> Reference:
         "session.disable_prepacking": "1",
         # Without it, products of bytes saturate on processors that lack VNNI.
         "session.x64quantprecision": "1",
-        "session.model_external_initializers_file_folder_path": str(model.path.parent),
     }
+    if is_changed:
+        settings["session.model_external_initializers_file_folder_path"] = str(model.path.parent)
     for setting in settings.items():
         options.add_session_config_entry(*setting)
     source = model.proto.SerializeToString() if is_changed else model.path
@@ -77,7 +78,7 @@ class References:
     """The evaluator stands in where ONNX Runtime lacks an operator, a type or an opset."""
 
     def __init__(self, model: Model) -> None:
-        is_changed = _silence(model) | model.is_upgraded
+        is_changed = _silence(model) | model.follow_links() | model.is_upgraded
         self._is_small = model.proto.ByteSize() < _SMALL_BYTES and not model.external_files()
         self._makers = {
             "ONNX Runtime": functools.cache(lambda: _or_error(lambda: _runtime(model, is_changed))),

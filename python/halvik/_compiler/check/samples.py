@@ -59,7 +59,7 @@ def _read_inputs(program: Program, inputs: Mapping[str, Tensor]) -> dict[Atom, t
 def candidates(
     program: Program, inputs: Mapping[str, Tensor], round_: int
 ) -> Iterator[Iterator[Sample]]:
-    """For each choice of sizes and of elements, any number of samples. Each round has other sizes."""
+    """Any number of samples for each choice of sizes and elements. Each round has other sizes."""
     read, chance = _read_inputs(program, inputs), np.random.default_rng(round_)
     preferred = {atom: 1 + (position + round_) % 3 for atom, (_, position) in read.items()}
     for x in inputs.values():

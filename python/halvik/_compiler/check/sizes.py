@@ -53,10 +53,11 @@ def _repair(conditions: Sequence[tuple[Dim, set[Atom]]], values: dict[Atom, int]
             if trials > _MOST_TRIALS:
                 return False
             is_allowed = value >= (1 if atom.bounds == (0, dims.LARGEST) else atom.bounds[0])
-            if is_allowed and value <= atom.bounds[1] and dims.evaluate(condition, dict(trial)):
-                if _passed(conditions, trial) > passed:
-                    values[atom] = value
-                    break
+            is_allowed &= value <= atom.bounds[1]
+            mends = is_allowed and dims.evaluate(condition, dict(trial))
+            if mends and _passed(conditions, trial) > passed:
+                values[atom] = value
+                break
         else:
             return False
     return True

@@ -101,7 +101,7 @@ class Trial:
         return weak
 
     def _judge_again(self, sample: Sample, others: Iterator[Sample]) -> tuple[str, bool]:
-        """A rounding that tips a comparison is chance, but a fault is there with other elements too."""
+        """A rounding that tips a comparison is chance, but a fault shows on other elements too."""
         try:
             return self.judge(sample)
         except MismatchError as error:

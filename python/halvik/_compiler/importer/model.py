@@ -1,6 +1,7 @@
 """Reads an ONNX file, and the files of weights beside it."""
 
 import math
+import os
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -79,6 +80,22 @@ class Model:
         tensors = (it for it in self.tensors() if it.data_location == it.EXTERNAL)
         return sorted({self._locate(it)[0] for it in tensors})
 
+    def follow_links(self) -> bool:
+        """Names each file of weights from where the links lead, which other readers may not follow.
+
+        Says whether any was a link.
+        """
+        tensors = [it for it in self.tensors() if it.data_location == it.EXTERNAL]
+        paths = [self.path.parent / self._locate(it)[0] for it in tensors]
+        if not any(it.is_symlink() for it in paths):
+            return False
+        home = Path(os.path.commonpath([it.resolve().parent for it in paths]))
+        for tensor, path in zip(tensors, paths, strict=True):
+            for field in (it for it in tensor.external_data if it.key == "location"):
+                field.value = path.resolve().relative_to(home).as_posix()
+        self.path = home / self.path.name
+        return True
+
     def _locate(self, tensor: onnx.TensorProto) -> tuple[str, int]:
         fields = {it.key: it.value for it in tensor.external_data}
         written = PureWindowsPath(fields.get("location", ""))
@@ -107,7 +124,7 @@ class Model:
                 return np.asarray(data).view(dtype.numpy).reshape(shape)
             tensor = onnx.TensorProto(dims=shape, data_type=tensor.data_type, raw_data=bytes(data))
         try:
-            return onnx.numpy_helper.to_array(tensor)
+            return np.asarray(onnx.numpy_helper.to_array(tensor))
         except ValueError as error:
             raise InvalidError(f"the tensor `{tensor.name}` is damaged: {brief(error)}") from error
 

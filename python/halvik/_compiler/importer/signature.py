@@ -1,4 +1,4 @@
-"""Turns a model's graph into a module's function: its inputs, with what the user pins, and outputs."""
+"""Turns a model's graph into a module's function, with the shapes that the user pins."""
 
 import re
 from collections import ChainMap

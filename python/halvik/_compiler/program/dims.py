@@ -310,6 +310,10 @@ def less(a: Dim, b: Dim) -> Dim:
     return 1 if is_at_most(a + 1, b) else 0 if is_at_most(b, a) else _operation("less", a, b)
 
 
+def greater(a: Dim, b: Dim) -> Dim:
+    return less(b, a)
+
+
 def at_most(a: Dim, b: Dim) -> Dim:
     return 1 - less(b, a)
 

@@ -129,7 +129,7 @@ def _operand(
 ) -> tuple[str, str, list[Scalar]] | None:
     """A load as an operand, which the compiler can tile and vectorise: value, type and indices."""
     tensor: Tensor = read.data
-    parts = [part for it in read.args if (part := _offset(it, indices))]
+    parts = [found for it in read.args if (found := _offset(it, indices))]
     used = [index for index, _ in parts if index is not None]
     if len(parts) < len(read.args) or len(set(used)) < len(used):
         return None
@@ -208,7 +208,8 @@ def _write(
         for used in (*(it[2] for it in operands.values()), indices)
     ]
     kinds = ['"parallel"' if it in indices else '"reduction"' for it in loops]
-    values, types = (", ".join(it[field] for it in operands.values()) for field in (0, 1))
+    values = ", ".join(it[0] for it in operands.values())
+    types = ", ".join(it[1] for it in operands.values())
     name = scope.fresh()
     lines += [
         f"{name} = linalg.generic {{indexing_maps = [{', '.join(maps)}], "
@@ -219,8 +220,8 @@ def _write(
     ]
     for number, index in enumerate(loops):
         names[index] = scope.define(lines, f"linalg.index {number} : index")
-    value = Writer(lines, names, lambda read: store(read.data)).write(element)
-    lines += [f"linalg.yield {value} : {storage.mlir}", f"}} -> {kind} {location(result)}"]
+    last = Writer(lines, names, lambda read: store(read.data)).write(element)
+    lines += [f"linalg.yield {last} : {storage.mlir}", f"}} -> {kind} {location(result)}"]
     return region(result, lines, name)
 
 

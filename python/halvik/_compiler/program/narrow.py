@@ -3,6 +3,8 @@
 The narrow floats are converted with integer arithmetic, which every target has.
 """
 
+from typing import Any
+
 import ml_dtypes
 import numpy as np
 
@@ -16,7 +18,7 @@ def decode(bits: Scalar, dtype: DType) -> Scalar:
         return (bits.to(I32) << 16).bits_as(F32)
     if not dtype.is_float or dtype.bits >= 16:
         return bits.to(dtype)
-    info, code = ml_dtypes.finfo(dtype.numpy), bits.to(I32)
+    info, code = _facts(dtype), bits.to(I32)
     sign = 1 << dtype.bits - 1
     magnitude = code & (sign - 1)
     field = maximum(magnitude >> info.nmant, 1) - 1
@@ -40,7 +42,7 @@ def encode(value: Scalar, dtype: DType, saturate: bool = False) -> Scalar:
         return select(value.equals(value), nearest, 0x7FC0).to(U16)
     if not dtype.is_float or dtype.bits > 16:
         return value.to(dtype.stored)
-    info, word = ml_dtypes.finfo(dtype.numpy), value.bits_as(I32)
+    info, word = _facts(dtype), value.bits_as(I32)
     sign, largest = 1 << dtype.bits - 1, _code(info.max, dtype)
     magnitude = minimum(abs(value), 2.0 * float(info.max))
     exponent = maximum((magnitude.bits_as(I32) >> 23 & 0xFF) - 127, info.minexp)
@@ -60,6 +62,10 @@ def converted(value: Scalar, dtype: DType, saturate: bool = False) -> Scalar:
     if dtype.is_integer:
         return value << 8 - dtype.bits >> 8 - dtype.bits
     return decode(encode(value, dtype, saturate), dtype)
+
+
+def _facts(dtype: DType) -> Any:
+    return ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call]
 
 
 def _power_of_two(exponent: Scalar) -> Scalar:

@@ -60,7 +60,7 @@ def combine(
 
 
 def reduce(op: str, x: Tensor, axes: Iterable[int]) -> Tensor:
-    """Combines along the axes, which it keeps as 1. The result has the type that `x` computes in."""
+    """Combines along the axes, which it keeps as 1, in the type that `x` computes in."""
     dtype = x.dtype.computed
     wide = I32 if dtype.bits < 32 else dtype
     axes = sorted(set(axes), reverse=True)

@@ -8,7 +8,7 @@ from halvik._compiler.program.dtypes import I32
 from halvik._compiler.program.instructions import Writer
 from halvik._compiler.program.reductions import cast, cumulative, reduce
 from halvik._compiler.program.scalar import Scalar, known, select
-from halvik._compiler.program.shaping import flatten, reshape
+from halvik._compiler.program.shaping import elementwise, flatten, reshape
 from halvik._compiler.program.tensor import Tensor, compute, constant, sources_of
 
 
@@ -20,6 +20,8 @@ def scatter(target: Tensor, rows: Tensor, updates: Tensor, op: str | None) -> Te
     if 0 in (*target.shape, *updates.shape):
         return target
     dtype, storage = target.dtype, target.dtype.stored
+    if not target.sources and target.array is None:
+        target = _anchored(target)
     new, old = (scalar.variable(None, storage) for _ in range(2))
     values = (narrow.decode(it, dtype) for it in (old, new))
     result = new if op is None else narrow.encode(scalar.apply(op, *values), dtype)
@@ -32,9 +34,6 @@ def scatter(target: Tensor, rows: Tensor, updates: Tensor, op: str | None) -> Te
     (updated, updates_type), (places, places_type) = map(operand, (updates, cast(rows, I32)))
     name, kind = operand(target)
     sizes = f"{{{scope.dynamic_sizes(target.shape)}}}".replace("{}", "")
-    if not target.sources and target.array is None:
-        # The compiler would let two updates in place share the result of a kernel with no inputs.
-        name = scope.define(scope.block().body, f"util.optimization_barrier {name} : {kind}")
     # A kernel can only write to a tensor that it doesn't also read as another operand.
     name = scope.define(scope.block().body, f"flow.tensor.clone {name} : {kind}{sizes}")
     names, value = ChainMap({new: scope.fresh(), old: scope.fresh()}), scope.fresh()
@@ -50,6 +49,20 @@ def scatter(target: Tensor, rows: Tensor, updates: Tensor, op: str | None) -> Te
     scope.block().body += [*lines, f"flow.return {value} : {kind}", f"}} {where}"]
     name = name if target.shape[0] != 1 else _retyped(name, target, False)[0]
     return Tensor(target.shape, dtype, name=name, sources=sources_of((target, updates)))
+
+
+def _anchored(x: Tensor) -> Tensor:
+    """The same elements, from a kernel that the compiler can't see to have no inputs.
+
+    It would let two updates in place share the result of one that has none.
+    """
+    zero = kernel.store(constant(0, I32))
+    name = scope.define(
+        scope.program().constants, f"util.optimization_barrier {zero} : tensor<i32>"
+    )
+    return elementwise(
+        lambda it, opaque: select(opaque.equals(0), it, 0), x, Tensor((), I32, name=name)
+    )
 
 
 def _retyped(name: str, x: Tensor, adds_axis: bool) -> tuple[str, str]:

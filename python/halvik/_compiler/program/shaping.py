@@ -1,5 +1,6 @@
 """Moves elements about: broadcasting, reshaping, slicing, joining and padding."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -139,7 +140,7 @@ def reshape(x: Tensor, shape: Sequence[Dim]) -> Tensor:
 def flatten(x: Tensor, *cuts: int) -> Tensor:
     """It, with the axes between the cuts merged."""
     edges = [0, *cuts, x.rank]
-    return reshape(x, [dims.product(x.shape[a:b]) for a, b in zip(edges, edges[1:], strict=False)])
+    return reshape(x, [dims.product(x.shape[a:b]) for a, b in itertools.pairwise(edges)])
 
 
 def along(x: Tensor, axis: int, rank: int) -> Tensor:
@@ -206,7 +207,7 @@ def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
     if len(parts) == 1:
         return first
     if all(it.array is not None for it in parts):
-        return constant(np.concatenate([it.array for it in parts], axis))  # type: ignore[misc]
+        return constant(np.concatenate([it.array for it in parts], axis))
     if all(it.is_known for it in parts) and dims.is_at_most(dims.product(shape), MOST_HOST_VALUES):
         tables: list[Any] = [it.values if it.array is None else it.array.tolist() for it in parts]
         return of_values(np.concatenate([np.array(it, object) for it in tables], axis), first.dtype)

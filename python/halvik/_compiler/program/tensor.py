@@ -31,7 +31,7 @@ class Tensor:
     dtype: DType
     array: NDArray[Any] | None = None
     """Its elements, if it is a constant."""
-    values: NDArray[np.object_] | None = None
+    values: NDArray[Any] | None = None
     """Its elements as `Dim`s, if the host computes them."""
     element: Scalar | None = None
     """The formula of its element at `indices`, if it need not be in memory."""

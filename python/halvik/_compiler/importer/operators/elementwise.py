@@ -141,8 +141,8 @@ def where(node: Node, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
 @operator("IsInf")
 def is_inf(node: Node, x: Tensor) -> Tensor:
     def test(it: Scalar) -> Scalar:
-        above = it.equals(math.inf) & node.get("detect_positive", 1)
-        return above | it.equals(-math.inf) & node.get("detect_negative", 1)
+        above, below = (bool(node.get(f"detect_{it}", 1)) for it in ("positive", "negative"))
+        return it.equals(math.inf) & above | it.equals(-math.inf) & below
 
     return elementwise(test, x, dtype=BOOL)
 

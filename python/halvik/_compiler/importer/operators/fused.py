@@ -1,4 +1,4 @@
-"""ONNX Runtime's fusions of a few plain operators, which its optimiser leaves in published models."""
+"""ONNX Runtime's fusions of plain operators, which its optimiser leaves in published models."""
 
 from halvik._compiler.errors import UnsupportedError
 from halvik._compiler.importer.node import MICROSOFT, Node, operator

@@ -75,6 +75,13 @@ def gather_nd(node: Node, x: Tensor, indices: Tensor) -> Tensor:
     )
 
 
+def _mean(total: Scalar, count: Scalar) -> Scalar:
+    """An integer's is rounded down."""
+    divisor = maximum(count, 1).to(total.dtype)
+    quotient = total / divisor
+    return quotient if total.dtype.is_float else quotient - (total % divisor < 0).to(total.dtype)
+
+
 def _scatter(node: Node, x: Tensor, depth: int, rows: Tensor, updates: Tensor) -> Tensor:
     """`rows` are positions among the first `depth` axes, and `updates` has a part for each."""
     scope.require(dims.at_most(x.count, dims.LARGEST), f"{x} has too many elements")
@@ -87,7 +94,7 @@ def _scatter(node: Node, x: Tensor, depth: int, rows: Tensor, updates: Tensor) -
     if node.get("reduction") == "mean":
         ones = (full([it.shape[0], 1], 1, I32) for it in (matrix, rows))
         counts = scatter(next(ones), rows, next(ones), "add")
-        result = elementwise(lambda it, n: it / maximum(n, 1).to(x.dtype), result, counts)
+        result = elementwise(_mean, result, counts)
     return reshape(result, x.shape)
 
 

@@ -1,4 +1,4 @@
-"""Operators that scale elements by their statistics. Those are always computed in 32 bits or more."""
+"""Operators that scale elements by their statistics, which are computed in 32 bits or more."""
 
 from collections.abc import Sequence
 

@@ -68,9 +68,7 @@ def quantise(
     def element(it: Scalar, step: Scalar, origin: Scalar) -> Scalar:
         steps = narrow.converted(it.to(step.dtype) / step, scale.dtype).to(F32)
         if dtype.is_float:
-            return narrow.converted(
-                select(origin.equals(0), steps, steps + origin.to(F32)), dtype, saturate
-            )
+            return narrow.converted(steps, dtype, saturate)
         whole = select(is_nan(steps), 0, nearest(steps)) + origin.to(F32)
         return clamp(whole, *dtype.limits).to(I32)
 

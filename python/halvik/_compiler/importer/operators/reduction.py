@@ -194,14 +194,9 @@ def flip(x: Tensor, axis: int) -> Tensor:
 @operator("CumSum", "CumProd")
 def accumulate(node: Node, x: Tensor, given: Tensor) -> Tensor:
     axis = any_axis(host.integer(given), x.rank)
-    tests = (
-        lambda it: dims.less(it, axis),
-        lambda it: dims.equal(it, axis),
-        lambda it: dims.less(axis, it),
-    )
     sizes = [
-        dims.product(dims.select(test(at), dim, 1) for at, dim in enumerate(x.shape))
-        for test in tests
+        dims.product(dims.select(test(axis, at), dim, 1) for at, dim in enumerate(x.shape))
+        for test in (dims.greater, dims.equal, dims.less)
     ]
     lines = reshape(x, sizes)
     lines = flip(lines, 1) if node.get("reverse") else lines

@@ -180,7 +180,7 @@ def resize(node: Node, x: Tensor, *inputs: Tensor | None) -> Tensor:
     crops = roi if node.get("coordinate_transformation_mode") == "tf_crop_and_resize" else None
     y = x
     for at, (number, old, new, factor) in enumerate(zip(numbers, olds, news, factors, strict=True)):
-        crop = crops and (crops[at].to(F32), crops[len(numbers) + at].to(F32))
+        crop = (crops[at].to(F32), crops[len(numbers) + at].to(F32)) if crops else None
         if crop or not (dims.same(old, new) and (sizes is not None or factor.is_number(1))):
             y = _resize_axis(node, y, _Axis(number, old, new, factor, crop))
     return cast(y, x.dtype)
