@@ -222,7 +222,7 @@ def _export_jax(
     outputs = jax.tree_util.tree_flatten_with_path(traced(*arrays))[0]
     # For a TPU, JAX writes linear algebra out, where for a CPU it calls LAPACK.
     lowered = traced.trace(*arrays).lower(lowering_platforms=("tpu",))
-    with open(path, "w", encoding="utf-8") as file:
-        file.write(lowered.as_text())
+    with open(path, "wb") as file:
+        lowered.compiler_ir().operation.write_bytecode(file)
     settings.inputs = _compile.examples(inputs)
     settings.expected = _compile.examples((_leaf_name(at, "output"), it) for at, it in outputs)

@@ -3,6 +3,7 @@
 import argparse
 import collections
 import concurrent.futures
+import copy
 import functools
 import multiprocessing
 import os
@@ -61,13 +62,23 @@ def compare(found, expected, rtol, atol):
         )
 
 
-def judge(case, device, compiler):
+def freed(model):
+    """The model, with a dimension of its own for each of those of its inputs of floats."""
+    model = copy.deepcopy(model)
+    for value in model.graph.input:
+        if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT:
+            for dim in value.type.tensor_type.shape.dim:
+                dim.Clear()
+    return model
+
+
+def judge(case, device, compiler, is_free=False, is_portable=False):
     """A verdict, and its details."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
-        onnx.save(case.model, path)
+        onnx.save(freed(case.model) if is_free else case.model, path)
         try:
-            settings = _compile.Settings(name="the case")
+            settings = _compile.Settings("the case", ["device"] * is_portable, check=not is_free)
             module = _compile.build(path, _compile.target_devices(device), settings, compiler)
             model = halvik.load(module, device)
             answers = [model(*map(array, inputs)) for inputs, _ in case.data_sets]
@@ -110,7 +121,8 @@ def own_compiler():
 
 
 def run(job):
-    return judge(*job, own_compiler())
+    case, device, *options = job
+    return judge(case, device, own_compiler(), *options)
 
 
 def main():
@@ -119,6 +131,8 @@ def main():
     parser.add_argument("--device", action="append", help="by default local-task and vulkan")
     parser.add_argument("--sample", type=int, help="only this many, drawn with --seed")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--free", action="store_true", help="with dynamic shapes, and no check")
+    parser.add_argument("--portable", action="store_true", help="built for any such machine")
     flags = parser.parse_args()
     names = sample(flags.sample, flags.seed) if flags.sample else sorted(cases())
     names = [it for it in names if re.search(flags.pattern, it)]
@@ -127,14 +141,21 @@ def main():
     for device in flags.device or LEAST_RIGHT:
         counts = collections.Counter()
         with concurrent.futures.ProcessPoolExecutor(mp_context=context) as pool:
-            verdicts = pool.map(run, [(cases()[it], device) for it in names])
+            verdicts = pool.map(
+                run, [(cases()[it], device, flags.free, flags.portable) for it in names]
+            )
             for name, (verdict, details) in zip(names, verdicts, strict=True):
                 counts[verdict] += 1
                 if verdict != "right":
                     print(f"{verdict} {name}: {' '.join(details.split())[:400]}", flush=True)
         share = counts["right"] / len(names)
         print(f"{device}: {share:.1%} of {len(names)} are right: {dict(counts)}", flush=True)
-        is_enough = bool(flags.pattern) or share >= LEAST_RIGHT.get(device, 0)
+        is_enough = (
+            flags.pattern != ""
+            or flags.free
+            or flags.portable
+            or share >= LEAST_RIGHT.get(device, 0)
+        )
         is_good &= is_enough and not counts["wrong"] and not counts["crashed"]
     return int(not is_good)
 

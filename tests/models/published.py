@@ -19,6 +19,7 @@ from huggingface_hub import hf_hub_download
 from torch.export import Dim
 
 import halvik
+from tests.models.graphs import floats, parse, save
 
 MINILM = functools.partial(hf_hub_download, "Xenova/all-MiniLM-L6-v2")
 ANY = Dim.DYNAMIC
@@ -169,6 +170,32 @@ def test_whisper_decoder(device):
         for batch, length, frames in ((2, 5, 50), (1, 11, 1500), (3, 1, 20))
     ]
     check_torch(device, Decoder(), samples, [{0: ANY, 1: ANY}] * 2)
+
+
+def test_multihead_attention_with_a_free_batch_and_length(device):
+    module = torch.nn.TransformerEncoderLayer(32, 4, 64, batch_first=True)
+    samples = [{"src": torch.randn(*it, 32)} for it in ((2, 5), (3, 7), (1, 1))]
+    check_torch(device, module, samples, {"src": {0: ANY, 1: ANY}})
+
+
+def test_a_model_of_over_two_gigabytes(device, tmp_path):
+    count, side = 9, 8192
+    graph = parse(
+        f"main (float[n, {side}] x0) => (float[n, {side}] x{count}) {{"
+        + " ".join(f"x{it + 1} = MatMul(x{it}, w{it})" for it in range(count))
+        + "}"
+    )
+    x = expected = floats(1, side)
+    with (tmp_path / "data").open("wb") as file:
+        for layer in range(count):
+            w = np.random.default_rng(layer).random((side, side), np.float32) / 26 - 1 / 52
+            tensor = graph.graph.initializer.add(name=f"w{layer}", dims=w.shape, data_type=1)
+            tensor.data_location = tensor.EXTERNAL
+            for key, value in ("location", "data"), ("offset", str(file.tell())):
+                tensor.external_data.add(key=key, value=value)
+            w.tofile(file)
+            expected = expected @ w
+    assert_close(halvik.load(save(graph, tmp_path), device)(x), [expected])
 
 
 class WithCache(torch.nn.Module):

@@ -49,6 +49,9 @@ def test_indices_and_lengths_are_checked_and_the_next_call_is_right(build, porta
         assert_as_onnx_runtime(model(ids), graph, {"ids": ids})
     with pytest.raises(ValueError, match=r"(?s)`n3` \(Add\).*min\(n, 6\).*ids \[1, 7\]"):
         model(np.zeros((1, 7), np.int64))
+    assert_as_onnx_runtime(model(ids.tolist()), graph, {"ids": ids})
+    with pytest.raises(ValueError, match=r"`ids`.*float64"):
+        model([[1.5]])
     assert model(ids[:, :0]).shape == [2, 0, 4]
 
 

@@ -173,6 +173,17 @@ def test_a_jax_function_and_a_model_in_memory(device):
     assert_right(halvik.compile(parse(LAYER, w=W), {"x": X, "bias": B}, device=device)(X, B).y)
 
 
+def test_jax_clamps_or_drops_an_index_that_is_out_of_range(device):
+    def lookups(x, at):
+        x = jax.numpy.asarray(x)
+        return x[at], x[at, at], x.at[at].add(1.0), x.at[at, 1].set(7.0), jax.numpy.take(x, at, 1)
+
+    x, far = floats(5, 4), np.int32([2_000_000_000, 1, -2, -900])
+    model = halvik.compile(lookups, (x, np.int32([0, 1, 2, 3])), device=device)
+    for found, expected in zip(model(x, far), lookups(x, far), strict=True):
+        np.testing.assert_array_equal(found.to_host(), expected)
+
+
 def test_no_list_of_devices_is_empty():
     with pytest.raises(ValueError, match="empty"):
         halvik.load("model.onnx", [])

@@ -82,7 +82,7 @@ fn tools_and_vulkan(project: &Project, profile: &str) -> Result<Environment> {
     let mut environment = Environment::default();
     python::set_up(project)?;
     environment.set("HALVIK_TOOLS", python::bin(project));
-    environment.set("HALVIK_PYTHON", python::program(project));
+    environment.prepend("PATH", python::bin(project));
     environment.set("HALVIK_CACHE_DIR", project.target.join("cache"));
     environment.set("HALVIK_BIN", project.program(profile, "halvik"));
     environment.prepend("PYTHONPATH", python_package::folder(project, profile));

@@ -88,10 +88,11 @@ impl Compiler {
     ) -> Result<Compiled> {
         let (source, targets) = (Source::open(path)?, Targets::of(devices, &options.portable)?);
         let (digest, cache) = (source::digest(&source.path, progress)?, Cache::open()?);
+        let attempts = flags::attempts(source.kind, &targets).into_iter();
         let key = json!([
             digest,
             source.kind == Kind::Onnx,
-            format!("{targets:?}"),
+            attempts.map(|it| json!([it.flags, it.style])).collect::<Vec<_>>(),
             options.shapes,
             options.separate_weights,
             options.check,

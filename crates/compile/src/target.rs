@@ -180,7 +180,10 @@ impl Targets {
         }
         flags.push(match &devices[..] {
             [only] => format!("--iree-hal-target-device={only}"),
-            all => format!("--iree-hal-target-device=#hal.device.select<[{}]> : !hal.device", all.join(", ")),
+            all => format!(
+                "--iree-hal-target-device=#hal.device.select<[{}]> : !hal.device",
+                all.join(", ")
+            ),
         });
         if devices.len() > 1 {
             // Linking keeps the code of only one target.

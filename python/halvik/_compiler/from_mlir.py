@@ -1,4 +1,4 @@
-"""Prepares MLIR for the compiler, which changes nothing that it computes, and checks the module."""
+"""Prepares MLIR for the compiler, and checks what comes of it."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,6 +9,7 @@ import numpy as np
 from iree.compiler import ir
 
 import halvik
+from halvik._compiler import stablehlo
 from halvik._compiler.check import samples
 from halvik._compiler.check.samples import Sample
 from halvik._compiler.check.trial import Trial, UnsuitableError, run
@@ -56,6 +57,7 @@ class FromMlir:
                 raise InvalidError(f"{where}{brief(Exception(first.message))}") from None
             text = module.operation.get_asm(large_elements_limit=0, large_resource_limit=0)
             self._read(module, text)
+            stablehlo.keep_indices_in_range(module)
             with self.program.open("wb") as file:
                 module.operation.write_bytecode(file)
 
@@ -64,7 +66,8 @@ class FromMlir:
             raise UnsupportedError("it computes in float64, which the device lacks")
         self._is_coarse = bool(re.search(r"[<x,](b?f16|f8\w+)>", text))
         self._has_loops = "while" in text or "cf.cond_br" in text
-        records, is_whole = dict[str, str](), True
+        records: dict[str, str] = {}
+        is_whole = True
         for operation in (it.operation for it in module.body.operations):
             attributes = operation.attributes
             if "function_type" in attributes:

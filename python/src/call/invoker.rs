@@ -3,14 +3,15 @@
 use std::slice;
 use std::sync::OnceLock;
 
-use halvik::vm::{Export, List, Ref};
-use halvik::{Side, Value};
+use halvik::Value;
+use halvik::vm::{List, Ref};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
 use smallvec::SmallVec;
 
 use super::form::{Form, Reflection, parameters};
+use super::names::Names;
 use super::pack::Packer;
 use super::unpack::Unpacker;
 use crate::error::{Result, raise};
@@ -39,10 +40,7 @@ pub struct FunctionInvoker {
     vm_function: Py<PyAny>,
     parameters: Vec<Form>,
     reflection: Option<Reflection>,
-    /// The function, if it has names for its inputs.
-    named: Option<Export>,
-    /// The names of its outputs, if it has them, and what gives them to its results.
-    outputs: Option<(Py<PyTuple>, Py<PyAny>)>,
+    names: Option<Names>,
 }
 
 impl FunctionInvoker {
@@ -53,22 +51,14 @@ impl FunctionInvoker {
         kwargs: Option<&Bound<'_, PyDict>>,
     ) -> Result<Arguments> {
         let mut packed = Arguments::new();
-        if let Some(export) = &self.named {
-            let mut given: Vec<_> = args.iter().map(|it| (None, it)).collect();
-            if kwargs.is_some() || given.len() < self.parameters.len() {
-                // As in any Python call, a position and a name can't be for the same input.
-                let names = Side::Input.names(export).into_iter().map(str::to_owned);
-                given.iter_mut().zip(names).for_each(|(it, name)| it.0 = Some(name));
-                for (name, value) in kwargs.into_iter().flatten() {
-                    given.push((Some(name.extract()?), value));
-                }
-                given = halvik::arrange(export, given)?.into_iter().map(|it| (None, it)).collect();
-            }
+        if let Some(names) = &self.names {
             let forms = self.parameters.iter().chain(std::iter::repeat(&Form::Any));
-            let pack = |(index, ((_, value), form)): (usize, (&(_, _), _))| {
-                packer.argument(index, value, form)
-            };
-            return given.iter().zip(forms).enumerate().map(pack).collect();
+            for (index, (value, form)) in
+                names.arguments(args, kwargs)?.iter().zip(forms).enumerate()
+            {
+                packed.push(packer.argument(index, value, form)?);
+            }
+            return Ok(packed);
         }
         let Some(Reflection { arguments, .. }) = &self.reflection else {
             if let Some((name, _)) = kwargs.into_iter().flatten().next() {
@@ -156,26 +146,9 @@ impl FunctionInvoker {
         }
         let export = vm_function.cast::<VmFunction>().ok().map(|function| &function.get().export);
         let parameters = export.map(parameters).unwrap_or_default();
-        let named = export.filter(|it| !Side::Input.names(it).is_empty()).cloned();
-        let py = vm_function.py();
-        let outputs = match export.map(|it| Side::Output.names(it)).unwrap_or_default() {
-            names if names.is_empty() => None,
-            names => Some((
-                PyTuple::new(py, names)?.unbind(),
-                py.import("halvik._results")?.getattr("named")?.unbind(),
-            )),
-        };
+        let names = export.map(|it| Names::of(vm_function.py(), it)).transpose()?.flatten();
         let (linked, vm_function) = (OnceLock::new(), vm_function.unbind());
-        Ok(Self {
-            linked,
-            context: vm_context,
-            device,
-            vm_function,
-            parameters,
-            reflection,
-            named,
-            outputs,
-        })
+        Ok(Self { linked, context: vm_context, device, vm_function, parameters, reflection, names })
     }
 
     #[pyo3(signature = (*args, **kwargs))]
@@ -200,8 +173,8 @@ impl FunctionInvoker {
         let arguments = self.pack(Packer::new(home, devices), args, kwargs)?;
         let results = context.call(py, function, &arguments)?;
         let results = Unpacker { py, objects, devices }.results(results, self.result_forms())?;
-        match &self.outputs {
-            Some((names, named)) => Ok(call_python(named.bind(py), (results, names), None)?),
+        match &self.names {
+            Some(names) => names.results(results),
             None => Ok(results),
         }
     }

@@ -2,6 +2,7 @@
 
 mod form;
 mod invoker;
+mod names;
 mod pack;
 mod unpack;
 

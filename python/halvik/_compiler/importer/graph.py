@@ -132,11 +132,9 @@ class Walker:
                 attributes[attribute.name] = attribute
             elif attribute.ref_attr_name in self.arguments:
                 attributes[attribute.name] = self.arguments[attribute.ref_attr_name]
-        for function in self.model.proto.functions:
-            identity = (domain_of(function.domain), function.name, function.overload)
-            if identity == (domain, node.op_type, node.overload):
-                defaults = {it.name: it for it in function.attribute_proto}
-                return self._call(function, node, inputs, defaults | attributes, self.is_builtin)
+        if function := self.model.functions.get((domain, node.op_type, node.overload)):
+            defaults = {it.name: it for it in function.attribute_proto}
+            return self._call(function, node, inputs, defaults | attributes, self.is_builtin)
         opset = self.opsets.get(domain, 1)
         if definition := OPERATORS.get((domain, node.op_type)):
             values = {name: self._attribute(it) for name, it in attributes.items()}

@@ -1,5 +1,6 @@
 """Reads an ONNX file, and the files of weights beside it."""
 
+import functools
 import math
 import os
 from collections.abc import Iterator
@@ -61,6 +62,11 @@ class Model:
                 raise UnsupportedError(
                     f"it can't be upgraded from opset {opset}: {brief(error)}"
                 ) from error
+
+    @functools.cached_property
+    def functions(self) -> dict[tuple[str, str, str], onnx.FunctionProto]:
+        """Its own, by domain, name and overload."""
+        return {(domain_of(it.domain), it.name, it.overload): it for it in self.proto.functions}
 
     def nodes(self) -> Iterator[onnx.NodeProto]:
         """Every node, in subgraphs and functions too."""

@@ -1,7 +1,23 @@
-"""The results of a function whose outputs have names."""
+"""The arguments and results of a function that has names and types for them."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
+
+import numpy as np
+
+
+def as_input(value: Any, name: str, declared: str) -> Any:
+    """A number, or lists of them, as an array for an input such as `int64[batch, 128]`."""
+    if (kind := declared.partition("[")[0]) not in np.sctypeDict:
+        import ml_dtypes  # noqa: F401
+    try:
+        given = np.asarray(value)
+        allowed = {"b": "b", "i": "biu", "u": "biu"}.get(np.dtype(kind).kind, "biuf")
+        if given.size and given.dtype.kind not in allowed:
+            raise ValueError(f"it has elements of {given.dtype}")
+        return np.array(given.tolist(), kind).reshape(given.shape)
+    except (OverflowError, ValueError) as error:
+        raise ValueError(f"input `{name}`, which is {declared}: {error}") from None
 
 
 class Results(tuple[Any, ...]):
