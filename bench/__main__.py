@@ -76,6 +76,10 @@ def measure(
         lines += scaling.crowding(models, rounds)
     if rounds and rows.WEIGHTS in names:
         lines += weights.run(halvik)
+    if rounds and rows.COMPILED in names:
+        from bench import compiled
+
+        lines += compiled.run(rounds)
     return lines
 
 

@@ -72,6 +72,7 @@ START_UPS = [
 KERNELS = sorted(path.stem for path in Path(__file__).with_name("kernels").glob("wgsl/*.wgsl"))
 CORES, GROWTH = "scaling/cores", "scaling/growth"
 CROWDING, WEIGHTS = "scaling/crowding", "scaling/weights"
+COMPILED = "onnx/compiled"
 
 NAMES = [
     *(row.name for row in ROWS),
@@ -81,6 +82,7 @@ NAMES = [
     GROWTH,
     CROWDING,
     WEIGHTS,
+    COMPILED,
 ]
 
 

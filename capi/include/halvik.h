@@ -674,6 +674,16 @@ halvik_status_t halvik_context_function(const struct halvik_context_t *context,
 halvik_status_t halvik_function_info(const struct halvik_function_t *function,
                                      struct halvik_function_info_t *info);
 
+// Finds the position of an argument by its name, which a module that Halvik compiled has.
+halvik_status_t halvik_function_input_index(const struct halvik_function_t *function,
+                                            const char *name,
+                                            size_t *out);
+
+// The same for a result.
+halvik_status_t halvik_function_output_index(const struct halvik_function_t *function,
+                                             const char *name,
+                                             size_t *out);
+
 // Calls a function, and returns when its results are ready. `options` may be null. The arguments
 // are borrowed. The caller owns the handle in each result, and has none to release after a failure.
 halvik_status_t halvik_function_call(const struct halvik_function_t *function,

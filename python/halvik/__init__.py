@@ -13,8 +13,8 @@ from halvik._errors import DLPackError
 from halvik._frameworks import compile as compile
 from halvik._kernel import Kernel
 from halvik._load import load
-from halvik._native import VERSION as __version__
 from halvik._names import Results
+from halvik._native import VERSION as __version__
 from halvik.array_interop import DeviceArray, asdevicearray, from_dlpack
 from halvik.benchmark import benchmark_exe, benchmark_module
 from halvik.function import FunctionInvoker

@@ -16,7 +16,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx.reference import ReferenceEvaluator
 
 import halvik
 from halvik import _compile, _native
@@ -89,15 +88,6 @@ def judge(case, device, compiler, is_free=False, is_portable=False):
         return "right", ""
     if difference(case, answers, [it for _, it in case.data_sets], units=2) is None:
         return "rounding", problem
-    # Some cases that are written out as other operators want the digits of the one that they were.
-    if "_expanded" in case.name:
-        evaluator, names = (
-            ReferenceEvaluator(case.model),
-            [it.name for it in case.model.graph.input],
-        )
-        feeds = [dict(zip(names, map(array, it), strict=True)) for it, _ in case.data_sets]
-        if difference(case, answers, [evaluator.run(None, it) for it in feeds]) is None:
-            return "as-evaluator", "ONNX's own evaluator gives our answer, and not the case's"
     return "wrong", problem
 
 

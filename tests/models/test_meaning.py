@@ -86,6 +86,11 @@ def test_updates_of_equal_tensors_stay_apart(build):
     assert_as_onnx_runtime(build(graph, check=False)(**inputs), graph, inputs)
 
 
+def test_an_operator_that_changes_no_bit(build):
+    model = build(parse("main (int32[n] x) => (uint32[n] y) { y = Cast<to = 12>(x) }"))
+    assert model(np.int32([1, -1])).tolist() == [1, 2**32 - 1]
+
+
 def test_integer_division_never_traps(build):
     model = build(parse("main (int32[n] a, int32[n] b) => (int32[n] y) { y = Div(a, b) }"))
     with pytest.raises(IndexError, match="by zero"):
@@ -116,15 +121,57 @@ def test_float64_stays_or_is_refused(build):
 
 
 def test_wide_integers_and_narrow_types_work_on_a_gpu_that_lacks_them(build):
-    graph = parse("""main (int64[n] x, bool[n] m) => (float[n] y, bool[n] z, float16[n] h) {
+    graph = parse("""main (int64[n] x, bool[n] m) => (float[n] y, bool[n] z, float16[n] h, int64[n] q) {
         wide = Add(x, x)
         y = Cast<to = 1>(wide)
         less = Less(wide, x)
         z = Xor(less, m)
         h = Cast<to = 10>(m)
+        axis = Constant<value_int = 0>()
+        sums = CumSum(x, axis)
+        quotients = Div(sums, x)
+        rests = Mod(x, sums)
+        q = Sub(quotients, rests)
     }""")
     inputs = {"x": np.array([3, -5, 2**40 + 1, -(2**35)]), "m": np.array([1, 0, 0, 1], bool)}
     assert_as_onnx_runtime(build(graph, "gl")(**inputs), graph, inputs)
+
+
+def test_a_loop_collects_rows_whose_shape_is_free(build):
+    graph = parse(
+        """main (float[t, n] x, float[n] first) => (float[n] last, float[t, n] sums) {
+            last, sums = Scan<num_scan_inputs = 1,
+                body = b (float[n] old, float[n] row) => (float[n] new, float[n] out) {
+                    new = Add(old, row)
+                    out = Neg(new)
+                }>(first, x)
+        }"""
+    )
+    inputs = {"x": floats(5, 3), "first": floats(3)}
+    assert_as_onnx_runtime(build(graph)(**inputs), graph, inputs)
+
+
+def test_a_branch_may_give_a_fixed_tensor_in_place_of_a_free_one(build):
+    graph = parse(
+        """main (float[n, m] x, bool skips) => (float[?, ?] y, float[?, ?] z, float[?, ?] w) {
+            y, z = If(skips) <
+                then_branch = a () => (float[?, ?] p, float[?, ?] q) {
+                    p = Identity(none)
+                    q = Identity(some)
+                },
+                else_branch = b () => (float[?, ?] r, float[?, ?] s) {
+                    r = Neg(x)
+                    s = Abs(x)
+                }>
+            w = Transpose(y)
+        }""",
+        none=floats(0, 3),
+        some=floats(2, 1),
+    )
+    model = build(graph)
+    for skips in True, False:
+        inputs = {"x": floats(5, 4), "skips": np.array(skips)}
+        assert_as_onnx_runtime(model(**inputs), graph, inputs)
 
 
 def test_a_branch_and_a_loop_change_shapes(build):

@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 from safetensors.numpy import save_file
 
 import halvik
+from tests.e2e.harness import c
 from tests.e2e.harness.program import halvik as run
 from tests.e2e.harness.program import refuses, succeeds
 from tests.models.graphs import floats, parse, save
@@ -73,6 +75,14 @@ def test_the_shell_compiles_inspects_and_runs_by_name():
         with np.load("out.npz") as saved:
             assert_right(saved["y"])
     refuses("run", "--module=model.vmfb", "--input=z=@x.npy", saying=["`z`", "`x`, `bias`"])
+
+
+def test_c_finds_inputs_and_outputs_by_name(folder):
+    halvik.load("model.onnx", "local-task").save("model.vmfb")
+    program = c.build(Path(__file__).with_name("names.c"), "c", folder)
+    assert c.output(program, "model.vmfb", "bias", "y") == "1 0\n"
+    assert "no output named `x`" in c.output(program, "model.vmfb", "x", "x")
+    assert "halvik compile model.onnx" in c.output(program, "model.onnx", "x", "y")
 
 
 def test_a_portable_module_needs_no_feature():

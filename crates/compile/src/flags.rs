@@ -40,11 +40,14 @@ pub(crate) fn attempts(kind: Kind, targets: &Targets) -> Vec<Attempt> {
             // The package has folded the constants, and made each dispatch. Data tiling gains little
             // on those, and gets some with dynamic shapes wrong.
             let ours = &["--iree-input-type=none", "--iree-opt-const-eval=false"][..];
+            // A table inside a kernel can't be of 64-bit integers where those are emulated.
+            let tables: &[_] =
+                if is_cpu { &[] } else { &["--iree-flow-inline-constants-max-byte-length=0"] };
             vec![
                 // On GPUs, the compiler's own schedules for reductions are slower, and some crash it.
-                attempt(&without_subgroups, &[ours], is_cpu, true),
-                attempt(&without_subgroups, &[ours], false, true),
-                attempt(&without_subgroups, &[ours], false, false),
+                attempt(&without_subgroups, &[ours, tables], is_cpu, true),
+                attempt(&without_subgroups, &[ours, tables], false, true),
+                attempt(&without_subgroups, &[ours, tables], false, false),
             ]
         }
         Kind::Mlir => {

@@ -189,6 +189,10 @@ impl Targets {
             // Linking keeps the code of only one target.
             flags.push("--iree-hal-link-executables=false".into());
         }
+        if self.cpu.is_none() {
+            // Each index then takes one of a kernel's constants, of which there may be only 32.
+            flags.push("--iree-stream-resource-index-bits=32".into());
+        }
         if let Some(gpu) = self.gpu {
             let most = gpu.largest_buffer.min(MOST_BUFFER_BYTES);
             flags.push(format!("--iree-stream-resource-max-allocation-size={most}"));

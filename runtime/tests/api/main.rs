@@ -7,6 +7,7 @@ mod damage;
 mod footprint;
 mod host_data;
 mod kernels;
+mod names;
 mod ndarrays;
 mod sharing;
 mod stopping;

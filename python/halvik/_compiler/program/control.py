@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from halvik._compiler.errors import UnsupportedError
 from halvik._compiler.program import dims, host, kernel, scope
 from halvik._compiler.program.dims import Dim
+from halvik._compiler.program.shaping import strided
 from halvik._compiler.program.tensor import Tensor, sources_of
 
 Step = Callable[[Dim, list[Tensor]], tuple[Dim, Sequence[Tensor]]]
@@ -52,10 +53,17 @@ class _Joint:
     def pack(self, tensors: Sequence[Tensor]) -> list[str]:
         values, sizes = [], []
         for x, shape, template in zip(tensors, self.shapes, self._templates(), strict=True):
-            for dim, symbol, size in zip(shape, template, x.shape, strict=True):
-                if dim is None:
-                    sizes.append(scope.integer(size))
-                    scope.bind(symbol, sizes[-1])
+            varying = [it[1:] for it in zip(shape, template, x.shape, strict=True) if it[0] is None]
+            for symbol, size in varying:
+                hidden = f"util.optimization_barrier {scope.integer(size)} : i64"
+                is_fixed = isinstance(size, int)
+                sizes.append(
+                    scope.define(scope.block().head, hidden) if is_fixed else scope.integer(size)
+                )
+                scope.bind(symbol, sizes[-1])
+            if any(isinstance(size, int) for _, size in varying):
+                # The compiler would take a fixed size for that of whichever tensor arrives.
+                x = strided(x, [0] * x.rank, template, [1] * x.rank)
             values.append(kernel.reshaped(kernel.store(x), x, template))
         return values + sizes
 

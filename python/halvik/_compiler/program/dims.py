@@ -295,6 +295,10 @@ def quotient(a: Dim, b: Dim) -> Dim:
     exact, remainder = _sum(whole), _sum(rest)
     if remainder == 0 or (is_at_most(0, remainder) and is_at_most(remainder + 1, b)):
         return exact
+    for atom in (it[0] for it, factor in terms(remainder) if len(it) == 1 and factor == 1):
+        # One quotient in place of a nest of them, as a stack of strided windows has.
+        if atom.op == "div" and isinstance(b, int) and isinstance(inner := atom.args[1], int):
+            return exact + quotient(atom.args[0] + (remainder - _of(atom)) * inner, inner * b)
     return exact + _operation("div", remainder, b)
 
 

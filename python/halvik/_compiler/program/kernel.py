@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from halvik._compiler.errors import RefusalError
-from halvik._compiler.program import dims, narrow, scalar, scope
+from halvik._compiler.program import dims, narrow, scalar, scope, wide
 from halvik._compiler.program.dims import Dim
 from halvik._compiler.program.instructions import Writer, literal
 from halvik._compiler.program.scalar import Scalar
@@ -131,14 +131,14 @@ def _operand(
     tensor: Tensor = read.data
     parts = [found for it in read.args if (found := _offset(it, indices))]
     used = [index for index, _ in parts if index is not None]
-    if len(parts) < len(read.args) or len(set(used)) < len(used):
+    if len(parts) < len(read.args) or len(set(used)) < len(used) or not scope.program().style.fused:
         return None
     name, kind = store(tensor), scope.tensor_type(tensor.shape, tensor.dtype)
     sizes = [1 if index is None else index.data for index, _ in parts]
     whole = zip(sizes, (it for it in tensor.shape if it != 1), strict=True)
     if len(used) == len(parts) and all(dims.same(*it) for it in whole):
         return name, kind, used
-    if not used or not scope.program().style.fused:
+    if not used:
         return None
     part = scope.tensor_type(sizes, tensor.dtype)
     place = window([offset for _, offset in parts], sizes)
@@ -172,8 +172,8 @@ def _write(
         return scope.define(body, empty)
     loops = [*indices, *(reduction.indices if reduction else ())]
     element = _inline(element, loops)
-    if reduction is None and _is_copy(element, indices, result):
-        return reshaped(store(element.data), element.data, result.shape)
+    if reduction is None and (original := _copied(element, indices, result)):
+        return reshaped(store(original), original, result.shape)
     if reduction is None and (value := narrow.encode(element, result.dtype)).op == "known":
         # The compiler would let two updates in place share the result of a kernel with no inputs.
         pattern, sized = (
@@ -198,6 +198,8 @@ def _write(
         output = scope.define(lines, fill)
     else:
         element = narrow.encode(element, result.dtype)
+    if not scope.program().style.int64:
+        element = wide.emulate(element)
 
     reads = (it for it in reversed(scalar.walk(element)) if it.op == "load")
     operands = {it: found for it in reads if (found := _operand(it, loops, lines))}
@@ -239,13 +241,16 @@ def region(result: Tensor, lines: list[str], name: str) -> str:
     return value
 
 
-def _is_copy(element: Scalar, indices: Sequence[Scalar], result: Tensor) -> bool:
-    if element.op != "load" or element.data.dtype is not result.dtype:
-        return False
-    sizes = [it for it in element.data.shape if it != 1]
-    return list(element.args) == list(indices) and all(
-        dims.same(it.data, size) for it, size in zip(indices, sizes, strict=True)
-    )
+def _copied(element: Scalar, indices: Sequence[Scalar], result: Tensor) -> Tensor | None:
+    """The tensor whose bits a kernel would only copy, which a GPU's compiler refuses to do."""
+    while element.op in ("convert", "bitcast") and element.args[0].dtype.mlir == element.dtype.mlir:
+        element = element.args[0]
+    if element.op != "load" or list(element.args) != list(indices):
+        return None
+    original: Tensor = element.data
+    sizes = [it for it in original.shape if it != 1]
+    is_whole = all(dims.same(it.data, size) for it, size in zip(indices, sizes, strict=True))
+    return original if is_whole and original.dtype.mlir == result.dtype.mlir else None
 
 
 def _spans(element: Scalar, loops: Sequence[Scalar]) -> bool:

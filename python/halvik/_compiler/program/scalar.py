@@ -196,6 +196,9 @@ def fold(
     return inner(known(0), *first) if extents[0] == 1 else loop(extents[0], first, inner)
 
 
+_NEUTRAL = {"sub": 0, "mul": 1, "div": 1, "min": math.inf, "max": -math.inf}
+
+
 def make(op: str, dtype: DType, args: tuple[Scalar, ...]) -> Scalar:
     """An operation, or something simpler that equals it."""
     if op == "select" and args[0].op == "known" and isinstance(args[0].data, int):
@@ -215,7 +218,7 @@ def make(op: str, dtype: DType, args: tuple[Scalar, ...]) -> Scalar:
             return args[1]
         if op == "mul" and (args[0].is_number(0) or args[1].is_number(0)):
             return known(0, dtype)
-    if op in ("mul", "div") and args[1].is_number(1):
+    if op in _NEUTRAL and args[1].is_number(_NEUTRAL[op]):
         return args[0]
     return Scalar(op, dtype, args)
 

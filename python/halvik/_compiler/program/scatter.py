@@ -19,6 +19,13 @@ def scatter(target: Tensor, rows: Tensor, updates: Tensor, op: str | None) -> Te
     """
     if 0 in (*target.shape, *updates.shape):
         return target
+    # The compiler wants each dimension fixed in both of its tensors, or in neither.
+    count, width = (
+        scope.agree(rows.shape[0], updates.shape[0]),
+        scope.agree(target.shape[1], updates.shape[1]),
+    )
+    rows, updates = reshape(rows, [count]), reshape(updates, [count, width])
+    target = reshape(target, [target.shape[0], width])
     dtype, storage = target.dtype, target.dtype.stored
     if not target.sources and target.array is None:
         target = _anchored(target)

@@ -26,7 +26,7 @@ class Style:
     reductions: bool = True
     """Whether a reduction is left to the compiler to schedule, and not written as a loop."""
     fused: bool = True
-    """Whether one kernel may do the work of several operators, and read slices in place."""
+    """Whether one kernel may do the work of several operators, and the compiler tile its inputs."""
 
 
 @dataclass
@@ -168,6 +168,9 @@ def integer(dim: Dim, mlir_type: str = "i64") -> str:
         elif mlir_type != "i64":
             cast = "index_cast" if mlir_type == "index" else "trunci"
             name = define(head, f"arith.{cast} {integer(dim)} : i64 to {mlir_type}")
+            if any(it.op != "symbol" for it in dims.atoms_in(dim)):
+                # The compiler would copy the arithmetic into kernels, where 64 bits may be lacking.
+                name = define(head, f"util.optimization_barrier {name} : {mlir_type}")
         elif atom := dims.atom_of(dim):
             name = _operation(atom)
         else:

@@ -45,7 +45,7 @@ def convolve(node: Node, x: Tensor, w: Tensor) -> Tensor:
                 value = source.at([n, channel / each, *windows.places(axes, at, taps)])
                 return [so_far + value * w.at([channel, 0, *taps])]
 
-            return scalar.fold(sizes, [known(0, x.dtype.computed)], step, windows.UNROLLED)[0]
+            return scalar.fold(sizes, [known(0, x.dtype.computed)], step)[0]
 
         return kernel.stored(compute([batch, outputs, *counts], depthwise))
 

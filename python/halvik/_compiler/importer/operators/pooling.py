@@ -24,7 +24,7 @@ def _pool(op: str, x: Tensor, axes: Sequence[Axis]) -> Tensor:
             value = source.at([n, channel, *windows.places(axes, at, taps)])
             return [scalar.apply(op, so_far, value)]
 
-        return scalar.fold([it.size for it in axes], [first], step, windows.UNROLLED)[0]
+        return scalar.fold([it.size for it in axes], [first], step)[0]
 
     return kernel.stored(compute([*x.shape[:2], *(it.count for it in axes)], element))
 

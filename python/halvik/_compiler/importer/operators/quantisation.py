@@ -32,8 +32,7 @@ def _spread(values: Tensor | None, x: Tensor, axis: int = 1, block: int = 0) -> 
         return full([], 0, x.dtype) if values is None else reshape(values, [])
     axis %= x.rank
     if not block:
-        scope.agree(values.count, x.shape[axis], "numbers of scales and of slices,")
-        return along(values, axis, x.rank)
+        return along(broadcast_to(reshape(values, [values.count]), [x.shape[axis]]), axis, x.rank)
     blocks = dims.ceiling_quotient(x.shape[axis], block)
     scope.agree(values.shape[axis], blocks, "numbers of scales and of blocks,")
     return compute(

@@ -10,9 +10,6 @@ from halvik._compiler.program.dims import Dim
 from halvik._compiler.program.scalar import Scalar
 from halvik._compiler.program.tensor import Tensor
 
-UNROLLED = 49
-"""A window of up to this many elements is written out, which lets the compiler vectorise it."""
-
 
 @dataclass(frozen=True)
 class Axis:
