@@ -216,7 +216,8 @@ pub unsafe extern "C" fn halvik_function_input_index(
     out: *mut usize,
 ) -> halvik_status_t {
     guard(|| {
-        *place(out, "out")? = get(function)?.function.input_index(text(name, "name")?)?;
+        let out = place(out, "out")?;
+        *out = get(function)?.function.input_index(text(name, "name")?)?;
         Ok(())
     })
 }
@@ -229,7 +230,8 @@ pub unsafe extern "C" fn halvik_function_output_index(
     out: *mut usize,
 ) -> halvik_status_t {
     guard(|| {
-        *place(out, "out")? = get(function)?.function.output_index(text(name, "name")?)?;
+        let out = place(out, "out")?;
+        *out = get(function)?.function.output_index(text(name, "name")?)?;
         Ok(())
     })
 }

@@ -8,12 +8,14 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use clap::Args;
 use halvik::compile::{Compiled, Compiler, Observer, Options, Portable, Python};
-use halvik::{Error, LoadOptions, Result};
+use halvik::{Code, Error, LoadOptions, Result};
 use halvik_base::{Replacement, bail, ensure, error};
 use signal_hook::consts::SIGINT;
 
 use crate::devices::{PluginFlags, announce};
 use crate::{inputs, print};
+
+const INTERRUPTED: &str = "interrupted";
 
 #[derive(Args)]
 pub struct ShapeFlags {
@@ -104,10 +106,7 @@ pub fn run(flags: &Flags, python: Option<&Python>) -> Result<()> {
     let (compiled, _) =
         model(&flags.model, &load, options, python, flags.device.is_empty() && !has_kinds)?;
 
-    if let Some(new) = &weights {
-        let Some(mut file) = compiled.weights else {
-            bail!(InvalidArgument, "the model has no weights")
-        };
+    if let (Some(new), Some(mut file)) = (&weights, compiled.weights) {
         io::copy(&mut file, &mut new.file()).map_err(|error| unwritable(new.path(), error))?;
     }
     output.file().write_all(compiled.module.bytes()).map_err(|error| unwritable(path, error))?;
@@ -141,7 +140,7 @@ pub fn model(
     devices.iter().filter(|_| announces).for_each(announce);
     let mut terminal = Terminal::new()?;
     let compiled = load.compile(&mut Compiler::new(python.cloned())?, path, options, &mut terminal);
-    Ok((compiled?, load))
+    terminal.poll().and(compiled).map(|it| (it, load))
 }
 
 /// While it lives, Ctrl-C ends the compile, which cleans up, and not at once the process.
@@ -161,7 +160,7 @@ impl Terminal {
 
 impl Observer for Terminal {
     fn poll(&mut self) -> Result<()> {
-        if self.interrupted.load(SeqCst) { Err(error!(Cancelled, "interrupted")) } else { Ok(()) }
+        if self.interrupted.load(SeqCst) { Err(error!(Cancelled, "{INTERRUPTED}")) } else { Ok(()) }
     }
 
     fn report(&mut self, line: &str) {
@@ -172,9 +171,12 @@ impl Observer for Terminal {
 impl Drop for Terminal {
     fn drop(&mut self) {
         self.is_over.store(true, SeqCst);
-        if self.interrupted.load(SeqCst) {
-            // A shell stops a script only if its command died of the signal.
-            let _ = signal_hook::low_level::emulate_default_handler(SIGINT);
-        }
+    }
+}
+
+/// Ends the process as Ctrl-C would have, since only then does a shell stop its script.
+pub fn die_if_interrupted(error: &Error) {
+    if error.code() == Code::Cancelled && error.message() == INTERRUPTED {
+        let _ = signal_hook::low_level::emulate_default_handler(SIGINT);
     }
 }

@@ -101,9 +101,9 @@ pub fn main(
         Err(error) => return fail(error, MISUSE),
     };
     match grammar().try_get_matches_from(expanded).and_then(|it| Arguments::from_arg_matches(&it)) {
-        Ok(parsed) => {
-            run(&parsed.command, program, python).map_or_else(|it| fail(it, FAILURE), |()| SUCCESS)
-        }
+        Ok(parsed) => run(&parsed.command, program, python)
+            .inspect_err(compile::die_if_interrupted)
+            .map_or_else(|it| fail(it, FAILURE), |()| SUCCESS),
         // Help and the version come this way too.
         Err(message) => {
             let _ = message.print();

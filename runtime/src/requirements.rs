@@ -136,8 +136,8 @@ impl Requirements {
             bail!(
                 Incompatible,
                 "the module was compiled for another CPU ({}) and needs {}, which this one \
-                 lacks; compile it here with --iree-llvmcpu-target-cpu=host, or anywhere with \
-                 --iree-llvmcpu-target-cpu=generic",
+                 lacks; compile it here, or anywhere with `halvik compile --portable`. By hand, \
+                 those are --iree-llvmcpu-target-cpu=host and --iree-llvmcpu-target-cpu=generic",
                 target.cpu.as_deref().unwrap_or("unnamed"),
                 target.missing_features(device).join(", ")
             );
@@ -155,7 +155,7 @@ impl Requirements {
             self.names(),
             list(&info.formats),
             flags
-                .map(|flags| format!("; for this device, compile with {flags}"))
+                .map(|flags| format!("; use `halvik compile --device={uri}`, or by hand compile with {flags}"))
                 .unwrap_or_default()
         )
     }

@@ -52,6 +52,15 @@ def test_it_follows_the_content_of_every_file(tmp_path, cache, factor):
     assert factor(path) == 5
 
 
+def test_new_inputs_are_checked_on_the_module_that_is_there(tmp_path, factor):
+    path = scale_by(2, tmp_path)
+    assert factor(path) == 2
+    child = shell("compile", path, "--device=local-task", "--input=400xf32=3", cwd=tmp_path)
+    log = child.communicate(timeout=300)[1]
+    assert "on the inputs given" in log
+    assert "iree-compile" not in log
+
+
 def test_damage_is_never_served(tmp_path, cache, factor):
     path = scale_by(2, tmp_path)
     assert factor(path) == 2

@@ -121,7 +121,8 @@ def test_float64_stays_or_is_refused(build):
 
 
 def test_wide_integers_and_narrow_types_work_on_a_gpu_that_lacks_them(build):
-    graph = parse("""main (int64[n] x, bool[n] m) => (float[n] y, bool[n] z, float16[n] h, int64[n] q) {
+    graph = parse("""main (int64[n] x, bool[n] m)
+    => (float[n] y, bool[n] z, float16[n] h, int64[n] q) {
         wide = Add(x, x)
         y = Cast<to = 1>(wide)
         less = Less(wide, x)

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use halvik_base::{Code, Result};
 use halvik_hal::Device;
+use halvik_vm::Module;
 use serde_json::{Value, json};
 
 use crate::diagnostics;
@@ -28,6 +29,8 @@ pub(crate) struct Build<'a> {
     pub(crate) options: &'a Options,
     /// For all its files.
     pub(crate) folder: &'a Path,
+    /// The module in the cache, which takes the first attempt's place and is checked again.
+    pub(crate) earlier: Option<Module>,
 }
 
 pub(crate) struct Built {
@@ -45,6 +48,9 @@ impl Build<'_> {
     ) -> Result<Built> {
         let stand_in = targets.stand_in().filter(|_| self.options.check);
         let mut twins = stand_in.iter().flat_map(|it| flags::attempts(self.source.kind, it));
+        if let Some(module) = &self.earlier {
+            fs::write(self.folder.join(MODULE), module.bytes())?;
+        }
         let mut failure = None;
         for attempt in flags::attempts(self.source.kind, targets) {
             progress.enter(if failure.is_some() {
@@ -63,6 +69,7 @@ impl Build<'_> {
                 return Err(error);
             }
             tracing::info!(%error, "an attempt failed");
+            let _ = fs::remove_file(self.folder.join(MODULE));
             // The last is the simplest, so its error is the nearest to the cause; a crash names none.
             failure = Some(match failure {
                 Some(earlier) if error.code() == Code::Internal => earlier,
@@ -108,7 +115,9 @@ impl Build<'_> {
             progress.enter(stage);
             self.compile(flags, output, prepared, worker, progress)
         };
-        compile(&attempt.flags, MODULE, "compiling")?;
+        if !self.folder.join(MODULE).exists() {
+            compile(&attempt.flags, MODULE, "compiling")?;
+        }
         let weights = prepared["weights"][PARAMETERS].as_str().map(|it| self.folder.join(it));
         let mut built = Built { module: self.folder.join(MODULE), weights, checks: Vec::new() };
         if !self.options.check || prepared["is_runnable"] != true {

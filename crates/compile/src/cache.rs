@@ -107,7 +107,7 @@ impl Cache {
                     .open(used)
                     .and_then(|it| it.set_modified(SystemTime::now()));
             }
-            Ok(Compiled { module, weights: None, checks, was_cached: true })
+            Ok(Compiled { module, weights: None, checks })
         };
         match read() {
             Err(error) if error.code() != Code::Cancelled => {

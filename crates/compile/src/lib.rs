@@ -23,7 +23,7 @@ mod worker;
 use std::fs::File;
 use std::path::Path;
 
-use halvik_base::{Result, ensure};
+use halvik_base::{Result, bail, ensure};
 use halvik_hal::Device;
 use halvik_vm::Module;
 use serde_json::json;
@@ -44,12 +44,10 @@ use crate::worker::Worker;
 pub struct Compiled {
     /// The module.
     pub module: Module,
-    /// An IRPA archive, if [`Options::export_weights`] asked for one and the model has any.
+    /// An IRPA archive, if [`Options::export_weights`] asked for one.
     pub weights: Option<File>,
     /// What it was checked against, each as a phrase.
     pub checks: Vec<String>,
-    /// Whether it came from the cache.
-    pub was_cached: bool,
 }
 
 /// Compiles any number of models. The process that it starts for them ends when it is dropped.
@@ -100,10 +98,12 @@ impl Compiler {
         ]);
         let key = blake3::hash(key.to_string().as_bytes()).to_hex();
         let _turn = cache.wait_for_turn(&key, progress)?;
-        let is_fresh = options.export_weights || !options.inputs.is_empty();
-        if !is_fresh && let Some(compiled) = cache.find(&key, &source, progress)? {
-            return Ok(compiled);
-        }
+        let earlier = match cache.find(&key, &source, progress)? {
+            Some(found) if options.inputs.is_empty() && !options.export_weights => {
+                return Ok(found);
+            }
+            found => found.map(|it| it.module),
+        };
 
         let files = match source.kind {
             Kind::Onnx => {
@@ -114,7 +114,7 @@ impl Compiler {
         };
         let digests = source.digests_of(&files, progress)?;
         let folder = cache.scratch()?;
-        let build = Build { source: &source, devices, options, folder: folder.path() };
+        let build = Build { source: &source, devices, options, folder: folder.path(), earlier };
         let built = build.run(&targets, &mut self.worker, progress)?;
         ensure!(
             source::digest(&source.path, progress)? == digest
@@ -124,8 +124,10 @@ impl Compiler {
         );
         let module = Module::open(&built.module)?;
         cache.keep(&key, &module, &built, &digests);
-        let weights =
-            built.weights.filter(|_| options.export_weights).map(File::open).transpose()?;
-        Ok(Compiled { module, weights, checks: built.checks, was_cached: false })
+        let weights = match (options.export_weights, built.weights) {
+            (true, None) => bail!(InvalidArgument, "it has no weights that could be kept apart"),
+            (is_wanted, file) => file.filter(|_| is_wanted).map(File::open).transpose()?,
+        };
+        Ok(Compiled { module, weights, checks: built.checks })
     }
 }

@@ -92,14 +92,10 @@ class FromMlir:
         if len(blocks := operation.regions[0].blocks):
             name = operation.attributes["sym_name"].value
             self._functions[name] = [_tensor_type(it.type) for it in blocks[0].arguments]
-        records = {}
-        for side, examples in (("input", self._job.inputs), ("output", self._job.expected)):
-            named = (
-                it for it in enumerate(examples) if it[1][0] is not None and self._job.expected
-            )
-            records |= {f"halvik.{side}.{at}": str(name) for at, (name, _) in named}
-        if records:
-            _add_records(operation, records)
+        if self._job.expected:
+            for side, examples in (("input", self._job.inputs), ("output", self._job.expected)):
+                names = {f"halvik.{side}.{at}": str(it[0]) for at, it in enumerate(examples)}
+                _add_records(operation, names)
 
     def check(self, modules: Mapping[str, BoundModule], plain: Path | None) -> list[str]:
         given = {f"input {at}": array for at, (_, array) in enumerate(self._job.inputs)}

@@ -60,7 +60,8 @@ class FromOnnx:
         )
         done = []
         if self._given is not None:
-            if expected := [it for _, it in self._job.expected]:
+            expected = [it for _, it in self._job.expected]
+            if expected and not self._program.is_random:
                 own = Trial(
                     trial.functions,
                     trial.outputs,

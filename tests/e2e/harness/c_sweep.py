@@ -9,7 +9,9 @@ import sys
 from ctypes import addressof, byref, c_char_p, c_uint64, c_void_p
 from pathlib import Path
 
-INVALID_ARGUMENT, F32, TENSOR = 3, 0x21000020, 5
+INVALID_ARGUMENT, NOT_FOUND, F32, TENSOR = 3, 5, 0x21000020, 5
+# The module has no names for these to find.
+BY_NAME = ["halvik_function_input_index", "halvik_function_output_index"]
 # The pointers that may be null.
 OPTIONAL = {"sync", "options", "release", "user", "mode", ("halvik_context_function", "name")}
 WGSL = b"""@group(0) @binding(0) var<storage, read_write> x: f32;
@@ -72,6 +74,7 @@ def valid_arguments():
         ("halvik_registry_load_plugin", "path"): plugin.encode(),
         ("halvik_module_open", "path"): add.encode(),
         ("halvik_module_map", "path"): add.encode(),
+        **{(it, "name"): b"x" for it in BY_NAME},
         ("halvik_module_from_memory", "data"): code,
         ("halvik_module_from_memory", "size"): len(code),
         ("halvik_semaphore_signal", "value"): 2,
@@ -99,7 +102,7 @@ def sweep(function, parameters, valid):
             assert status == INVALID_ARGUMENT, (function, name, value, lib.halvik_last_error())
             refusals += 1
     status = call(function, *(right(*it) for it in parameters))
-    assert status == 0, (function, lib.halvik_last_error())
+    assert status == (NOT_FOUND if function in BY_NAME else 0), (function, lib.halvik_last_error())
     return refusals
 
 

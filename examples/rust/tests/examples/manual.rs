@@ -20,11 +20,18 @@ fn prepare() {
         let source = page.split("```mlir\n").nth(1).unwrap().split("```").next().unwrap();
         fs::write("model.mlir", source).unwrap();
 
-        let tools =
-            env::var_os("HALVIK_TOOLS").expect("HALVIK_TOOLS is unset: run `cargo xtask test`");
-        for arguments in page.lines().filter_map(|line| line.strip_prefix("iree-compile ")) {
-            let mut compiler = Command::new(Path::new(&tools).join("iree-compile"));
-            assert!(compiler.args(arguments.split_whitespace()).status().unwrap().success());
+        let program =
+            env::var_os("HALVIK_BIN").expect("HALVIK_BIN is unset: run `cargo xtask test`");
+        for arguments in page.lines().filter_map(|line| line.strip_prefix("halvik compile ")) {
+            let mut compiler = Command::new(&program);
+            assert!(
+                compiler
+                    .arg("compile")
+                    .args(arguments.split_whitespace())
+                    .status()
+                    .unwrap()
+                    .success()
+            );
         }
     });
 }

@@ -56,11 +56,12 @@ def _runtime(model: Model, is_changed: bool) -> Reference:
         # Without it, products of bytes saturate on processors that lack VNNI.
         "session.x64quantprecision": "1",
     }
-    if is_changed:
+    has_files = bool(model.external_files())
+    if is_changed and has_files:
         settings["session.model_external_initializers_file_folder_path"] = str(model.path.parent)
     for setting in settings.items():
         options.add_session_config_entry(*setting)
-    source = model.proto.SerializeToString() if is_changed else model.path
+    source = model.path if has_files and not is_changed else model.proto.SerializeToString()
     session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
     return lambda sample: list(session.run(None, sample))
 

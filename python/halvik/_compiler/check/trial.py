@@ -50,7 +50,9 @@ class Trial:
         try:
             return run(function, sample)
         except (ValueError, IndexError) as error:
-            raise UnsuitableError(brief(error)) from error
+            # A module's own checks come before anything that the device could refuse.
+            kind = MismatchError if "(in hal.command_buffer" in str(error) else UnsuitableError
+            raise kind(brief(error)) from error
         except KeyboardInterrupt:
             raise UnsuitableError(f"it ran for over {LOOP_SECONDS} seconds") from None
         finally:
