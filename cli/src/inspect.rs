@@ -147,11 +147,13 @@ impl Facts {
                 "cpu": it.cpu, "cpu_features": it.cpu_features,
             })
         });
-        let parameters = self.parameters.as_ref().ok().map(|all| {
-            Value::from_iter(
-                all.iter().map(|it| json!({"scope": it.scope, "key": it.key, "size": it.size, "type": self.type_of(it)})),
-            )
-        });
+        let parameter = |it: &Needed| {
+            let mut record = json!({"scope": it.scope, "key": it.key, "size": it.size});
+            self.type_of(it).into_iter().for_each(|kind| record["type"] = kind.into());
+            record
+        };
+        let parameters = self.parameters.as_ref().ok();
+        let parameters = parameters.map(|all| Value::from_iter(all.iter().map(parameter)));
         let (major, minor) = module.bytecode_version();
         json!({
             "name": module.name(), "version": module.version(),

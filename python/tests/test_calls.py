@@ -164,8 +164,8 @@ def test_an_array_of_another_device_is_shared_or_follows_the_transfer_rule(model
 
 def test_a_file_that_is_no_module_says_what_it_is(tmp_path):
     source = shutil.copy("tests/e2e/fixtures/add.mlir", tmp_path)
-    with pytest.raises(ValueError, match="iree-compile"):
-        rt.load(source)
+    with pytest.raises(ValueError, match="halvik compile"):
+        rt.VmModule.open(rt.VmInstance(), source)
     with pytest.raises(FileNotFoundError, match=r"absent\.vmfb"):
         rt.load(tmp_path / "absent.vmfb")
     with pytest.raises(RuntimeError, match=r"compiled for .*elf.*, but vulkan"):

@@ -155,7 +155,9 @@ impl Requirements {
             self.names(),
             list(&info.formats),
             flags
-                .map(|flags| format!("; use `halvik compile --device={uri}`, or by hand compile with {flags}"))
+                .map(|flags| format!(
+                    "; use `halvik compile --device={uri}`, or by hand compile with {flags}"
+                ))
                 .unwrap_or_default()
         )
     }

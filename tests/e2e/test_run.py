@@ -215,13 +215,11 @@ def test_a_bad_module(tmp_path):
     whole = compile_fixture("add", *CPU).read_bytes()
     (tmp_path / "cut.vmfb").write_bytes(whole[: len(whole) // 2])
     (tmp_path / "empty.vmfb").touch()
-    (tmp_path / "source.mlir").write_text("func.func @f() {\n  return\n}\n")
     np.save(tmp_path / "array.npy", np.zeros(3))
     for name, saying in [
         ("absent.vmfb", "no such file"),
         ("cut.vmfb", "cut off"),
         ("empty.vmfb", "empty"),
-        ("source.mlir", "iree-compile"),
         ("array.npy", "NumPy"),
         (".", "directory"),
     ]:

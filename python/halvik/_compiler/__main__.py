@@ -4,6 +4,7 @@ When its input ends, as it does however its parent does, it stops the compiler, 
 that it was working in, and exits.
 """
 
+import contextlib
 import json
 import os
 import queue
@@ -60,9 +61,12 @@ def main() -> None:
     sys.setrecursionlimit(20_000)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     steps, requests = Steps(), queue.SimpleQueue[dict[str, Any]]()
-    threading.Thread(target=_listen, args=(steps, requests), daemon=True).start()
-    while True:
-        print(json.dumps(_answer(steps, **requests.get())), file=answers, flush=True)
+    listener = threading.Thread(target=_listen, args=(steps, requests), daemon=True)
+    listener.start()
+    with contextlib.suppress(BrokenPipeError):
+        while True:
+            print(json.dumps(_answer(steps, **requests.get())), file=answers, flush=True)
+    listener.join()
 
 
 if __name__ == "__main__":

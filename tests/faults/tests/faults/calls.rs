@@ -48,7 +48,7 @@ fn a_context_works_after_each_failure_that_a_user_can_bring_about() {
 #[test]
 fn a_module_that_cannot_run_here_says_what_it_needs() {
     on_each_device(|uri| {
-        refused(Module::open(Files::SOURCE), "iree-compile");
+        refused(Module::open(Files::SOURCE), "halvik compile");
         let device = open(uri);
         // The other way round there is no fault: the CPU runs Vulkan's kernels too.
         if uri == DEVICES[2] {
