@@ -91,6 +91,12 @@ def test_an_operator_that_changes_no_bit(build):
     assert model(np.int32([1, -1])).tolist() == [1, 2**32 - 1]
 
 
+def test_a_long_sum_keeps_its_digits(build):
+    model = build(parse("main (float[n] x) => (float[1] y) { y = ReduceMean(x) }"))
+    found = model(np.full(6_000_001, 0.1, np.float32)).item()
+    assert found == pytest.approx(0.1, 1e-3)
+
+
 def test_integer_division_never_traps(build):
     model = build(parse("main (int32[n] a, int32[n] b) => (int32[n] y) { y = Div(a, b) }"))
     with pytest.raises(IndexError, match="by zero"):

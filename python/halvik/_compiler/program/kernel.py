@@ -22,6 +22,8 @@ CHEAP = 8
 _MOST_INPUTS = 6
 """With its result and a long input's second window, a kernel fits WebGPU's eight bindings."""
 _MOST_TEXT_BYTES = 1024
+LONGEST_RUN = 8192
+"""Floats are summed in runs of this many, since a total that is far larger than a term drops it."""
 CONSTANTS = "constants"
 """The scope of the arrays that always end up inside the module."""
 
@@ -265,8 +267,18 @@ def _spans(element: Scalar, loops: Sequence[Scalar]) -> bool:
 
 
 def _as_loops(element: Scalar, reduction: Reduction) -> Scalar:
+    extents, first = [it.data for it in reduction.indices], [reduction.first]
+
     def step(at: tuple[Scalar, ...], so_far: Scalar) -> list[Scalar]:
         values = dict(zip(reduction.indices, at, strict=True))
         return [scalar.apply(reduction.op, so_far, scalar.rewrite(element, values, load))]
 
-    return scalar.fold([it.data for it in reduction.indices], [reduction.first], step)[0]
+    def run(number: Scalar, so_far: Scalar) -> list[Scalar]:
+        start = number * LONGEST_RUN
+        count = scalar.minimum(extents[0] - start, LONGEST_RUN)
+        return [so_far + scalar.loop(count, first, lambda at, it: step((start + at,), it))[0]]
+
+    is_rounded = reduction.op == "add" and element.dtype.is_float and len(extents) == 1
+    if is_rounded and not dims.is_at_most(extents[0], LONGEST_RUN):
+        return scalar.loop(dims.ceiling_quotient(extents[0], LONGEST_RUN), first, run)[0]
+    return scalar.fold(extents, first, step)[0]

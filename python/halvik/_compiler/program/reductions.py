@@ -8,7 +8,7 @@ import numpy as np
 from halvik._compiler.errors import InvalidError
 from halvik._compiler.program import dims, kernel, scalar, scope
 from halvik._compiler.program.dims import Dim
-from halvik._compiler.program.dtypes import BOOL, F16, I8, I32, U8, DType
+from halvik._compiler.program.dtypes import BOOL, F16, F64, I8, I32, U8, DType
 from halvik._compiler.program.elementary import exp
 from halvik._compiler.program.scalar import Scalar, known
 from halvik._compiler.program.shaping import (
@@ -78,8 +78,14 @@ def reduce(op: str, x: Tensor, axes: Iterable[int]) -> Tensor:
 
 
 def _reduce_one(op: str, x: Tensor, axis: int) -> Tensor:
-    shape = replaced(x.shape, axis, 1)
-    return combine(op, shape, [x.shape[axis]], lambda *at: x.at(replaced(at[:-1], axis, at[-1])))
+    shape, length, style = replaced(x.shape, axis, 1), x.shape[axis], scope.program().style
+    # The compiler's own loop sums in one run, so a long one needs more digits.
+    is_long = style.reductions and style.float64 and not dims.is_at_most(length, kernel.LONGEST_RUN)
+    dtype = F64 if is_long and op == "add" and x.dtype.is_float else x.dtype
+    total = combine(
+        op, shape, [length], lambda *at: x.at(replaced(at[:-1], axis, at[-1])).to(dtype)
+    )
+    return cast(total, x.dtype.computed)
 
 
 def cast(x: Tensor, dtype: DType) -> Tensor:
