@@ -105,6 +105,26 @@ CASES = [
         hidden_size=4,
         linear_before_reset=1,
     ),
+    case(
+        "NonMaxSuppression",
+        {
+            "boxes": floats(2, 60, 4),
+            "scores": floats(2, 3, 60),
+            "K": np.array([20]),
+            "O": np.float32([0.2]),
+            "S": np.float32([0.1]),
+        },
+    ),
+    case(
+        "RoiAlign",
+        {
+            "x": floats(2, 3, 9, 7),
+            "regions": np.sort(floats(5, 4) * 4 + 3),
+            "at": integers(0, 2, 5, dtype=np.int64),
+        },
+        output_height=2,
+        output_width=3,
+    ),
     case("Softmax", {"x": X}, opset=11),
     case("ms.BiasGelu", {"x": X, "B": BIAS}),
     case("ms.FastGelu", {"x": X, "B": BIAS}),

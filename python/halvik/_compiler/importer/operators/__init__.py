@@ -5,6 +5,7 @@ from halvik._compiler.importer.operators import (  # noqa: F401
     control,
     convolution,
     creation,
+    detection,
     elementwise,
     fused,
     indexing,

@@ -26,17 +26,17 @@ _ROUNDINGS: dict[str, Callable[[Scalar], Scalar]] = {
 }
 
 
-def _float(dim: Dim | Scalar) -> Scalar:
+def as_float(dim: Dim | Scalar) -> Scalar:
     return known(dim).to(I32).to(F32)
 
 
-def _index(x: Scalar) -> Scalar:
+def as_index(x: Scalar) -> Scalar:
     """A whole float as an index. What is far outside any tensor, or NaN, stays outside."""
     return select(abs(x) < 2.0**30, x, -(2.0**30)).to(I32).to(INDEX)
 
 
 def _to_host(x: Scalar) -> Dim:
-    return host.integer(compute([], lambda: _index(x), I32), (-(2**31), dims.LARGEST))
+    return host.integer(compute([], lambda: as_index(x), I32), (-(2**31), dims.LARGEST))
 
 
 def _quotient(a: Scalar, b: Scalar) -> Scalar:
@@ -66,7 +66,7 @@ class _Axis:
 
 def _coordinate(node: Node, axis: _Axis, at: Scalar) -> Scalar:
     """Where an output's position lies among the input's."""
-    x, old, new = _float(at), _float(axis.old), _float(axis.new)
+    x, old, new = as_float(at), as_float(axis.old), as_float(axis.new)
     centred = _quotient(x + 0.5, axis.scale) - 0.5
     start, end = axis.crop or (known(0, F32), known(1, F32))
     spread = _quotient(x * (end - start) * (old - 1), maximum(new - 1, 1)) + start * (old - 1)
@@ -99,7 +99,7 @@ def _resize_axis(node: Node, x: Tensor, axis: _Axis) -> Tensor:
         # Before there was a choice, shrinking rounded up.
         chosen = compute(
             [axis.new],
-            lambda at: _index(
+            lambda at: as_index(
                 select((axis.scale < 1) & is_old, ceil(places[at]), rounding(places[at]))
             ),
             I32,
@@ -113,10 +113,10 @@ def _resize_axis(node: Node, x: Tensor, axis: _Axis) -> Tensor:
         (reach,) = scope.checked_shape([_to_host(ceil(mode / stretch))])
 
         def source(at: Scalar, tap: Scalar) -> Scalar:
-            return _index(floor(places[at])) + tap - (reach - 1)
+            return as_index(floor(places[at])) + tap - (reach - 1)
 
         def weight(at: Scalar, tap: Scalar) -> Scalar:
-            value = curve((_float(source(at, tap)) - places[at]) * stretch)
+            value = curve((as_float(source(at, tap)) - places[at]) * stretch)
             excludes = node.get("exclude_outside")
             return select(is_inside([source(at, tap)], [axis.old]), value, 0) if excludes else value
 
@@ -140,7 +140,7 @@ def _resize_axis(node: Node, x: Tensor, axis: _Axis) -> Tensor:
 
     def cropped(*at: Scalar) -> Scalar:
         place = places[at[axis.number]]
-        is_outside = (place < 0) | (place > _float(axis.old - 1))
+        is_outside = (place < 0) | (place > as_float(axis.old - 1))
         return select(is_outside, node.get("extrapolation_value", 0), y[at])
 
     return compute(shape, cropped, y.dtype)
@@ -151,7 +151,7 @@ def _scaled_length(length: Dim, scale: Scalar) -> Dim:
         above, below = float(scale.data).as_integer_ratio()
         if below <= 1024:
             return length * above // below
-    return _to_host(floor(_float(length) * scale))
+    return _to_host(floor(as_float(length) * scale))
 
 
 @operator("Resize", "Upsample")
@@ -163,11 +163,11 @@ def resize(node: Node, x: Tensor, *inputs: Tensor | None) -> Tensor:
     olds = [x.shape[it] for it in numbers]
     if sizes is not None:
         news = scope.checked_shape(host.integers(sizes))
-        factors = [_float(a) / _float(b) for a, b in zip(news, olds, strict=True)]
+        factors = [as_float(a) / as_float(b) for a, b in zip(news, olds, strict=True)]
         policy = {"stretch": None, "not_larger": minimum, "not_smaller": maximum}
         if pick := node.choice("keep_aspect_ratio_policy", policy):
             factors = [functools.reduce(pick, factors)] * len(olds)
-            news = [_to_host(floor(factors[0] * _float(it) + 0.5)) for it in olds]
+            news = [_to_host(floor(factors[0] * as_float(it) + 0.5)) for it in olds]
     elif scales is not None:
         scope.agree(scales.count, len(olds), "numbers of scales and of axes,")
         host.require_all(lambda it: it > 0, scales, problem="a scale is not positive")
@@ -195,7 +195,7 @@ def grid_sample(node: Node, x: Tensor, grid: Tensor) -> Tensor:
     node.refuse(integers=not x.dtype.is_float)
 
     def inside(place: Scalar, length: Dim) -> Scalar:
-        last = _float(length - 1)
+        last = as_float(length - 1)
         if padding == "reflection":
             span = maximum(last + 2 * edge, 1e-20)
             phase = abs(place + edge) - floor(abs(place + edge) / (2 * span)) * (2 * span)
@@ -203,13 +203,13 @@ def grid_sample(node: Node, x: Tensor, grid: Tensor) -> Tensor:
         return place if padding == "zeros" else clamp(place, 0, last)
 
     def taps(coordinate: Scalar, length: Dim) -> list[tuple[Scalar, Scalar]]:
-        place = (coordinate.to(F32) + 1) * 0.5 * (_float(length - 1) + 2 * edge) - edge
+        place = (coordinate.to(F32) + 1) * 0.5 * (as_float(length - 1) + 2 * edge) - edge
         place = place if mode == 2 else inside(place, length)
         if mode == 0:
-            return [(_index(nearest(place)), known(1, F32))]
+            return [(as_index(nearest(place)), known(1, F32))]
         points = [floor(place) + it for it in range(1 - mode, 1 + mode)]
         curve = _linear if mode == 1 else _cubic
-        return [(_index(inside(it, length)), curve(it - place)) for it in points]
+        return [(as_index(inside(it, length)), curve(it - place)) for it in points]
 
     def element(n: Scalar, channel: Scalar, *at: Scalar) -> Scalar:
         axes = [taps(grid[n, *at, len(lengths) - 1 - a], it) for a, it in enumerate(lengths)]
