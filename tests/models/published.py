@@ -6,7 +6,6 @@ An ONNX file's answers are ONNX Runtime's, and a PyTorch module's are PyTorch's.
 import functools
 import subprocess
 import sys
-import time
 
 import numpy as np
 import onnx
@@ -132,11 +131,10 @@ def test_resnet50_and_its_second_load(device, tmp_path):
     for batch in 1, 2:
         x = torch.randn(batch, 3, 224, 224).numpy()
         assert_close(model(x), reference.run(None, {"x": x}))
-    started = time.perf_counter()
-    subprocess.check_call(
-        [sys.executable, "-c", f"import halvik; halvik.load({str(path)!r}, {device!r})"]
-    )
-    print(f"a new process loads it in {time.perf_counter() - started:.2f} s on {device}")
+    timed = "timeit.timeit(lambda: halvik.load(*sys.argv[1:]), number=1)"
+    script = f"import halvik, sys, timeit; print({timed})"
+    seconds = float(subprocess.check_output([sys.executable, "-c", script, path, device]))
+    print(f"a new process loads it in {seconds:.2f} s on {device}")
 
 
 def test_dinov2(device):

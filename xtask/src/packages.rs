@@ -110,7 +110,8 @@ impl Check<'_> {
         let (root, clone) = (&self.project.root, &self.scratch.join("sources").join(CLONE));
         run(cmd!(self.project.sh, "git clone --quiet {root} {clone}"))?;
         let path = clone.to_string_lossy().replace('\\', "/").replace(' ', "%20");
-        let url = format!("file:///{}", path.trim_start_matches('/'));
+        // Older releases of pip want a host in a requirement's URL.
+        let url = format!("file://localhost/{}", path.trim_start_matches('/'));
 
         let mut all = Vec::new();
         let mut add = |name, install: &dyn Fn(&Path) -> Result<PathBuf>| {
