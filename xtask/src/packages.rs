@@ -116,6 +116,11 @@ impl Check<'_> {
         let mut all = Vec::new();
         let mut add = |name, install: &dyn Fn(&Path) -> Result<PathBuf>| {
             let folder = self.scratch.join(str::replace(name, ' ', "-"));
+            // A driver's library has one file name in every way's build, so none may seem fresh.
+            let (sh, records) = (&self.project.sh, self.target.join("release/.fingerprint"));
+            files_named(sh, records, "halvik-driver", "")
+                .iter()
+                .try_for_each(|it| sh.remove_path(it))?;
             steps.time(name, || install(&folder)).map(|bin| all.push((name, bin)))
         };
         add("cargo git", &|root| {
