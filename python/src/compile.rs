@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::drivers::registry;
-use crate::error::Result;
+use crate::error::{Result, from_signal, is_interrupt};
 use crate::hal::HalDevice;
 use crate::interpreter::{blocking, call_python, poller};
 use crate::vm::{Kind, VmModule};
@@ -46,16 +46,26 @@ impl From<Interpreter> for compile::Python {
 #[pyclass(module = "halvik")]
 pub struct Compiler(parking_lot::Mutex<compile::Compiler>);
 
-struct Reporter(Py<PyAny>);
+struct Reporter {
+    report: Py<PyAny>,
+    /// Ctrl-C, if it came while a line was being shown.
+    interrupt: Option<PyErr>,
+}
 
 impl Observer for Reporter {
     fn poll(&mut self) -> halvik::Result<()> {
-        poller().map_or(Ok(()), |poll| poll())
+        match self.interrupt.take() {
+            Some(interrupt) => Err(from_signal(interrupt)),
+            None => poller().map_or(Ok(()), |poll| poll()),
+        }
     }
 
     fn report(&mut self, line: &str) {
         // Progress that can't be shown is no reason to fail.
-        Python::try_attach(|py| drop(call_python(self.0.bind(py), (line,), None)));
+        let show = |py: Python<'_>| {
+            call_python(self.report.bind(py), (line,), None).err().filter(|it| is_interrupt(py, it))
+        };
+        self.interrupt = Python::try_attach(show).flatten();
     }
 }
 
@@ -99,7 +109,12 @@ impl Compiler {
         let weights =
             settings.weights.map(|it| Replacement::new(&it)).transpose().map_err(PyErr::from)?;
         let module = blocking(py, || {
-            let compiled = load.compile(self.0.get_mut(), &path, options, &mut Reporter(report))?;
+            let compiled = load.compile(
+                self.0.get_mut(),
+                &path,
+                options,
+                &mut Reporter { report, interrupt: None },
+            )?;
             if let (Some(new), Some(mut file)) = (weights, compiled.weights) {
                 std::io::copy(&mut file, &mut new.file())?;
                 new.commit()?;
@@ -131,6 +146,6 @@ pub fn save_module(py: Python<'_>, module: &VmModule, path: PathBuf) -> Result<(
         let new = Replacement::new(&path)?;
         new.file().write_all(bytes).and_then(|()| new.commit())
     };
-    let context = format_args!("can't write {}", path.display()).to_string();
+    let context = format!("can't write {}", path.display());
     blocking(py, || write().map_err(|error| Error::from(error).context(context)))
 }

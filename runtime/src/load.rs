@@ -1,5 +1,5 @@
-//! The one way from a module to a context, which Rust, C, Python and the shell all take: compile it if
-//! it is a model, open the weights, choose and open the devices, and link.
+//! The one way from a module to a context, which Rust, C, Python and the shell all take: compile it
+//! if it is a model, open the weights, choose and open the devices, and link.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,8 @@ use crate::{Context, ContextBuilder, Device, Module, Registry, drivers};
 use crate::{Origin, compile, compile::Compiler, drivers::best_for_compiling};
 
 /// Opens a `.vmfb` and sets it up on the [best device](crate::best_device) that can run it.
-/// An ONNX or MLIR file is [compiled first](LoadOptions::load). [`LoadOptions`] chooses the device, and gives the module its weights.
+/// An ONNX or MLIR file is [compiled first](LoadOptions::load). [`LoadOptions`] chooses the device,
+/// and gives the module its weights.
 pub fn load(path: impl AsRef<Path>) -> Result<Context> {
     LoadOptions::new().load(path)
 }

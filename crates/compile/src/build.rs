@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use halvik_base::{Code, Result};
+use halvik_base::{Code, Result, error};
 use halvik_hal::Device;
 use halvik_vm::Module;
 use serde_json::{Value, json};
@@ -59,13 +59,16 @@ impl Build<'_> {
                 "preparing"
             });
             let prepared = worker.ask(&self.preparation(&attempt)?, progress)?;
-            let error = match self.attempt(&attempt, twins.next(), &prepared, worker, progress) {
+            let twin = twins.next();
+            let is_covered = prepared["is_runnable"] == true && prepared["is_static"] == true;
+            if attempt.is_risky() && !(self.options.check && is_covered) {
+                continue;
+            }
+            let error = match self.attempt(&attempt, twin, &prepared, worker, progress) {
                 Ok(built) => return Ok(built),
                 Err(error) => error,
             };
-            let is_mendable =
-                matches!(error.code(), Code::Unimplemented | Code::Internal | Code::DataLoss);
-            if !is_mendable && !error.message().contains("the compiler refuses") {
+            if !matches!(error.code(), Code::Unimplemented | Code::Internal | Code::DataLoss) {
                 return Err(error);
             }
             tracing::info!(%error, "an attempt failed");
@@ -129,7 +132,9 @@ impl Build<'_> {
         let needs_plain = self.source.kind == Kind::Mlir && self.options.expected.is_empty();
         if needs_plain && !self.folder.join(PLAIN).exists() {
             match compile(&flags::plain(), PLAIN, "compiling a reference") {
-                Err(error) if error.code() != Code::Cancelled => return Ok(built),
+                Err(error) if error.code() != Code::Cancelled && !attempt.is_risky() => {
+                    return Ok(built);
+                }
                 outcome => outcome?,
             }
         }
@@ -144,7 +149,13 @@ impl Build<'_> {
             "devices": Value::from_iter(devices),
             "plugins": Value::from_iter(self.options.plugins.iter().map(|it| worker::path(it))),
         });
-        built.checks = strings(&worker.ask(&request, progress)?);
+        built.checks = strings(&worker.ask(&request, progress).map_err(|it| match it.code() {
+            Code::Internal => error!(
+                Internal,
+                "{it}\nif it needs particular inputs, give it some to be checked on"
+            ),
+            _ => it,
+        })?);
         if twin.is_some() {
             built.checks.iter_mut().for_each(|it| *it += ", as built for this machine");
         }

@@ -27,10 +27,7 @@ pub(crate) fn summarise(log: &str, subjects: &[String]) -> Error {
     match (subject, numbers.next(), numbers.next()) {
         (Some(subject), ..) => error!(Unimplemented, "{subject}: the compiler refuses it: {cause}"),
         (_, Some(Ok(column)), Some(Ok(line))) if subjects.is_empty() && line > 0 => {
-            error!(
-                InvalidArgument,
-                "line {line}, column {column}: the compiler refuses it: {cause}"
-            )
+            error!(Unimplemented, "line {line}, column {column}: the compiler refuses it: {cause}")
         }
         _ => error!(Unimplemented, "the compiler refuses it: {cause}"),
     }

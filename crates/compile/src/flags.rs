@@ -14,15 +14,25 @@ const FAITHFUL: [&str; 3] = [
 /// Halvik's threads run kernels on a stack that has room for this.
 const STACK: &str = "--iree-llvmcpu-stack-allocation-limit=1048576";
 
+/// It gets some products of dynamic shape wrong.
+const TILING: &str = "--iree-opt-data-tiling";
+
 pub(crate) struct Attempt {
     pub(crate) flags: Vec<String>,
     /// The forms of kernel that the Python package may write: its `Style`.
     pub(crate) style: Value,
 }
 
+impl Attempt {
+    /// Whether it may be used only where a check runs the module on all the shapes that it takes.
+    pub(crate) fn is_risky(&self) -> bool {
+        self.flags.iter().any(|it| it == TILING)
+    }
+}
+
 pub(crate) fn attempts(kind: Kind, targets: &Targets) -> Vec<Attempt> {
     let is_cpu = targets.gpu.is_none();
-    let tiled: &[_] = if is_cpu { &["--iree-opt-data-tiling"] } else { &[] };
+    let tiled: &[_] = if is_cpu { &[TILING] } else { &[] };
     let without_subgroups =
         Targets { gpu: targets.gpu.map(|it| Gpu { subgroup: None, ..it }), ..targets.clone() };
     let attempt = |targets: &Targets, own: &[&[&str]], reductions: bool, fused: bool| {
@@ -37,8 +47,7 @@ pub(crate) fn attempts(kind: Kind, targets: &Targets) -> Vec<Attempt> {
     };
     let mut attempts = match kind {
         Kind::Onnx => {
-            // The package has folded the constants, and made each dispatch. Data tiling gains little
-            // on those, and gets some with dynamic shapes wrong.
+            // The package has folded the constants, and made each dispatch. Tiling gains little.
             let ours = &["--iree-input-type=none", "--iree-opt-const-eval=false"][..];
             // A table inside a kernel can't be of 64-bit integers where those are emulated.
             let tables: &[_] =

@@ -86,6 +86,7 @@ class FromMlir:
                     if kind[1].is_float:
                         records[f"halvik.parameter.{group}::{key}"] = f"{kind[1]}[{shape}]"
         _add_records(module.operation, records)
+        self.is_static = "?" not in text and all(all(it) for it in self._functions.values())
         self.is_runnable = is_whole and not re.search(r"\.parameter\.|\bcheck\.", text)
 
     def _read_function(self, operation: Any) -> None:

@@ -24,6 +24,7 @@ class FromOnnx:
         with scope.writing(job.style) as self._program:
             function, text = signature.build(self._model, job.shapes, job.separate_weights)
         self._inputs, self.program = function.inputs, job.folder / "model.mlir"
+        self.is_static = all(isinstance(it.count, int) for it in self._inputs.values())
         self._given = self._by_name(job.inputs) if job.inputs else None
         self.subjects: Sequence[str] = self._program.subjects
         self.program.write_text(text, "ascii")
@@ -71,9 +72,8 @@ class FromOnnx:
                 done.append(own.on_given(self._given))
             else:
                 done.append(trial.on_given(self._given))
-        is_dynamic = any(not isinstance(it.count, int) for it in self._inputs.values())
         problem = None
-        for round_ in range(2 if is_dynamic else 0 if done else 1):
+        for round_ in range(2 if not self.is_static else 0 if done else 1):
             try:
                 done.append(
                     trial.on_generated(samples.candidates(self._program, self._inputs, round_))

@@ -34,6 +34,8 @@ class Prepared(Protocol):
     """The archive for each scope of parameters."""
     subjects: Sequence[str]
     """What each location in the MLIR stands for."""
+    is_static: bool
+    """Whether its functions take only tensors, and those of one shape."""
     is_runnable: bool
     """Whether it needs no weights and no other module from the user."""
 

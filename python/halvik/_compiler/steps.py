@@ -62,6 +62,7 @@ class Steps:
             "program": self._prepared.program.name,
             "weights": {group: it.name for group, it in self._prepared.weights.items()},
             "subjects": self._prepared.subjects,
+            "is_static": self._prepared.is_static,
             "is_runnable": self._prepared.is_runnable,
         }
 

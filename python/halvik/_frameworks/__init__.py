@@ -57,6 +57,8 @@ def compile(
             settings.inputs = _compile.examples([*((None, it) for it in args), *kwargs.items()])
             if isinstance(model, str | os.PathLike):
                 path = model
+                if weights and os.path.realpath(weights) == os.path.realpath(path):
+                    raise ValueError(f"{weights} is the model itself")
             else:
                 settings.name = "the model"
                 _save_onnx(model, os.fspath(path))
