@@ -77,7 +77,12 @@ class Trial:
                     np.isfinite(np.asarray(it, np.complex128)).all() for it in expected
                 )
             mismatches.append(mismatch)
-        raise MismatchError(mismatches[0]) if mismatches else UnsuitableError("\n".join(errors))
+        if not mismatches:
+            raise UnsuitableError("\n".join(errors))
+        raise MismatchError(
+            f"{mismatches[0]}\nA model that magnifies its roundings can't be checked. If this is "
+            "one, compile it with `--no-check` or `check=False`."
+        )
 
     def on_given(self, sample: Sample) -> str:
         try:
