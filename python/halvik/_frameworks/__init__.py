@@ -2,8 +2,6 @@
 
 import os
 import sys
-import tempfile
-import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,7 +9,6 @@ import numpy as np
 
 from halvik import _compile
 from halvik._compile import Devices, Path, Settings, Shapes
-from halvik._frameworks import from_jax, from_torch
 from halvik._load import load
 from halvik.system_api import BoundModule
 
@@ -43,6 +40,12 @@ def compile(
       weights: An IRPA file to write the weights to, which the module then loads as parameters.
       check: Whether to run the module beside a reference, and refuse it if they disagree.
     """
+    # Only now, so that a program that compiles nothing doesn't wait for them as it starts.
+    import tempfile
+    import threading
+
+    from halvik._frameworks import from_jax, from_torch
+
     args, kwargs = _arguments(example_inputs)
     kinds = [portable] if isinstance(portable, str) else portable
     kinds = ["device"] * kinds if isinstance(kinds, bool) else list(kinds)

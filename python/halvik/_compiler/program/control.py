@@ -24,9 +24,9 @@ class _Joint:
         self.shapes: list[list[Dim | None]] = [list(it.shape) for it in first]
         self.sources = [it.sources for it in first]
 
-    def admit(self, others: Sequence[Tensor], newest: int) -> bool:
+    def admit(self, others: Sequence[Tensor], start: int) -> bool:
         """Lets the sizes that differ vary, and says whether any more do. So do those made of
-        symbols from the one numbered `newest` on, which are out of reach afterwards."""
+        symbols since `start`, which are out of reach afterwards."""
         before = [list(it) for it in self.shapes]
         if [(it.dtype, it.rank) for it in others] != [
             (dtype, len(shape)) for dtype, shape in zip(self.dtypes, self.shapes, strict=True)
@@ -35,9 +35,7 @@ class _Joint:
         for number, (shape, other) in enumerate(zip(self.shapes, others, strict=True)):
             self.sources[number] |= sources_of([other])
             for axis, (dim, size) in enumerate(zip(shape, other.shape, strict=True)):
-                atoms = () if dim is None else dims.atoms_in(dim)
-                is_inner = any(it.op == "symbol" and it.serial >= newest for it in atoms)
-                if dim is None or is_inner or not dims.same(dim, size):
+                if dim is None or dims.has_symbol_since(dim, start) or not dims.same(dim, size):
                     shape[axis] = None
         return before != self.shapes
 
@@ -77,13 +75,9 @@ class _Joint:
         return [Tensor(tuple(s), dtype, name=name, sources=by) for s, dtype, name, by in parts]
 
 
-def _next_serial() -> int:
-    return dims.symbol("").terms[0][0][0].serial
-
-
 def branch(condition: Dim, *arms: Callable[[], Sequence[Tensor]]) -> list[Tensor]:
     """The results of the first arm if the condition holds, and otherwise those of the second."""
-    program, newest, blocks, results = scope.program(), _next_serial(), [], []
+    program, began, blocks, results = scope.program(), dims.now(), [], []
     holds = scope.truth(condition)
     for arm, fact in zip(arms, (condition, 1 - condition), strict=True):
         with scope.nested() as block:
@@ -92,7 +86,7 @@ def branch(condition: Dim, *arms: Callable[[], Sequence[Tensor]]) -> list[Tensor
             host.settle()
             blocks.append(block)
     joint = _Joint(results[0])
-    joint.admit(results[1], newest)
+    joint.admit(results[1], began)
     types, (*starts, end) = joint.types(), (scope.label() for _ in range(3))
     lines, names = [f"cf.cond_br {holds}, {', '.join(starts)}"], [scope.fresh() for _ in types]
     for start, block, tensors in zip(starts, blocks, results, strict=True):
@@ -106,7 +100,7 @@ def branch(condition: Dim, *arms: Callable[[], Sequence[Tensor]]) -> list[Tensor
 
 def repeat(count: Dim, first: Sequence[Tensor], step: Step) -> list[Tensor]:
     """The last values, after up to `count` steps."""
-    joint, newest = _Joint(first), _next_serial()
+    joint, began = _Joint(first), dims.now()
     while True:
         with scope.nested() as block:
             index, names = dims.symbol("the step", (0, dims.ANY[1] - 1)), [scope.fresh()]
@@ -115,7 +109,7 @@ def repeat(count: Dim, first: Sequence[Tensor], step: Step) -> list[Tensor]:
             names += [scope.fresh() for _ in joint.types()]
             goes_on, results = step(index, joint.unpack(names[1:]))
             host.settle()
-            if not joint.admit(results, newest):
+            if not joint.admit(results, began):
                 values = [scope.integer(goes_on), scope.integer(index + 1), *joint.pack(results)]
                 body = block.cut()
                 break

@@ -135,17 +135,17 @@ def _sum(parts: Iterable[tuple[Monomial, int]]) -> Dim:
     return Formula(tuple(sorted(kept, key=lambda it: (-len(it[0]), [a.serial for a in it[0]]))))
 
 
-def _of(atom: Atom) -> Formula:
+def of_atom(atom: Atom) -> Formula:
     return Formula((((atom,), 1),))
 
 
 def _operation(op: str, *args: Dim) -> Dim:
     atom = _facts[-1].atoms.setdefault((op, args), Atom(op, args))
-    return simplify(_facts[-1].values[atom]) if atom in _facts[-1].values else _of(atom)
+    return simplify(_facts[-1].values[atom]) if atom in _facts[-1].values else of_atom(atom)
 
 
 def symbol(name: str, limits: Bounds = (0, LARGEST)) -> Formula:
-    return _of(Atom("symbol", name=name, bounds=limits))
+    return of_atom(Atom("symbol", name=name, bounds=limits))
 
 
 def atom_of(dim: Dim) -> Atom | None:
@@ -163,6 +163,15 @@ def atoms_in(dim: Dim) -> set[Atom]:
             found.add(atom)
             pending += atom.args
     return found
+
+
+def now() -> int:
+    """A moment, for `has_symbol_since`."""
+    return next(_serials)
+
+
+def has_symbol_since(dim: Dim, moment: int) -> bool:
+    return any(it.op == "symbol" and it.serial > moment for it in atoms_in(dim))
 
 
 def product(dims: Iterable[Dim]) -> Dim:
@@ -192,7 +201,7 @@ def simplify(dim: Dim) -> Dim:
             elif (args := tuple(_replace(it, new) for it in atom.args)) != atom.args:
                 done[atom] = _OPERATIONS[atom.op](*args)
             else:
-                done[atom] = _of(atom)
+                done[atom] = of_atom(atom)
         return done[atom]
 
     return _replace(dim, new)
@@ -224,7 +233,7 @@ def _least(dim: Dim, depth: int) -> int:
     # Taking each case of a choice in turn keeps what it has in common with the other terms.
     for atoms, factor in terms(dim) if depth else ():
         if len(atoms) == 1 and atoms[0].op in ("min", "max", "select"):
-            rest = dim - _of(atoms[0]) * factor
+            rest = dim - of_atom(atoms[0]) * factor
             cases = [_least(rest + it * factor, depth - 1) for it in atoms[0].args[-2:]]
             is_best = atoms[0].op == ("max" if factor > 0 else "min")
             return max(max(cases) if is_best else min(cases), _least(dim, 0))
@@ -298,7 +307,7 @@ def quotient(a: Dim, b: Dim) -> Dim:
     for atom in (it[0] for it, factor in terms(remainder) if len(it) == 1 and factor == 1):
         # One quotient in place of a nest of them, as a stack of strided windows has.
         if atom.op == "div" and isinstance(b, int) and isinstance(inner := atom.args[1], int):
-            return exact + quotient(atom.args[0] + (remainder - _of(atom)) * inner, inner * b)
+            return exact + quotient(atom.args[0] + (remainder - of_atom(atom)) * inner, inner * b)
     return exact + _operation("div", remainder, b)
 
 
@@ -373,7 +382,7 @@ def _learn_equal(a: Dim, b: Dim) -> None:
     # The newest atom is put in terms of older ones, so no chain of replacements is a cycle.
     difference = a - b
     if newest := max(atoms_in(difference), key=lambda it: it.serial, default=None):
-        for value in (_of(newest) - difference, _of(newest) + difference):
+        for value in (of_atom(newest) - difference, of_atom(newest) + difference):
             if newest not in atoms_in(value):
                 _facts[-1].values[newest] = value
                 return

@@ -176,7 +176,7 @@ def integer(dim: Dim, mlir_type: str = "i64") -> str:
         else:
             parts = []
             for atoms, factor in dim.terms:
-                factors = [integer(dims.Formula((((it,), 1),))) for it in atoms]
+                factors = [integer(dims.of_atom(it)) for it in atoms]
                 parts.append(
                     _chain("muli", factors + [integer(factor)] * (factor != 1 or not atoms))
                 )
@@ -269,12 +269,17 @@ def agree(a: Dim, b: Dim, what: str = "dimensions") -> Dim:
     return b if isinstance(b, int) else dims.simplify(a)
 
 
+def is_read(dim: Dim) -> bool:
+    """Whether it depends on a tensor's elements."""
+    return not program().read.keys().isdisjoint(dims.atoms_in(dim))
+
+
 def checked_shape(shape: Sequence[Dim]) -> list[Dim]:
     """Requires that integers from anywhere are the shape of a tensor that could exist."""
     count: Dim = 1
     for dim in shape:
         require(dims.at_most(0, dim), f"the dimension {describe(dim)} of its result is negative")
-        is_data = not program().read.keys().isdisjoint(dims.atoms_in(count * dim))
+        is_data = is_read(count * dim)
         for it in (dim, count := count * dim):
             if is_data or isinstance(it, int):
                 too_large = f"its result would have over {dims.LARGEST} elements"

@@ -59,14 +59,13 @@ def _iterate(count: Dim, first: list[Tensor], body: Body, has_rows: bool) -> lis
     rows: list[Tensor] = []
     if has_rows:
         # Only the shapes of this trial are kept.
+        began = dims.now()
         with scope.nested():
             trial = dims.symbol("the step")
             scope.bind(trial, "%unused")
-            newest = trial.terms[0][0][0].serial
             goes_on, results = body(trial, first)
         shapes = [(it.shape, it.dtype) for it in results[len(first) :]]
-        atoms = {atom for shape, _ in shapes for it in shape for atom in dims.atoms_in(it)}
-        if goes_on != 1 or any(it.op == "symbol" and it.serial >= newest for it in atoms):
+        if goes_on != 1 or any(dims.has_symbol_since(it, began) for s, _ in shapes for it in s):
             raise UnsupportedError(
                 "it collects results, so their number and shape must be known first"
             )

@@ -40,8 +40,7 @@ def reshape(node: Node, x: Tensor, shape: Tensor) -> Tensor:
 
 def _is_data(size: Dim) -> bool:
     """Whether it comes from a tensor's elements, and may be negative."""
-    is_read = not scope.program().read.keys().isdisjoint(dims.atoms_in(size))
-    return is_read and not dims.is_at_most(0, size)
+    return scope.is_read(size) and not dims.is_at_most(0, size)
 
 
 def _quotient(whole: Sequence[Dim], parts: Sequence[Dim]) -> Dim:
