@@ -113,6 +113,15 @@ def test_a_shape_from_the_caller_is_checked(build):
     assert model(floats(1), np.array([2, 0, 3])).shape == [2, 0, 3]
 
 
+def test_a_range_of_floats_is_never_cut_short(build):
+    text = "main (float end) => (float[?] y) { y = Range(zero, end, one) }"
+    model = build(parse(text, zero=np.float32(0), one=np.float32(1)))
+    for end in 3e9, np.nan:
+        with pytest.raises(IndexError, match="too many elements"):
+            model(end)
+    assert model(2.5).tolist() == [0, 1, 2]
+
+
 def test_dynamic_axes_merge(build):
     graph = parse("main (float[b, n, 2, 2] x) => (float[?, 4] y) { y = Reshape(x, s) }", s=[-1, 4])
     x = floats(3, 5, 2, 2)

@@ -30,9 +30,11 @@ def arange(node: Node, *inputs: Tensor) -> Tensor:
     start, limit, delta = (reshape(it, []) for it in inputs)
     host.require_all(lambda it: ~it.equals(0), delta, problem="its step is zero")
     if start.dtype.is_float:
-        steps = elementwise(
-            lambda a, b, d: clamp(ceil((b - a) / d), 0, 2.0**30), start, limit, delta, dtype=I32
+        wanted = elementwise(
+            lambda a, b, d: ceil((b - a) / d), start, limit, delta, dtype=start.dtype.computed
         )
+        host.require_all(lambda it: it <= 2.0**30, wanted, problem="it has too many elements")
+        steps = elementwise(lambda it: clamp(it, 0, 2.0**30), wanted, dtype=I32)
         count = host.integer(steps, (-(2**31), dims.LARGEST))
         first, step = start[()], delta[()]
     else:
