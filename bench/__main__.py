@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bench import calls, chart, jit, report, rows, scaling, start_up, weights
+from bench import all_reduce, calls, chart, jit, report, rows, scaling, start_up, weights
 from bench.folder import BenchError, Model
 
 
@@ -18,6 +18,9 @@ def main() -> None:
         "Those of cpu are beside ONNX Runtime's CPU provider and llama.cpp, and those of webgpu "
         "beside its WebGPU provider. They install PyTorch, and run only for a word that begins "
         "with cpu or webgpu, such as cpu, cpu/resnet18 or cpu/2-threads. "
+        "Those of jax are beside JAX's CPU back end, and run only when they are named too. "
+        "So do workers/ray, which is Ray's workers beside independent processes, and those of mpi, "
+        "which are beside a plain MPI program. "
         "The exit status is 1 if an answer is wrong or a target is missed.",
     )
     parser.add_argument("rows", nargs="*", metavar="ROW", help="a row, or parts of its name")
@@ -88,6 +91,16 @@ def measure(
 
         # Both sets keep their files here, since they share most of them.
         lines += compare.run(from_onnx, Path(os.environ["HALVIK_CACHE"]) / "webgpu", halvik, rounds)
+    if works := [work for work in rows.JAX if f"jax/{work}" in names]:
+        from bench.from_jax.compare import run
+
+        lines += run(works, rounds)
+    if rows.RAY in names:
+        from bench import workers
+
+        lines += workers.run(rounds)
+    if sums := [row for row in rows.ALL_REDUCES if row.name in names]:
+        lines += all_reduce.run(sums, halvik, rounds)
     return lines
 
 

@@ -25,6 +25,12 @@ TARGETS = {
     ],
     "vulkan": ["--iree-hal-target-device=vulkan"],
 }
+_VMVX = ["--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=vmvx"]
+# Only the small programs are compiled for these.
+BYTECODE = {
+    "vmvx": _VMVX,
+    "vmvx-microkernels": [*_VMVX, "--iree-vmvx-enable-microkernels", "--iree-opt-data-tiling"],
+}
 
 # For each model: the function that makes it, and its own flags for each target.
 RECIPES = {
@@ -59,7 +65,7 @@ def _build(name: str, model: Model) -> None:
     else:
         _import_network(name, model, mlir, random)
     own_flags = RECIPES[name][1] if name in RECIPES else {}
-    for target, usual_flags in TARGETS.items():
+    for target, usual_flags in (TARGETS if name in RECIPES else TARGETS | BYTECODE).items():
         flags = [*usual_flags, *own_flags.get(target, [])]
         subprocess.check_call([TOOLS / "iree-compile", mlir, *flags, "-o", model.module(target)])
 

@@ -38,9 +38,22 @@ def matmuls(count: int, side: int, random: np.random.Generator) -> Program:
     return "\n".join(lines), [x.astype(np.float32), w.astype(np.float32)], answer.astype(np.float32)
 
 
+def softmax(side: int, random: np.random.Generator) -> Program:
+    x, t = random.standard_normal((side, side), np.float32), f"tensor<{side}x{side}xf32>"
+    source = f"""
+        func.func @main(%x: {t}) -> {t} {{
+          %empty = tensor.empty() : {t}
+          %y = linalg.softmax dimension(1) ins(%x : {t}) outs(%empty : {t}) -> {t}
+          return %y : {t}
+        }}"""
+    return source, [x], np.exp(x) / np.exp(x).sum(1, keepdims=True)
+
+
 PROGRAMS: dict[str, Callable[[np.random.Generator], Program]] = {
     "multiply-4": multiply,
     "100-matmuls-16": partial(matmuls, 100, 16),
+    "8-matmuls-64": partial(matmuls, 8, 64),
+    "softmax-128": partial(softmax, 128),
     "24-matmuls-128": partial(matmuls, 24, 128),
     "4-matmuls-512": partial(matmuls, 4, 512),
 }

@@ -12,15 +12,16 @@ class Row:
     work: str  # A model, a small program, or one of `QUEUE_WORK`.
     device: str
     at_most: float | None = None
+    bytecode: str | None = None  # One of `BYTECODE`, in place of the device's own target.
 
     @property
     def name(self) -> str:
-        return f"{self.work}/{self.device}"
+        return "/".join(filter(None, [self.work, self.bytecode, self.device]))
 
     @property
     def target(self) -> str:
         """The compiler target whose module the device runs."""
-        return "cpu" if self.device.startswith("local-") else "vulkan"
+        return self.bytecode or ("cpu" if self.device.startswith("local-") else "vulkan")
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,27 @@ class Onnx:
         return f"cpu/{self.label}/{self.threads}-thread{'s' * (self.threads > 1)}"
 
 
+@dataclass(frozen=True)
+class AllReduce:
+    """A module that sums floats over the ranks, beside a C program that calls MPI's own."""
+
+    mpi: Literal["openmpi", "mpich"]
+    ranks: int
+    label: str
+    size: int  # In bytes.
+    calls: int
+    at_most: float | None
+
+    @property
+    def name(self) -> str:
+        return f"mpi/{self.mpi}/{self.label}/{self.ranks}-ranks"
+
+
 MODELS = ["minilm", "resnet18", "distilgpt2"]
 # Work that needs no module.
 QUEUE_WORK = ["copy-64B", "alloca-1MiB", "copy-64MiB"]
+# The targets whose kernels are interpreted.
+BYTECODE = ["vmvx", "vmvx-microkernels"]
 
 ROWS = [
     Row("multiply-4", "local-task", 0.25),
@@ -83,6 +102,12 @@ ROWS = [
     Row("4-matmuls-512", "vulkan", 1.05),
     Row("copy-64MiB", "vulkan", 1.05),
     Row("minilm", "vulkan"),
+    *(
+        Row(work, device, 1.0, target)
+        for work in ["multiply-4", "100-matmuls-16", "8-matmuls-64", "softmax-128"]
+        for target in BYTECODE
+        for device in ["local-task", "local-sync"]
+    ),
 ]
 START_UPS = [
     *(StartUp(model, "cpu", 1.0, 1.1, mmap=False) for model in MODELS),
@@ -96,6 +121,7 @@ KERNELS = sorted(path.stem for path in Path(__file__).with_name("kernels").glob(
 CORES, GROWTH = "scaling/cores", "scaling/growth"
 CROWDING, WEIGHTS = "scaling/crowding", "scaling/weights"
 COMPILED = "onnx/compiled"
+RAY = "workers/ray"
 
 IMAGE, MATMUL_SIDE = (1, 3, 224, 224), 1024
 # For each: its label, its model and the shape of its inputs.
@@ -126,8 +152,31 @@ ONNX = [
     Onnx("smollm2-q4-token", "smollm2-all-q4", (1, 128), 1.2, "token", threads=2, peer="llama.cpp"),
     *(Onnx(*it, 1.0, "start-up", threads=2, memory_at_most=1.0) for it in FIRST_CALLS),
 ]
-# The sets of `ONNX` rows, each with the package of its peer.
-SETS = {"cpu": "onnxruntime", "webgpu": "onnxruntime-ep-webgpu"}
+# What the `jax` rows run, each with its target.
+JAX = {
+    "tiny-call": 1.0,
+    "mlp": 1.25,
+    "convolutional": 1.25,
+    "transformer": 1.25,
+    "eager": 1.0,
+    "memory": 1.05,
+}
+ALL_REDUCES = [
+    AllReduce("openmpi", 2, "16MiB", 16 << 20, 100, 1.2),
+    AllReduce("mpich", 2, "16MiB", 16 << 20, 100, 1.2),
+    # MPICH's own waits never yield, so it is no peer where there may be more ranks than cores.
+    AllReduce("openmpi", 4, "16MiB", 16 << 20, 30, 1.2),
+    AllReduce("openmpi", 2, "4KiB", 4 << 10, 2000, None),
+    AllReduce("mpich", 2, "4KiB", 4 << 10, 2000, None),
+]
+# The sets of rows that run only when they are named, each with its peer's Python package.
+SETS = {
+    "cpu": "onnxruntime",
+    "webgpu": "onnxruntime-ep-webgpu",
+    "jax": "jax",
+    "workers": "ray",
+    "mpi": None,
+}
 
 NAMES = [
     *(row.name for row in ROWS),
@@ -139,14 +188,17 @@ NAMES = [
     WEIGHTS,
     COMPILED,
     *sorted((row.name for row in ONNX), key=lambda name: name.split("/")[0]),
+    *(f"jax/{work}" for work in JAX),
+    RAY,
+    *(row.name for row in ALL_REDUCES),
 ]
 
 
 def select(words: list[str]) -> list[str]:
     """The names that have every part of one of the words; all if there are no words.
 
-    The rows of `SETS` need PyTorch, which xtask installs only for a word that begins with a set's
-    name. No other word selects them.
+    The rows of `SETS` need PyTorch, JAX, Ray or MPI, which xtask installs only for a word that
+    begins with a set's name. No other word selects them.
     """
     usual = [name for name in NAMES if name.split("/")[0] not in SETS]
 
@@ -163,4 +215,5 @@ def select(words: list[str]) -> list[str]:
 
 def peers(names: list[str]) -> list[str]:
     """The Python packages that these rows are timed beside."""
-    return list(dict.fromkeys(SETS.get(it.split("/")[0], "iree-base-runtime") for it in names))
+    packages = (SETS.get(it.split("/")[0], "iree-base-runtime") for it in names)
+    return list(dict.fromkeys(filter(None, packages)))

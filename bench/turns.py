@@ -46,6 +46,7 @@ class Timing:
     @classmethod
     def of(cls, runtime: str, row: Row, model: Model | None, flags: tuple[str, ...] = ()) -> Self:
         command = [sys.executable, "-m", "bench.worker", runtime, row.work, row.device, *flags]
+        command += [f"--bytecode={row.bytecode}"] * bool(row.bytecode)
         return cls(command + ([f"--folder={model.folder}"] if model else []))
 
     @property

@@ -132,10 +132,12 @@ def main() -> None:
     for name in ("runtime", "work", "device"):
         parser.add_argument(name)
     parser.add_argument("--folder", type=Path)
+    parser.add_argument("--bytecode")
     parser.add_argument("--threads", type=int, default=1, help="each with a context of its own")
     options, runtime_flags = parser.parse_known_args()
 
-    rt, row = importlib.import_module(options.runtime), Row(options.work, options.device)
+    rt = importlib.import_module(options.runtime)
+    row = Row(options.work, options.device, bytecode=options.bytecode)
     if runtime_flags:
         rt.flags.parse_flags(*runtime_flags)
     if options.runtime != "halvik" and row.target == "vulkan":

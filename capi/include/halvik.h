@@ -753,6 +753,12 @@ halvik_status_t halvik_queue_dispatch(struct halvik_device_t *device,
                                       struct halvik_buffer_t *const *buffers,
                                       size_t buffer_count);
 
+// Gives this process's number among those that mpirun started, and how many there are: 0 of 1 if
+// it is alone. Its contexts are that rank of a program with collectives. This loads MPI, and
+// initialises it unless the program has, with MPI_THREAD_MULTIPLE. The first call waits until every
+// rank has made one, or has created a context with collectives.
+halvik_status_t halvik_mpi_world(uint32_t *rank, uint32_t *count);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus

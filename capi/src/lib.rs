@@ -42,3 +42,5 @@ pub mod context;
 pub mod call;
 
 pub mod kernel;
+
+pub mod mpi;

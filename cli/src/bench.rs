@@ -11,9 +11,12 @@ use serde_json::json;
 use crate::call::{Call, CallFlags};
 use crate::print::{self, Format};
 use crate::profile::ProfileFlags;
+use crate::ranks;
 
 /// How long to go on for when no count is given.
 const USUAL_TIME: Duration = Duration::from_secs(1);
+/// The same for ranks, which must all make the same number of calls.
+const USUAL_CALLS_OF_A_RANK: u32 = 100;
 
 #[derive(Args)]
 #[command(after_help = "The inputs are put on the device first, and each call is timed until its \
@@ -25,7 +28,7 @@ Examples:
 pub struct Flags {
     #[command(flatten)]
     call: CallFlags,
-    /// How many calls to time [default: as many as fit in a second]
+    /// How many calls to time [default: as many as fit in a second, or 100 under mpirun]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
     iterations: Option<u32>,
     /// How many calls to make first, untimed
@@ -40,10 +43,11 @@ pub struct Flags {
 
 pub fn run(flags: &Flags, python: Option<&Python>) -> Result<()> {
     let Call { devices, function, arguments } = flags.call.prepare(python)?;
+    let iterations = flags.iterations.or(ranks::among_others()?.map(|_| USUAL_CALLS_OF_A_RANK));
     (0..flags.warmup).try_for_each(|_| function.call(&arguments).map(drop))?;
 
     let (began, cpu, mut samples) = (Instant::now(), ProcessTime::try_now()?, Vec::new());
-    let goes_on = |done: usize| match flags.iterations {
+    let goes_on = |done: usize| match iterations {
         Some(count) => done < count as usize,
         None => done == 0 || began.elapsed() < USUAL_TIME,
     };

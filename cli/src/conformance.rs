@@ -26,9 +26,9 @@ enum Format {
   halvik conformance --device=local-task
   halvik conformance --plugin=./libmy_driver.so --filter=semaphore --format=junit")]
 pub struct Flags {
-    /// The device, such as local-task or vulkan://1 [default: all, or with --plugin all of its own]
+    /// A device, such as local-task or vulkan://1; repeatable [default: all, or with --plugin all of its own]
     #[arg(long, value_name = "NAME")]
-    device: Option<String>,
+    device: Vec<String>,
     #[command(flatten)]
     plugins: PluginFlags,
     /// Run only the cases that have this text in their names
@@ -57,7 +57,7 @@ pub fn run(flags: &Flags, program: &[OsString]) -> Result<()> {
     let mut child = program.to_vec();
     child.push("conformance".into());
     child.extend(flags.plugins.plugin.iter().map(|path| plugin_flag(path)));
-    let Some(device) = &flags.device else { return run_all(flags, &registry, &child) };
+    let [device] = &flags.device[..] else { return run_all(flags, &registry, &child) };
     let report = run_one(flags, &registry, &child, device)?;
     print::line(match flags.format {
         Format::Text => report.to_string(),
@@ -117,6 +117,9 @@ fn run_all(flags: &Flags, registry: &Registry, child: &[OsString]) -> Result<()>
 
 /// Every device; or if plugins were named, those of their drivers.
 fn device_names(flags: &Flags, registry: &Registry) -> Vec<String> {
+    if !flags.device.is_empty() {
+        return flags.device.clone();
+    }
     let plugins = &flags.plugins.plugin;
     let mut names = Vec::new();
     for found in registry.drivers() {

@@ -24,6 +24,7 @@ mod outputs;
 mod params;
 mod print;
 mod profile;
+mod ranks;
 mod run;
 mod selftest;
 mod setup;
@@ -96,10 +97,12 @@ pub fn main(
 ) -> u8 {
     let args: Vec<_> = args.into_iter().collect();
     let fail = |error, status| {
-        print::note(format_args!("error: {error}"));
+        print::note(format_args!("error: {}", ranks::blame(error)));
+        halvik::channel::report_failure(status);
         status
     };
-    let expanded = match flagfile::expand(&args) {
+    let expanded = ranks::substitute(&args).and_then(|it| flagfile::expand(&it));
+    let expanded = match expanded.and_then(|it| ranks::substitute(&it)) {
         Ok(expanded) => expanded,
         Err(error) => return fail(error, MISUSE),
     };

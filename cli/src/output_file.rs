@@ -7,6 +7,8 @@ use std::path::Path;
 use halvik::{Array, Error, Result};
 use halvik_base::Replacement;
 
+use crate::ranks::{self, SharedFile};
+
 /// What the file's extension asks for.
 enum Layout {
     Raw,
@@ -19,6 +21,7 @@ enum Layout {
 pub struct OutputFile {
     layout: Layout,
     new: Replacement,
+    shared: Option<SharedFile>,
 }
 
 impl OutputFile {
@@ -29,13 +32,15 @@ impl OutputFile {
             _ => Layout::Raw,
         };
         let new = Replacement::new(named)?;
+        let is_shared = ranks::among_others()?.is_some() && !new.is_direct();
+        let shared = is_shared.then(|| SharedFile::new(new.path()));
         if append && !new.is_direct() && new.path().is_file() {
             match &mut layout {
                 Layout::Npz(arrays) => *arrays = Array::read_npz(&fs::read(new.path())?)?,
                 _ => drop(io::copy(&mut File::open(new.path())?, &mut new.file())?),
             }
         }
-        Ok(Self { layout, new })
+        Ok(Self { layout, new, shared })
     }
 
     pub fn path(&self) -> &Path {
@@ -71,7 +76,11 @@ impl OutputFile {
 
     pub fn commit(self) -> Result<()> {
         let path = self.path().to_owned();
-        self.new.commit().map_err(|error| failure(&path, error.into()))
+        let committed = match self.shared {
+            Some(shared) => shared.commit(self.new),
+            None => self.new.commit().map_err(Error::from),
+        };
+        committed.map_err(|error| failure(&path, error))
     }
 }
 

@@ -19,8 +19,8 @@ pub enum Format {
 /// Writes a line of the command's result to standard output. A reader that has seen enough, as
 /// `head` does, is no error.
 pub fn line(text: impl Display) -> Result<()> {
-    let mut out = io::BufWriter::new(io::stdout().lock());
-    match writeln!(out, "{}", escape_as_json(&text.to_string(), KEPT)).and_then(|()| out.flush()) {
+    let mut out = io::stdout().lock();
+    match out.write_all(whole_line(text).as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::from(error).context("can't write to standard output"))
         }
@@ -31,7 +31,12 @@ pub fn line(text: impl Display) -> Result<()> {
 /// Writes a line to standard error.
 pub fn note(text: impl Display) {
     // With standard error gone, there is nowhere left to say so.
-    let _ = writeln!(io::stderr(), "{}", escape_as_json(&text.to_string(), KEPT));
+    let _ = io::stderr().write_all(whole_line(text).as_bytes());
+}
+
+/// For one write, so that the lines of ranks that share a terminal stay whole.
+fn whole_line(text: impl Display) -> String {
+    escape_as_json(&text.to_string(), KEPT) + "\n"
 }
 
 /// Replaces the terminal's last line, with text that is cut so that it doesn't wrap.

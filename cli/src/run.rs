@@ -7,6 +7,7 @@ use halvik::compile::Python;
 use crate::call::{Call, CallFlags};
 use crate::outputs::OutputFlags;
 use crate::profile::ProfileFlags;
+use crate::ranks;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -25,8 +26,10 @@ pub struct Flags {
 }
 
 pub fn run(flags: &Flags, python: Option<&Python>) -> Result<()> {
+    // Loading waits for every rank, so each then sees the files as they were before any wrote them.
+    let early = ranks::among_others()?.map(|_| flags.outputs.open()).transpose()?;
     let Call { devices, function, arguments } = flags.call.prepare(python)?;
-    let outputs = flags.outputs.open()?.named(&function.output_names());
+    let outputs = early.map_or_else(|| flags.outputs.open(), Ok)?.named(&function.output_names());
     outputs.check_count(function.results().len(), || {
         format!("one for each result of {}", function.declaration())
     })?;

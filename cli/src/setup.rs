@@ -11,7 +11,7 @@ use os_str_bytes::OsStrBytesExt;
 
 use crate::compile::{self, ShapeFlags};
 use crate::devices::{PluginFlags, announce};
-use crate::print;
+use crate::{print, ranks};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum ModuleMode {
@@ -49,8 +49,11 @@ pub struct SetupFlags {
 
 impl SetupFlags {
     pub fn open(&self, paths: &[PathBuf], python: Option<&Python>) -> Result<Prepared> {
-        let options = LoadOptions::new().registry(self.plugins.registry()?);
-        let mut options = self.device.iter().fold(options, |options, uri| options.device(uri));
+        let (mut options, registry) = (LoadOptions::new(), self.plugins.registry()?);
+        for uri in &self.device {
+            options = options.device(&ranks::own_device(uri, &registry)?);
+        }
+        options = options.registry(registry);
         options = self.executable_plugin.iter().fold(options, LoadOptions::executable_plugin);
         for value in &self.parameters {
             options = match split_scope(value) {

@@ -24,3 +24,9 @@ cpu x86_64 x86_64 generic ""
 cpu arm_64 aarch64 generic ""
 cpu riscv_64 riscv64 generic-rv64 "+m,+a,+f,+d,+c"
 compile vulkan-spirv-fb --iree-hal-target-device=vulkan
+compile vmvx-bytecode-fb --iree-hal-target-device=local --iree-hal-local-target-device-backends=vmvx
+
+for name in kernels constants; do
+  sed '/^#input/s/>/, ReadOnly>/' "$name.mlir" | iree-compile - --compile-mode=hal-executable \
+    --iree-hal-target-device=cuda -o "$out/$name.cuda-nvptx-fb.bin"
+done

@@ -1,8 +1,10 @@
 // The kernels that every dispatch case runs. `kernels.wgsl` has the same ones, and says what each
 // does. A workgroup has one invocation, and every buffer holds 32-bit words.
 #buffer = #hal.pipeline.binding<storage_buffer>
+// `build.sh` marks this read-only for CUDA, whose driver has nothing else to go by.
+#input = #hal.pipeline.binding<storage_buffer>
 #one = #hal.pipeline.layout<constants = 0, bindings = [#buffer]>
-#two = #hal.pipeline.layout<constants = 0, bindings = [#buffer, #buffer]>
+#two = #hal.pipeline.layout<constants = 0, bindings = [#input, #buffer]>
 #three = #hal.pipeline.layout<constants = 0, bindings = [#buffer, #buffer, #buffer]>
 #six = #hal.pipeline.layout<constants = 0, bindings = [#buffer, #buffer, #buffer, #buffer, #buffer, #buffer]>
 #affine = #hal.pipeline.layout<constants = 2, bindings = [#buffer, #buffer]>

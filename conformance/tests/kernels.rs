@@ -18,7 +18,7 @@ fn the_build_script_makes_the_same_files_again() {
     );
 
     let files = Vec::from_iter(fs::read_dir(built.path()).unwrap().map(Result::unwrap));
-    assert_eq!(files.len(), 8);
+    assert_eq!(files.len(), 12);
     for file in files {
         let (new, name) = (fs::read(file.path()).unwrap(), file.file_name());
         assert!(fs::read(sources.join(&name)).unwrap() == new, "{name:?} is stale; run build.sh");

@@ -35,6 +35,12 @@
 /* The name of the extension whose table is a HalvikExecutableImports. */
 #define HALVIK_EXECUTABLE_IMPORTS "halvik.executable_imports"
 
+/* The name of the extension whose table is a HalvikDeviceMemory. */
+#define HALVIK_DEVICE_MEMORY "halvik.device_memory"
+
+/* The name of the extension whose table is a HalvikPinnedMemory. */
+#define HALVIK_PINNED_MEMORY "halvik.pinned_memory"
+
 // The major version of this table. It is also in the name of a plugin's entry point.
 #define HALVIK_ABI_MAJOR 1
 
@@ -101,6 +107,15 @@
 // A dispatch whose workgroup counts, which may be 0, are three 32-bit values read from range 0
 // when the command runs. The bindings follow. Range 0 has an offset that 4 divides.
 #define HALVIK_COMMAND_DISPATCH_INDIRECT 6
+
+// Memory that only the device reaches.
+#define HALVIK_MEMORY_DEVICE 0
+
+// Host memory that is locked in place, and that the device reaches at the same address.
+#define HALVIK_MEMORY_PINNED 1
+
+// Memory that moves to whichever of the host and the device touches it.
+#define HALVIK_MEMORY_MANAGED 2
 
 // A failure, made by `HalvikHost::make_error`. A null pointer means success. Returning one to
 // the host, or passing one to it, gives it up.
@@ -395,6 +410,50 @@ typedef struct HalvikExecutableImports {
   // If it is null, the plugin is the embedded ELF `file`, which is valid only during the call.
   struct HalvikError *(*add_plugin)(void *device, HalvikPluginQueryFn query, struct HalvikBytes file);
 } HalvikExecutableImports;
+
+// The extension `halvik.device_memory`: sharing memory with other libraries that use the device,
+// and ordering work against their streams. Addresses and streams are those of the device's own
+// API. Only for a device with `HALVIK_FEATURE_IN_ORDER` and without `HALVIK_FEATURE_HOST_MEMORY`.
+// The host ignores a table that lacks one of these four calls.
+//
+// Any device may be given stream 1, which is CUDA's legacy default stream. One whose API has no
+// such stream refuses it.
+typedef struct HalvikDeviceMemory {
+  // The size of this struct.
+  uint32_t size;
+  // DLPack's device type and number for the device's memory.
+  int32_t dlpack_device[2];
+  // The stream that runs the device's submissions. Another library may wait for it, or make it
+  // wait, until the device is closed.
+  uint64_t stream;
+  // Stores a buffer that shares the `size` bytes (at least 1) at `address`, the offset of
+  // `address` in it, and a `HALVIK_MEMORY_*` value; or returns an error if the device can't reach
+  // them. It never copies. The buffer begins where any binding can, so that the offset has the
+  // alignment of the address. The memory stays valid until `free_buffer` returns.
+  struct HalvikError *(*import)(void *device,
+                                uint64_t address,
+                                uint64_t size,
+                                void **buffer,
+                                uint64_t *offset,
+                                uint32_t *kind);
+  // Stores the address at which a buffer begins. The host never reuses such a buffer. Another
+  // library may let go of it with work still queued, so `free_buffer` first waits for that work.
+  struct HalvikError *(*export_buffer)(void *device, void *buffer, uint64_t *address);
+  // Has later submissions start after the work that is in `stream` now. It doesn't block.
+  struct HalvikError *(*wait_for_stream)(void *device, uint64_t stream);
+  // Has later work in `stream` start after the submissions so far, and after all that the
+  // device's own stream waits for. It doesn't block.
+  struct HalvikError *(*signal_stream)(void *device, uint64_t stream);
+} HalvikDeviceMemory;
+
+// The extension `halvik.pinned_memory`: host memory that the device reaches in place. The host
+// uses it for the buffers that are asked for as host-local.
+typedef struct HalvikPinnedMemory {
+  // The size of this struct.
+  uint32_t size;
+  // As `HalvikDriver::allocate`, and it always stores the host address.
+  struct HalvikError *(*allocate)(void *device, uint64_t size, void **buffer, void **address);
+} HalvikPinnedMemory;
 
 #endif  /* HALVIK_DRIVER_H */
 

@@ -426,3 +426,77 @@ pub struct HalvikExecutableImports {
         ) -> *mut HalvikError,
     >,
 }
+
+/// Memory that only the device reaches.
+pub const HALVIK_MEMORY_DEVICE: u32 = 0;
+/// Host memory that is locked in place, and that the device reaches at the same address.
+pub const HALVIK_MEMORY_PINNED: u32 = 1;
+/// Memory that moves to whichever of the host and the device touches it.
+pub const HALVIK_MEMORY_MANAGED: u32 = 2;
+
+/// The extension `halvik.device_memory`: sharing memory with other libraries that use the device,
+/// and ordering work against their streams. Addresses and streams are those of the device's own
+/// API. Only for a device with `HALVIK_FEATURE_IN_ORDER` and without `HALVIK_FEATURE_HOST_MEMORY`.
+/// The host ignores a table that lacks one of these four calls.
+///
+/// Any device may be given stream 1, which is CUDA's legacy default stream. One whose API has no
+/// such stream refuses it.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct HalvikDeviceMemory {
+    /// The size of this struct.
+    pub size: u32,
+    /// DLPack's device type and number for the device's memory.
+    pub dlpack_device: [i32; 2],
+    /// The stream that runs the device's submissions. Another library may wait for it, or make it
+    /// wait, until the device is closed.
+    pub stream: u64,
+    /// Stores a buffer that shares the `size` bytes (at least 1) at `address`, the offset of
+    /// `address` in it, and a `HALVIK_MEMORY_*` value; or returns an error if the device can't reach
+    /// them. It never copies. The buffer begins where any binding can, so that the offset has the
+    /// alignment of the address. The memory stays valid until `free_buffer` returns.
+    pub import: Option<
+        unsafe extern "C" fn(
+            device: *mut c_void,
+            address: u64,
+            size: u64,
+            buffer: *mut *mut c_void,
+            offset: *mut u64,
+            kind: *mut u32,
+        ) -> *mut HalvikError,
+    >,
+    /// Stores the address at which a buffer begins. The host never reuses such a buffer. Another
+    /// library may let go of it with work still queued, so `free_buffer` first waits for that work.
+    pub export_buffer: Option<
+        unsafe extern "C" fn(
+            device: *mut c_void,
+            buffer: *mut c_void,
+            address: *mut u64,
+        ) -> *mut HalvikError,
+    >,
+    /// Has later submissions start after the work that is in `stream` now. It doesn't block.
+    pub wait_for_stream:
+        Option<unsafe extern "C" fn(device: *mut c_void, stream: u64) -> *mut HalvikError>,
+    /// Has later work in `stream` start after the submissions so far, and after all that the
+    /// device's own stream waits for. It doesn't block.
+    pub signal_stream:
+        Option<unsafe extern "C" fn(device: *mut c_void, stream: u64) -> *mut HalvikError>,
+}
+
+/// The extension `halvik.pinned_memory`: host memory that the device reaches in place. The host
+/// uses it for the buffers that are asked for as host-local.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct HalvikPinnedMemory {
+    /// The size of this struct.
+    pub size: u32,
+    /// As `HalvikDriver::allocate`, and it always stores the host address.
+    pub allocate: Option<
+        unsafe extern "C" fn(
+            device: *mut c_void,
+            size: u64,
+            buffer: *mut *mut c_void,
+            address: *mut *mut c_void,
+        ) -> *mut HalvikError,
+    >,
+}

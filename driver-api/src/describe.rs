@@ -96,6 +96,11 @@ pub struct DeviceInfo {
     pub imports_host_memory: bool,
     /// Whether a program can give it functions for its executables to import.
     pub takes_imports: bool,
+    /// DLPack's device type and number for its memory, if it shares that memory and its stream with
+    /// other libraries. Only for a device that is in order, and doesn't work on host memory.
+    pub dlpack_device: Option<(i32, i32)>,
+    /// Whether its host-local buffers are pinned memory, which the host and it both reach in place.
+    pub has_pinned_memory: bool,
 }
 
 impl DeviceInfo {
@@ -109,6 +114,8 @@ impl DeviceInfo {
             formats: Vec::new(),
             imports_host_memory: false,
             takes_imports: false,
+            dlpack_device: None,
+            has_pinned_memory: false,
         }
     }
 }

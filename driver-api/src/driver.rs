@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 
 use halvik_base::{Result, bail, ensure};
 
-use crate::{DeviceInfo, DeviceListing, Host, KernelInfo, Submission};
+use crate::{
+    DeviceInfo, DeviceListing, ForeignMemory, Host, KernelInfo, MemoryKind, Stream, Submission,
+};
 
 /// A kind of device. Making one starts nothing: threads and GPU instances wait for
 /// [`devices`](Self::devices) or [`open`](Self::open).
@@ -58,8 +60,9 @@ pub trait Device: Send + Sync + Sized + 'static {
     fn submit(&self, submission: Submission<Self>);
 
     /// Where the host can reach an allocated buffer, at an address that 64 divides. Only for a
-    /// device with [`Features::HOST_MEMORY`](crate::Features::HOST_MEMORY). Memory that was given
-    /// to [`import`](Self::import) is refused.
+    /// device with [`Features::HOST_MEMORY`](crate::Features::HOST_MEMORY), or a
+    /// [pinned](Self::allocate_pinned) buffer. Memory that was given to [`import`](Self::import) is
+    /// refused.
     fn host_memory(&self, _buffer: &Self::Buffer) -> Option<HostMemory> {
         None
     }
@@ -72,6 +75,43 @@ pub trait Device: Send + Sync + Sized + 'static {
     /// with any bytes.
     fn import(&self, _memory: HostMemory) -> Result<(Self::Buffer, u64)> {
         bail!(Unimplemented, "this device can't import host memory")
+    }
+
+    /// Allocates host memory that the device reaches in place. Only for a device that sets
+    /// [`DeviceInfo::has_pinned_memory`].
+    fn allocate_pinned(&self, _size: u64) -> Result<Self::Buffer> {
+        bail!(Unimplemented, "this device has no pinned memory")
+    }
+
+    /// Makes a buffer that shares another library's memory, or refuses memory that the device can't
+    /// reach. It never copies. It also gives the offset of the memory's first byte in that buffer,
+    /// which begins where any binding can.
+    ///
+    /// This and the next four are for a device that sets [`DeviceInfo::dlpack_device`].
+    fn import_pointer(&self, _memory: ForeignMemory) -> Result<(Self::Buffer, u64, MemoryKind)> {
+        bail!(Unimplemented, "this device can't import another library's memory")
+    }
+
+    /// The address at which a buffer begins. The host never reuses such a buffer. Another library
+    /// may let go of it with work still queued, so its drop first waits for that work.
+    fn export_pointer(&self, _buffer: &Self::Buffer) -> Result<u64> {
+        bail!(Unimplemented, "this device can't export its memory")
+    }
+
+    /// The handle of the stream that runs its submissions. Asked once.
+    fn stream(&self) -> u64 {
+        0
+    }
+
+    /// Has later submissions start after the work that is in `stream` now. It doesn't block.
+    fn wait_for_stream(&self, _stream: Stream) -> Result<()> {
+        bail!(Unimplemented, "this device has no streams")
+    }
+
+    /// Has later work in `stream` start after the submissions so far, and after all that the
+    /// device's own stream waits for. It doesn't block.
+    fn signal_stream(&self, _stream: Stream) -> Result<()> {
+        bail!(Unimplemented, "this device has no streams")
     }
 
     /// Makes a buffer that shares the memory of a graphics API's own, and gives its size, which

@@ -14,12 +14,11 @@ pub mod abi;
 mod describe;
 mod driver;
 mod export;
+mod foreign;
 mod host;
 mod loaded;
 #[doc(hidden)]
 pub mod raw;
-#[doc(hidden)]
-pub mod shared;
 mod submission;
 
 pub use describe::{
@@ -32,6 +31,9 @@ pub use driver::{
 pub use export::Plugin;
 #[doc(hidden)]
 pub use export::Tables;
+pub use foreign::{ForeignMemory, MemoryKind, Stream};
+#[doc(hidden)]
+pub use halvik_base::shared;
 pub use halvik_base::{Code, Error, Result, bail, ensure, error};
 pub use host::Host;
 pub use submission::{Command, Dispatch, DownloadTarget, Range, Submission, Workgroups};

@@ -12,6 +12,12 @@ pub const IMPORT_HOST_MEMORY: &str = "halvik.import_host_memory";
 /// The name under which a driver offers [`HalvikExecutableImports`](crate::abi::HalvikExecutableImports).
 pub const EXECUTABLE_IMPORTS: &str = "halvik.executable_imports";
 
+/// The name under which a driver offers [`HalvikDeviceMemory`](crate::abi::HalvikDeviceMemory).
+pub const DEVICE_MEMORY: &str = "halvik.device_memory";
+
+/// The name under which a driver offers [`HalvikPinnedMemory`](crate::abi::HalvikPinnedMemory).
+pub const PINNED_MEMORY: &str = "halvik.pinned_memory";
+
 /// The `size` field of a `T` that is written by this build.
 pub const fn size_field<T>() -> u32 {
     size_of::<T>() as u32

@@ -45,6 +45,9 @@ fn sized_structs_keep_their_fields() {
         wait 152, trim 160, extension 168);
     pin!(HalvikImportHostMemory, 16: size 0, import 8);
     pin!(HalvikExecutableImports, 24: size 0, add_function 8, add_plugin 16);
+    pin!(HalvikDeviceMemory, 56: size 0, dlpack_device 4, stream 16, import 24, export_buffer 32,
+        wait_for_stream 40, signal_stream 48);
+    pin!(HalvikPinnedMemory, 16: size 0, allocate 8);
 }
 
 #[test]
@@ -77,6 +80,7 @@ fn constants_keep_their_values() {
     assert_eq!(features, [1, 2, 4, 8, 16]);
     assert_eq!(commands, [0, 1, 2, 3, 4, 5, 6]);
     assert_eq!([HALVIK_BINDING_UNKNOWN, HALVIK_BINDING_READ, HALVIK_BINDING_WRITE], [0, 1, 2]);
+    assert_eq!([HALVIK_MEMORY_DEVICE, HALVIK_MEMORY_PINNED, HALVIK_MEMORY_MANAGED], [0, 1, 2]);
 }
 
 #[test]

@@ -155,7 +155,9 @@ impl Device for CpuDevice {
             ("hal.device", "concurrency") => Some(1),
             ("hal.dispatch", "concurrency") => Some(self.threads as i64),
             ("halvik.kernels", "v1") => Some(1),
-            ("halvik.checked_format", _) => Some(executable::CHECKED_FORMATS.contains(&key).into()),
+            ("halvik.checked_format", _) => {
+                Some(executable::checked_formats().any(|it| it == key).into())
+            }
             _ => None,
         }
     }

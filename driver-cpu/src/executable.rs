@@ -3,23 +3,26 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use halvik_driver_api::{ExecutableSource, KernelInfo, Result, bail};
+use halvik_driver_api::{ExecutableSource, KernelInfo, Result, bail, ensure};
 
-use crate::elf;
 use crate::imports::Imports;
 use crate::scratch::Scratch;
 #[cfg(feature = "jit")]
 use crate::shader;
+use crate::{elf, vmvx};
 
-/// The formats that this driver compiles itself, and so checks every access of.
-pub(crate) const CHECKED_FORMATS: &[&str] = std::cfg_select! {
-    feature = "jit" => shader::FORMATS,
-    _ => &[],
-};
+/// The formats that this driver compiles or interprets itself, and so checks every access of.
+pub(crate) fn checked_formats() -> impl Iterator<Item = &'static str> {
+    let shaders: &[&str] = std::cfg_select! {
+        feature = "jit" => shader::FORMATS,
+        _ => &[],
+    };
+    shaders.iter().copied().chain([vmvx::FORMAT])
+}
 
-/// The formats that [`Executable::load`] takes, the native one first.
+/// The formats that [`Executable::load`] takes, the fastest first.
 pub(crate) fn formats() -> Vec<String> {
-    elf::native_format().iter().chain(CHECKED_FORMATS).map(|&it| it.to_owned()).collect()
+    elf::native_formats().chain(checked_formats()).map(str::to_owned).collect()
 }
 
 pub(crate) struct Executable {
@@ -32,6 +35,7 @@ enum Code {
     Elf(elf::Library),
     #[cfg(feature = "jit")]
     Shaders(shader::Shaders),
+    Vmvx(vmvx::Kernels),
 }
 
 /// What all workgroups of one dispatch are given.
@@ -60,21 +64,33 @@ impl Executable {
             let (shaders, kernels) = shader::Shaders::load(source, threads)?;
             return Ok((Self { id, code: Code::Shaders(shaders) }, kernels));
         }
-        if Some(source.format) != elf::native_format() {
-            bail!(
-                Unimplemented,
-                "this processor can't run `{}` executables; it takes: {}",
-                source.format.escape_debug(),
-                formats().join(", ")
-            );
-        }
-        let resolve = |table: &mut _| imports.resolve(table);
-        let (library, kernels) =
-            elf::Library::load(source, threads, resolve).map_err(|error| match source.label {
-                "" => error,
-                label => error.context(label.escape_debug()),
-            })?;
-        Ok((Self { id, code: Code::Elf(library) }, kernels))
+        let is_vmvx = source.format == vmvx::FORMAT;
+        ensure!(
+            is_vmvx || elf::native_formats().any(|it| it == source.format),
+            Unimplemented,
+            "this processor can't run `{}` executables; it takes: {}",
+            source.format.escape_debug(),
+            formats().join(", ")
+        );
+        let load = || {
+            if let Some((name, _)) = source.overrides.first() {
+                let (name, kind) = (name.escape_debug(), if is_vmvx { "a VMVX" } else { "an ELF" });
+                bail!(
+                    InvalidArgument,
+                    "can't override `{name}`: {kind} executable has no named constants"
+                );
+            }
+            if is_vmvx {
+                return vmvx::Kernels::load(source).map(|(it, kernels)| (Code::Vmvx(it), kernels));
+            }
+            let loaded = elf::Library::load(source, threads, |table| imports.resolve(table));
+            loaded.map(|(it, kernels)| (Code::Elf(it), kernels))
+        };
+        let (code, kernels) = load().map_err(|error| match source.label {
+            "" => error,
+            label => error.context(label.escape_debug()),
+        })?;
+        Ok((Self { id, code }, kernels))
     }
 
     /// Runs some of a dispatch's workgroups, which are numbered with x changing fastest.
@@ -94,6 +110,8 @@ impl Executable {
             #[cfg(feature = "jit")]
             // SAFETY: as above.
             Code::Shaders(shaders) => unsafe { shaders.run(call, workgroups) },
+            // SAFETY: as above.
+            Code::Vmvx(kernels) => unsafe { kernels.run(call, workgroups) },
         }
     }
 }

@@ -6,7 +6,7 @@
 It has the API of `iree.runtime`, so `import halvik as rt` stands in for that package.
 """
 
-from halvik import _binding, _process, flags
+from halvik import _binding, _process, _sending, flags
 from halvik._binding import *  # noqa: F403
 from halvik._drivers import load_plugin
 from halvik._errors import DLPackError
@@ -75,3 +75,4 @@ __all__ = [
 __all__ += _binding.__all__
 
 _process.join()
+_sending.register()

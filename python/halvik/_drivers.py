@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from halvik import _native
+from halvik import _native, _workers
 from halvik._native import HalDevice
 
 # The flags whose value is the number of `local-task`'s workers.
@@ -23,12 +23,12 @@ _drivers: dict[str, "HalDriver"] = {}
 # The devices of `get_device`, by URI.
 devices: dict[str, HalDevice] = {}
 # Those of a parent. They are kept, as closing one would take its locks.
-_inherited: list[HalDevice] = []
+inherited: list[tuple[str, HalDevice]] = []
 
 
 def _forget_devices() -> None:
     """A thread that a fork leaves behind may hold a device's locks, so a child opens its own."""
-    _inherited.extend(devices.values())
+    inherited.extend(devices.items())
     devices.clear()
 
 
@@ -58,6 +58,8 @@ def _driver_of(uri: str) -> str:
 
 def _with_flags(uri: str) -> str:
     workers, most = (_counts.get(name) for name in _WORKER_FLAGS)
+    # Each of several workers that took every core would only get in the others' way.
+    most = most or _workers.threads()
     if most and not workers:
         cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         workers = most if most < (cpus or 1) else None

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from halvik._native import HalDevice, HalFence, KernelBase
+from halvik._sending.envelope import envelope, opens
 from halvik.array_interop import DeviceArray
 from halvik.system_setup import as_device
 
@@ -29,6 +30,7 @@ class Kernel:
         settings = [(name, str(value).lower()) for name, value in (overrides or {}).items()]
         self._device = as_device(device)
         self._kernel = KernelBase(self._device, wgsl, entry_point, settings)
+        self._source = wgsl, entry_point, settings
 
     @property
     def device(self) -> HalDevice:
@@ -78,8 +80,20 @@ class Kernel:
             raise ValueError(f"constants are words of 4 bytes, but there are {len(data)} bytes")
         return [word for (word,) in struct.iter_unpack("<I", data)]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        own = ("_device", "_kernel", "_source")
+        others = {name: it for name, it in vars(self).items() if name not in own}
+        return *envelope("kernel", type(self), self._device, *self._source), others
+
     def __repr__(self) -> str:
         return f"<Kernel {self._kernel.name} on {self._device.uri}>"
+
+
+@opens("kernel")
+def _open(cls: type[Kernel], device: HalDevice, wgsl: str, entry: str | None, settings: Any) -> Any:
+    kernel = cls.__new__(cls)
+    Kernel.__init__(kernel, device, wgsl, entry, overrides=dict(settings))
+    return kernel
 
 
 def _numbers(value: Any) -> Iterator[tuple[str, bool]]:

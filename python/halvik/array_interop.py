@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike, NDArray
 
-from halvik import _native
+from halvik import _cuda_array, _native
 from halvik._enums import BufferUsage, HalElementType, MemoryType
 from halvik._native import HalDevice
 from halvik.dtypes import map_dtype_to_hal_element_type
@@ -53,10 +53,7 @@ class DeviceArray(_native.DeviceArrayBase, NDArrayOperatorsMixin):
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        raise AttributeError(
-            "__cuda_array_interface__ is only defined for CUDA and ROCm GPU buffers. This array "
-            f"is on {self.device.uri}; exchange it through DLPack."
-        )
+        return _cuda_array.write(self)
 
     def astype(self, dtype: DTypeLike, casting: Any = "unsafe", copy: bool = True) -> Any:
         """Its elements on the host, converted; itself if it has that dtype and `copy` is false."""
@@ -176,7 +173,8 @@ def asdevicearray(
     """A copy, on a device, of anything that `np.asarray` takes.
 
     A `DeviceArray` that is on that device already, and has that dtype, is returned as it is. The
-    dtype decides the element type; `element_type` has no effect.
+    dtype decides the element type; `element_type` has no effect. On `cuda`, the `memory_type`
+    `HOST_LOCAL` gives pinned host memory.
     """
     device = as_device(device)
     if isinstance(a, DeviceArray):
@@ -191,11 +189,12 @@ def asdevicearray(
 def from_dlpack(
     x: Any, device: HalDevice | str | None = None, copy: bool | None = None
 ) -> DeviceArray:
-    """An array of any object that has `__dlpack__`, or of a capsule.
+    """An array of any object that has `__dlpack__` or `__cuda_array_interface__`, or of a capsule.
 
-    It shares the object's memory if the device works on host memory, and the elements are dense,
-    row-major and at an address that 64 divides. Otherwise it is a copy, or with `copy=False` a
-    `DLPackError`. With `copy=True` it is always a copy.
+    It shares the object's memory if the device works on that memory, as a CPU does on the host's
+    and `cuda` on CUDA's, and the elements are dense, row-major and at an address that 64 divides.
+    Otherwise it is a copy, or with `copy=False` a `DLPackError`. With `copy=True` it is always a
+    copy.
 
     By default the device is that of a `DeviceArray`, and for any other object `local-task`.
     """

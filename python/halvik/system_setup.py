@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from halvik import _drivers
+from halvik import _drivers, _workers
 from halvik._drivers import HalDriver
 from halvik._native import HalDevice
 
@@ -39,6 +39,9 @@ def as_device(device: HalDevice | str) -> HalDevice:
         return device
     name, _, options = device.partition("?")
     key = f"{name.strip().lower().removesuffix('://').removesuffix('://0')}?{options}"
+    if key.startswith("local-task") and (threads := _workers.threads()):
+        # Ray gives one worker tasks that have different shares of the cores.
+        key += f"#{threads}"
     if (known := _drivers.devices.get(key)) is not None:
         return known
     # With no lock for a fork to inherit: of two that were opened at once, the first stays.

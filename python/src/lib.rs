@@ -10,7 +10,7 @@
 //!   any thread can let go of it.
 //!
 //! `interpreter/`, `error` and `object` come first. On them stand `array/` and `hal/`, then `vm/`,
-//! `call/` and `parameters/`, and last `compile` and `load`.
+//! `call/` and `parameters/`, and last `compile`, `load`, `pjrt` and `sending`.
 
 #![deny(unsafe_code)]
 
@@ -23,8 +23,11 @@ mod hal;
 mod interpreter;
 mod kernel;
 mod load;
+mod mpi;
 mod object;
 mod parameters;
+mod pjrt;
+mod sending;
 mod vm;
 
 use pyo3::prelude::*;
@@ -52,8 +55,11 @@ mod _native {
         interpreter::{Memory, at_exit, set_main_thread},
         kernel::KernelBase,
         load::load_context,
+        mpi::mpi_world,
         object::{VmObject, VmRef},
         parameters::{FileHandle, ParameterIndex, ParameterIndexEntry, ParameterProvider},
+        pjrt::{pjrt_configure, pjrt_finish, pjrt_table},
+        sending::{kind_of, link_again, links_of, module_of, open_program},
         vm::{
             VmBuffer, VmContext, VmFunction, VmInstance, VmModule, VmVariantList, hal_module,
             parameters_module, python_module,

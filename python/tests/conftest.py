@@ -16,8 +16,8 @@ def device(uri):
     return halvik.get_device(uri)
 
 
-# `cargo xtask frameworks` names that folder itself.
-collect_ignore = ["frameworks"]
+# `cargo xtask clusters` and `frameworks` name these folders themselves.
+collect_ignore = ["clusters", "frameworks"]
 _models = {}
 
 

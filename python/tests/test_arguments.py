@@ -6,7 +6,7 @@ import pytest
 
 import halvik as rt
 from support import DOUBLE, FOUR, compiled, in_child, on_host, placed, same
-from tests.e2e.harness.compiler import TARGETS, compile_text
+from tests.e2e.harness.compiler import CPU_VARIANTS, TARGETS, compile_fixture, compile_text
 
 X, U = np.arange(32, dtype=np.float32), np.arange(100, 116, dtype=np.float32)
 
@@ -94,6 +94,32 @@ def test_an_argument_that_is_only_read_is_not_copied(writer):
     x = rt.asdevicearray(device, np.ones(size // 4, np.float32))
     before = device.allocator.statistics["device_bytes_allocated"]
     writer.square(x)
+    assert size <= device.allocator.statistics["device_bytes_allocated"] - before < 2 * size
+
+
+WITH_KERNELS = [it for it in ["vmvx", "inline-dynamic", "system-library"] if it in CPU_VARIANTS]
+
+
+@pytest.mark.parametrize("variant", ["inline-static", *WITH_KERNELS])
+def test_the_same_holds_of_the_other_forms_for_the_cpu(variant, tmp_path):
+    model = rt.load(compile_fixture("in_place", *CPU_VARIANTS[variant]), "local-task")
+    np.save(tmp_path / "x.npy", X)
+    for memory in (placed(X), np.load(tmp_path / "x.npy", mmap_mode="r")):
+        for name, expected in EXPECTED.items():
+            same(model[name](rt.from_dlpack(memory, "local-task"), U), expected)
+            same(memory, X)
+    out = rt.asdevicearray(rt.get_device("local-task"), np.zeros_like(X))
+    model.into(X, out)
+    same(out, 2 * X)
+
+
+@pytest.mark.parametrize("variant", WITH_KERNELS)
+def test_those_do_not_copy_what_their_kernels_only_read(variant):
+    device, size = rt.get_device("local-task"), 1 << 18
+    model = rt.load(compile_fixture("in_place", *CPU_VARIANTS[variant]), device)
+    x = rt.asdevicearray(device, np.ones(size // 4, np.float32))
+    before = device.allocator.statistics["device_bytes_allocated"]
+    model.square(x)
     assert size <= device.allocator.statistics["device_bytes_allocated"] - before < 2 * size
 
 

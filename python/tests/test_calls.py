@@ -177,9 +177,9 @@ def test_a_module_for_something_else_says_what_it_needs(uri, device):
     refused = (ValueError, RuntimeError)
     with pytest.raises(refused, match=r"iree-compile 3\.11 to"):
         rt.load("tests/e2e/fixtures/releases/3.10.vmfb", device)
-    vmvx = compile_fixture("add", TARGETS["cpu"][0], "--iree-hal-local-target-device-backends=vmvx")
-    with pytest.raises(refused, match=f"(?s)compiled for .*vmvx.*{uri}"):
-        rt.load(vmvx, device)
+    metal = "--iree-hal-target-device=metal", "--iree-metal-compile-to-metallib=false"
+    with pytest.raises(refused, match=f"(?s)compiled for .*metal.*{uri}"):
+        rt.load(compile_fixture("add", *metal), device)
     if on_host(uri):
         # No processor has all of a set.
         sets = {"aarch64": "+sme,+sve2,+mte", "arm64": "+sve2"}

@@ -21,7 +21,7 @@ def test_devices_are_found_by_any_spelling(uri, device):
     driver = rt.get_driver(uri)
     assert driver.create_device(driver.query_available_devices()[0]) is not device
     assert driver.dump_device_info(0).startswith(uri)
-    for absent in ("cuda", f"{uri}://99"):
+    for absent in ("hip", f"{uri}://99"):
         with pytest.raises(ValueError, match="NOT_FOUND"):
             rt.get_device(absent)
 

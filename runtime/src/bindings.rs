@@ -7,20 +7,23 @@ use halvik_vm::{self as vm, Ref};
 
 pub use crate::context::imports::own_module;
 use crate::context::marshal::Tensors;
+pub use crate::context::sending::weights_to_send;
 use crate::control::Control;
 pub use crate::control::Poll;
 use crate::hal_module::objects::{BufferObject, FenceObject, ViewObject};
 use crate::parameters::Provider;
+pub use crate::parameters::{Content, Weight};
 use crate::{Context, ContextBuilder, Function, Value};
 
 /// Links `builder`'s modules after those of `earlier`, whose globals and lock the result shares.
 /// It needs no device.
 pub fn extend(
     earlier: Option<&Context>,
-    builder: ContextBuilder,
+    mut builder: ContextBuilder,
     poll: Option<Poll>,
 ) -> Result<Context> {
     let lock = earlier.map(|context| context.0.lock.clone()).unwrap_or_default();
+    builder.may_be_sent = true;
     builder.build_in(lock, &Control { poll, ..Control::default() })
 }
 

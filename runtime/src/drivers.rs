@@ -9,6 +9,9 @@ use halvik_vm::Module;
 
 use crate::requirements::{Requirements, list};
 
+/// It has run no kernel on real hardware, so it is taken only where no other driver will do.
+const LAST_RESORT: &str = "cuda";
+
 /// A registry of the drivers that this build's Cargo features link in. It starts none of them.
 pub fn drivers() -> Registry {
     // A plugin's tables are never freed, so they are made only once.
@@ -23,6 +26,8 @@ fn built_in() -> Registry {
         halvik_driver_cpu::PLUGIN,
         #[cfg(feature = "wgpu")]
         halvik_driver_wgpu::PLUGIN,
+        #[cfg(feature = "cuda")]
+        halvik_driver_cuda::PLUGIN,
     ];
     let mut registry = Registry::new();
     for plugin in plugins {
@@ -32,7 +37,8 @@ fn built_in() -> Registry {
 }
 
 /// Opens the best device that can run `module`: a real GPU, else the CPU, else any other device,
-/// else a software GPU. Drivers that load none of the module's formats aren't started.
+/// else a software GPU, and `cuda` only if none of those can. Drivers that load none of the module's
+/// formats aren't started.
 pub fn best_device(registry: &Registry, module: &Module) -> Result<Device> {
     best_for(registry, &Requirements::of(module), &|uri| registry.open(uri))
 }
@@ -95,8 +101,15 @@ fn best(
             None => reasons.push((name.to_owned(), why.to_owned())),
         }
     };
+    let mut drivers = Vec::from_iter(registry.drivers().into_iter().map(|it| it.driver));
+    drivers.sort_by_key(|it| it.name() == LAST_RESORT);
     let mut candidates = Vec::new();
-    for driver in registry.drivers().into_iter().map(|it| it.driver) {
+    for driver in drivers {
+        if driver.name() == LAST_RESORT
+            && let Some(device) = first_that_passes(&mut candidates, &open, &mut reject)
+        {
+            return Ok(device);
+        }
         if !might_run(&driver) {
             reject(driver.name(), &format!("only for {}", list(driver.formats())));
             continue;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use halvik_base::{Result, ensure};
 
+use crate::channel::World;
 use crate::drivers::{Open, best_for_each};
 use crate::parameters::{Index, Mode, Provider};
 use crate::{Context, ContextBuilder, Device, Module, Registry, drivers, load_executable_plugin};
@@ -161,6 +162,11 @@ impl LoadOptions {
     /// Opens the devices and the weights for modules of which each may call those before it. The
     /// best devices are those for the last.
     pub fn prepare(&self, modules: &[Module]) -> Result<Prepared> {
+        // Other ranks of an MPI job hear of this one's end only if it has joined them.
+        self.open_all(modules).inspect_err(|_| drop(World::join_for(modules)))
+    }
+
+    fn open_all(&self, modules: &[Module]) -> Result<Prepared> {
         let marked = |it: &Module| if self.untrusted { it.clone().untrusted() } else { it.clone() };
         let modules: Vec<_> = modules.iter().map(marked).collect();
         let mode = self.parameter_mode.unwrap_or(if self.mmap { Mode::Map } else { Mode::Copy });
@@ -250,14 +256,20 @@ impl LoadOptions {
             path.display()
         );
         let devices = self.with_open_devices()?.1;
-        let is_used = |name: &str| devices.iter().any(|it| it.driver().name() == name);
-        for it in self.registry.clone().unwrap_or_else(drivers).drivers() {
-            if let (true, Origin::Library(library)) = (is_used(it.driver.name()), it.origin) {
-                options.plugins.push(library);
-            }
-        }
+        options.plugins.extend(self.plugins_of(&devices));
         options.separate_weights |= !self.parameters.is_empty();
         compiler.compile(path, &devices, &options, observer)
+    }
+
+    /// The libraries that the devices' drivers are in, which the compiler's process loads too.
+    pub fn plugins_of(&self, devices: &[Device]) -> Vec<PathBuf> {
+        let is_used = |name: &str| devices.iter().any(|it| it.driver().name() == name);
+        let all = self.registry.clone().unwrap_or_else(drivers).drivers().into_iter();
+        all.filter_map(|it| match it.origin {
+            Origin::Library(library) if is_used(it.driver.name()) => Some(library),
+            _ => None,
+        })
+        .collect()
     }
 }
 

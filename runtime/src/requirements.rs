@@ -147,6 +147,7 @@ impl Requirements {
         }
         let flags = info.formats.iter().find_map(|format| match format.as_str() {
             "vulkan-spirv-fb" => Some(VULKAN_FLAGS),
+            "cuda-nvptx-fb" => Some("--iree-hal-target-device=cuda"),
             other => other.starts_with("embedded-elf").then_some(CPU_FLAGS),
         });
         bail!(
@@ -204,12 +205,11 @@ pub(crate) fn unchecked(device: &Device, format: &str) -> Error {
 /// A target for each format of executable that the module names among its constants. It passes
 /// that name when it asks for a device and when it loads an executable.
 fn by_format(module: &Module) -> Vec<Target> {
-    if !module.imports().iter().any(|import| import.name() == "hal.executable.create") {
-        return Vec::new();
-    }
+    let imports = |start: &str| module.imports().iter().any(|it| it.name().starts_with(start));
+    let loads = imports("hal.executable.create") || imports("hal_loader.executable.load");
     let device_of = |format: &str| match format.split('-').collect::<Vec<_>>()[..] {
         ["embedded" | "system", _, _] | ["vmvx", "bytecode", "fb"] => Some("local".to_owned()),
-        [device, _, "fb", ..] => Some(device.to_owned()),
+        [device, _, "fb" | "bda", ..] => Some(device.to_owned()),
         _ => None,
     };
     let names = module.rodata().filter(|it| it.len() <= 64 && it.iter().all(u8::is_ascii_graphic));
@@ -223,6 +223,13 @@ fn by_format(module: &Module) -> Vec<Target> {
             cpu_features: vec![],
         })
     };
+    if !loads {
+        // The kernels of `inline-static` are the module's own functions, and so are bytecode too.
+        return target(halvik_vmvx::FORMAT)
+            .into_iter()
+            .filter(|_| imports("hal_inline."))
+            .collect();
+    }
     names.filter_map(|it| target(str::from_utf8(it).ok()?)).collect()
 }
 

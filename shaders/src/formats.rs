@@ -6,9 +6,9 @@ use crate::ir::{self, Ir};
 use crate::kernel::{Code, Kernel, Layout, MAX_BYTES, Options, Prepared, Source};
 use crate::{spirv, wgsl};
 
-/// The formats that [`load`] takes: the container that `iree-compile` emits for Vulkan, WGSL text,
-/// and one bare SPIR-V module.
-pub const FORMATS: &[&str] = &["vulkan-spirv-fb", "wgsl", "spirv"];
+/// The formats that [`load`] takes: the two containers that `iree-compile` emits for Vulkan, WGSL
+/// text, and one bare SPIR-V module.
+pub const FORMATS: &[&str] = &["vulkan-spirv-fb", "vulkan-spirv-bda-v1", "wgsl", "spirv"];
 
 /// Reads and checks a source, and describes its kernels.
 pub fn load(source: &Source<'_>) -> Result<Vec<Kernel>> {
@@ -19,7 +19,7 @@ pub fn load(source: &Source<'_>) -> Result<Vec<Kernel>> {
         source.data.len()
     );
     let kernels = match source.format {
-        "vulkan-spirv-fb" => spirv::container::load(source),
+        "vulkan-spirv-fb" | "vulkan-spirv-bda-v1" => spirv::container::load(source),
         "wgsl" => return wgsl::load(source),
         "spirv" => spirv::load(source),
         other => bail!(

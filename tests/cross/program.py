@@ -17,7 +17,8 @@ def run(module, device, weights, inputs, **environment):
             np.save(file, array)
         flags = [f"--module={module}", f"--device={device}", f"--output=@{folder}/result.npy"]
         flags += [*(f"--parameters={it}" for it in weights), *(f"--input=@{it}" for it in files)]
-        succeeds("run", *flags, **environment)
+        # Compiling and tuning a model in an emulator takes minutes.
+        succeeds("run", *flags, timeout=1200, **environment)
         return np.load(f"{folder}/result.npy")
 
 

@@ -5,7 +5,7 @@ import sys
 
 from tests.e2e.harness import c
 
-PAGES = ["compiling.md", "by-hand.md", "cli.md", "c.md"]
+PAGES = ["compiling.md", "by-hand.md", "variants.md", "cli.md", "c.md"]
 BLOCK = re.compile(r"^(?:<!-- (.*) -->\n)?```(\w*)\n((?s:.*?))^```", re.MULTILINE)
 
 

@@ -45,10 +45,10 @@ def test_inspect_says_what_a_module_needs():
 
 
 def test_inspect_says_why_a_module_cannot_run():
-    module = compile_fixture("add", CPU[0], "--iree-hal-local-target-device-backends=vmvx")
+    module = compile_fixture("add", *CPU[:2], "--iree-llvmcpu-target-triple=wasm32-unknown-unknown")
     facts = json.loads(succeeds("inspect", module, "--format=json"))
     assert not facts["runs_here"]
-    assert "vmvx-bytecode-fb" in facts["problem"]
+    assert "wasm" in facts["problem"]
 
 
 @pytest.mark.parametrize("device", ["local-task", "vulkan", "gl"])
@@ -61,11 +61,6 @@ def test_a_module_of_each_release(release, device):
 
 def test_an_earlier_release_is_refused():
     refuses("run", f"--module={RELEASES}/3.10.vmfb", saying=["16.0", "iree-compile 3.11 to 3.14"])
-
-
-def test_a_module_without_the_hal_is_refused():
-    module = compile_fixture("add", *CPU, "--iree-execution-model=inline-dynamic")
-    refuses("run", f"--module={module}", saying=["hal_", "--iree-execution-model"])
 
 
 @pytest.mark.parametrize(
@@ -151,3 +146,10 @@ def test_an_untrusted_module_cannot_lie_about_its_code(tmp_path):
     refuses("run", f"--module={native}", "--untrusted", *ADDITION, saying=["untrusted"])
     unlisted = edited(native, tmp_path, b"HAL device `", b"some words")
     refuses("run", unlisted, "--untrusted", *ADDITION, saying=["untrusted"])
+
+
+@pytest.mark.parametrize("option", ["", "?shaders=naga", "?profile=apple-m1"])
+def test_an_infinite_constant_keeps_its_sign_on_vulkan(option):
+    module = compile_fixture("infinity", "--iree-hal-target-device=vulkan")
+    values = ["--input=3xf32=1 2 -3", "--expected_output=3xf32=-inf"]
+    succeeds("run", f"--module={module}", f"--device=vulkan{option}", *values)

@@ -147,6 +147,12 @@ def test_conformance_warns_if_it_ran_no_kernel():
     assert warning not in succeeds("conformance", "--device=local-sync", "--filter=dispatch/")
 
 
+def test_conformance_runs_each_device_that_is_named():
+    printed = succeeds("conformance", "--device=local-sync", "--device=local-task", "--filter=fill")
+    assert "local-sync" in printed
+    assert "local-task" in printed
+
+
 def test_conformance_runs_the_kernels_that_an_author_supplies(tmp_path):
     flags = [
         "conformance",

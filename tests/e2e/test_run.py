@@ -229,7 +229,7 @@ def test_a_bad_module(tmp_path):
 @pytest.mark.parametrize(
     ("device", "saying"),
     [
-        ("cuda", ['unknown driver "cuda"', "local-task", "vulkan"]),
+        ("hip", ['unknown driver "hip"', "local-task", "vulkan"]),
         ("local_task", ['did you mean "local-task"?']),
         ("local-task://7", ["no device 7"]),
         ("local-task?speed=11", ["speed", "workers"]),
@@ -245,7 +245,6 @@ def test_a_bad_device(device, saying):
     ("flags", "saying"),
     [
         ([*CPU[:2], f"--iree-llvmcpu-target-triple={OTHER_ARCH}-unknown-elf"], ["embedded-elf"]),
-        ([CPU[0], "--iree-hal-local-target-device-backends=vmvx"], ["vmvx-bytecode-fb"]),
         (["--iree-hal-target-device=metal", "--iree-metal-compile-to-metallib=false"], ["metal"]),
     ],
 )

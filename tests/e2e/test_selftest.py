@@ -14,7 +14,11 @@ from tests.e2e.selftest import archive, networks, programs
 
 # One program, which a CPU runs as native code and then as SPIR-V.
 ONE_PROGRAM = "--filter=floats/multiply"
-NO_GPU = {"VK_DRIVER_FILES": "absent.json", "__EGL_VENDOR_LIBRARY_FILENAMES": "absent.json"}
+NO_GPU = {
+    "CUDA_VISIBLE_DEVICES": "",
+    "VK_DRIVER_FILES": "absent.json",
+    "__EGL_VENDOR_LIBRARY_FILENAMES": "absent.json",
+}
 
 
 def report_of(*flags, passes, **environment):
@@ -127,7 +131,8 @@ def test_what_a_device_cannot_run_is_listed_with_its_reason(faulty):
 
     plugin = f"--plugin={built_library('halvik_example_driver')}"
     text = succeeds("selftest", plugin, "--device=example-rust", "--filter=timings")
-    assert "skipped smallest call, small network, matrix product: the device loads none" in text
+    for skipped in "smallest call", "small network, matrix product":
+        assert f"skipped {skipped}: the device loads none" in text
     assert "upload and download" in text
 
 

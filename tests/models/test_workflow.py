@@ -78,6 +78,19 @@ def test_the_shell_compiles_inspects_and_runs_by_name():
     refuses("run", *wrong, saying=["`z`", "`x`, `bias`"])
 
 
+def test_the_reference_is_told_to_send_no_telemetry(folder):
+    (folder / "sitecustomize.py").write_text(
+        "import os\n"
+        f"with open({str(folder / 'seen')!r}, 'a') as seen:\n"
+        "    print(os.environ['ORT_DISABLE_TELEMETRY'], file=seen)\n"
+        "os.environ['ORT_DISABLE_TELEMETRY'] = '1'\n"
+    )
+    path = os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")])
+    variables = {"PYTHONPATH": path, "HALVIK_CACHE_DIR": folder / "cache"}
+    succeeds("compile", "model.onnx", "--device=local-task", ORT_DISABLE_TELEMETRY=0, **variables)
+    assert (folder / "seen").read_text().split()[-1] == "1"
+
+
 def test_c_finds_inputs_and_outputs_by_name(folder):
     halvik.load("model.onnx", "local-task").save("model.vmfb")
     program = c.build(Path(__file__).with_name("names.c"), "c", folder)

@@ -18,7 +18,7 @@ usage: cargo xtask install-c --prefix DIR [--debug] [--features LIST] [--from DI
 
   --prefix DIR     Where include/, lib/ and lib/pkgconfig/ go
   --debug          Build without optimisation
-  --features LIST  The drivers to link in, of cpu, jit and wgpu; by default all
+  --features LIST  The drivers to link in, of cpu, cuda, jit and wgpu; by default all
   --from DIR       Build nothing, and install the shared library that is in a Cargo profile's folder";
 
 /// The name that programs load it by, which `capi/build.rs` writes into it.

@@ -9,7 +9,7 @@ use xshell::cmd;
 use crate::environment::Environment;
 use crate::process::{Steps, run, start};
 use crate::project::Project;
-use crate::{Result, conda, cross, python, python_package, stamp, system, translated, vulkan};
+use crate::{Result, conda, cross, mpi, python, python_package, stamp, system, translated, vulkan};
 
 /// `--all-targets` brings in the features of dev-dependencies, as `cargo test` does. Without it the
 /// two commands could each compile a wgpu of their own.
@@ -22,6 +22,7 @@ const LLAMA_CPP: &str = "llama.cpp=9222=cpu*";
 pub fn setup(project: &Project) -> Result<Environment> {
     let environment = tools_and_vulkan(project, "debug");
     let environment = environment.and_then(|it| translated::set_up(project, it));
+    let environment = environment.and_then(|mut it| mpi::set_up(project, &mut it).map(|()| it));
     let system = cfg!(target_os = "linux").then(|| system::set_up(&project.sh));
     let problems = environment.as_ref().err().into_iter().chain(system.iter().flatten());
     let problems: Vec<_> = problems.map(|error| format!("{error:#}")).collect();
@@ -64,6 +65,14 @@ pub fn model(project: &Project, args: &[OsString]) -> Result {
     run(cargo.args(args).env("CARGO_TARGET_DIR", project.target.join("model")))
 }
 
+pub fn variants(project: &Project, pytest_args: &[OsString]) -> Result {
+    let mut environment = tools_and_vulkan(project, "debug")?;
+    environment.set("HALVIK_VARIANTS", "all".into());
+    run(project.cargo(BUILD))?;
+    run(environment
+        .apply(project.python("pytest --quiet tests/e2e/test_variants.py").args(pytest_args)))
+}
+
 pub fn soak(project: &Project, args: &[OsString]) -> Result {
     let environment = tools_and_vulkan(project, "debug")?;
     // The whole workspace chooses the features, so that the tests' build of wgpu serves.
@@ -77,7 +86,8 @@ pub fn bench(project: &Project, args: &[OsString]) -> Result {
     if !args.iter().any(|arg| arg == "--help" || arg == "-h") {
         python::add_packages(project, python::BENCH)?;
         add_named_peers(project, args, &mut environment)?;
-        let crates = "cli python driver-cpu driver-wgpu bench-kernels bench-growth bench-limits";
+        let crates =
+            "cli python driver-cpu driver-wgpu bench-kernels bench-growth bench-limits bench-mpi";
         let packages = crates.split(' ').map(|name| format!("--package=halvik-{name}"));
         run(project.cargo("build --release").args(packages))?;
         python_package::stage(project, "release")?;
@@ -94,6 +104,15 @@ fn add_named_peers(project: &Project, args: &[OsString], environment: &mut Envir
     }
     if named("webgpu") {
         python::add_packages(project, python::WEBGPU_PEER)?;
+    }
+    if named("jax") {
+        python::add_packages(project, python::JAX)?;
+    }
+    if named("workers") {
+        python::add_packages(project, python::CLUSTERS)?;
+    }
+    if named("mpi") {
+        mpi::set_up(project, environment)?;
     }
     if named("cpu") {
         let (sh, prefix) = (&project.sh, project.tool("llama-cpp"));
@@ -113,6 +132,8 @@ fn tools_and_vulkan(project: &Project, profile: &str) -> Result<Environment> {
     environment.set("HALVIK_BIN", project.program(profile, "halvik"));
     environment.prepend("PYTHONPATH", python_package::folder(project, profile));
     environment.set("HALVIK_CACHE", project.target.join("modules"));
+    // Otherwise ONNX Runtime, the tests' reference, reports to its makers once it is imported.
+    environment.set("ORT_DISABLE_TELEMETRY", "1".into());
     if cfg!(target_os = "linux") {
         vulkan::set_up(project, &mut environment)?;
         // Without one, Mesa prints an error in every process, headless or not.

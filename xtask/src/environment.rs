@@ -7,7 +7,7 @@ use std::process::Command;
 use crate::process::quote;
 
 /// Variables to give a command, or to print for a shell.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Environment {
     values: Vec<(&'static str, PathBuf)>,
     search_paths: Vec<(&'static str, PathBuf)>,

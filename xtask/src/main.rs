@@ -7,6 +7,7 @@ mod cross;
 mod environment;
 mod fuzz;
 mod gpu_bundle;
+mod mpi;
 mod packages;
 mod process;
 mod profiles;
@@ -33,12 +34,18 @@ usage: cargo xtask COMMAND
   test [ARG...]   Set up, lint, build and run every test; pytest gets the arguments
   python          Build, and run only the Python package's tests
   frameworks      Exchange tensors with PyTorch and TensorFlow, which it installs
+  clusters [...]  Send models to Ray and Dask, which it installs; pytest gets the arguments
   operators [...] Run all of ONNX's own operator tests; see `operators --help`
+  primitives ...  Run all of JAX's own harnesses of its primitives; see `primitives --help`
   kernels [...]   Check our own GPU and CPU kernels on random shapes; see `kernels --help`
   translated ...  Compile and run the HLSL and MSL of every test kernel; pytest gets the arguments
+  variants [...]  Run every test program as VMVX, inline and as a system library; pytest gets the arguments
+  mpi [ARG...]    Run every test of collectives over MPI, as root; pytest gets the arguments
   models [ARG...] Compile and run published models, which it fetches; pytest gets the arguments
+  cuda [ARG...]   Compare CUDA launches with IREE's, on a stand-in; pytest gets the arguments
   profiles [...]  Run conformance and three models within other GPUs' limits; pytest gets the arguments
   generate [...]  Run the Python example, in which SmolLM2 replies; see `generate --help`
+  embed ARG...    Run the Python example that embeds texts on Ray; see `embed --help`
   bench [ARG...]  Check and time real models beside other runtimes; see `bench --help`
   gpu-bundle ...  Pack the self-test and the GPU benchmarks for another machine; see its --help
   fuzz [ARG...]   Fuzz the parsers, for ten minutes each; takes targets and libFuzzer's flags
@@ -71,12 +78,18 @@ fn chore() -> Result {
         ("test", _) => chores::test(project, rest),
         ("python", []) => python_package::build_and_test(project),
         ("frameworks", []) => python_package::frameworks(project),
+        ("clusters", _) => python_package::clusters(project, rest),
         ("operators", _) => python_package::operators(project, rest),
+        ("primitives", _) => python_package::primitives(project, rest),
         ("kernels", _) => python_package::kernels(project, rest),
         ("translated", _) => translated::run_all(project, rest),
+        ("variants", _) => chores::variants(project, rest),
         ("models", _) => python_package::models(project, rest),
+        ("cuda", _) => python_package::cuda(project, rest),
+        ("mpi", _) => mpi::run_all(project, rest),
         ("profiles", _) => profiles::check(project, rest),
         ("generate", _) => python_package::generate(project, rest),
+        ("embed", _) => python_package::embed(project, rest),
         ("bench", _) => chores::bench(project, rest),
         ("gpu-bundle", _) => gpu_bundle::pack(project, rest),
         ("fuzz", _) => fuzz::fuzz(project, rest),

@@ -37,6 +37,10 @@ import halvik, numpy as np, onnx
 text = '<ir_version: 8, opset_import: [\"\" : 17]> g (float[n] x) => (float[n] y) { y = Neg(x) }'
 onnx.save(onnx.parser.parse_model(text), 'small.onnx')
 assert halvik.load('small.onnx')(x=np.float32([2])).tolist() == [-2]";
+const JAX_CALL: &str = "\
+import jax, jax.numpy as jnp
+gradient = jax.grad(lambda w: (jnp.ones((3, 2)) @ w).sum())(jnp.zeros(2))
+assert (gradient.device.platform, gradient.tolist()) == ('halvik', [3, 3])";
 const SMALL_CALL: &str =
     "run --module=small.vmfb --input=x=2xf32=1,2 --expected_output=2xf32=-1,-2";
 
@@ -135,7 +139,7 @@ impl Check<'_> {
         for (way, ending) in [("wheel", ".whl"), ("sdist", ".tar.gz")] {
             add(way, &|venv| {
                 let mut package = self.build(clone, &format!("--{way}"), ending)?.into_os_string();
-                package.push("[compile]");
+                package.push(if way == "wheel" { "[compile,jax]" } else { "[compile]" });
                 self.pip_install(venv, package)
             })?;
         }
@@ -222,7 +226,10 @@ impl Check<'_> {
         };
         sh.set_var("HALVIK_CACHE_DIR", sh.current_dir().join("cache"));
         sh.set_var("HALVIK_PYTHON", if has_python { Path::new("absent") } else { &python });
-        for script in [PYTHON_CALL, SMALL_MODEL] {
+        sh.set_var("JAX_PLATFORMS", "halvik");
+        for script in
+            [PYTHON_CALL, SMALL_MODEL].into_iter().chain((way == "wheel").then_some(JAX_CALL))
+        {
             run(paths.iter().fold(sh.cmd(&python), Cmd::env_remove).args(["-c", script]))?;
         }
         for words in ["compile small.onnx --portable", SMALL_CALL] {

@@ -22,6 +22,12 @@ pub const BENCH: &str = "bench/requirements.txt";
 /// The requirements of the `cpu` and `webgpu` benchmarks: PyTorch, to export their models.
 pub const EXPORTERS: &str = "tests/models/requirements.txt";
 
+/// JAX, and what its programs and harnesses import.
+pub const JAX: &str = "python/tests/requirements.txt";
+
+/// Ray and Dask, and what the example that runs on Ray imports.
+pub const CLUSTERS: &str = "python/tests/clusters/requirements.txt";
+
 /// The peer of the `webgpu` benchmarks.
 pub const WEBGPU_PEER: &str = "bench/from_onnx/webgpu-requirements.txt";
 

@@ -38,12 +38,16 @@ pub fn stage_in(project: &Project, folder: &Path, built: &Path, name: &str) -> R
             }
         }
     }
+    // JAX finds its plugins among what pip has recorded.
+    let record = folder.join("halvik-0.dist-info");
+    sh.write_file(record.join("METADATA"), "Name: halvik\nVersion: 0\n")?;
+    sh.write_file(record.join("entry_points.txt"), "[jax_plugins]\nhalvik = halvik._jax\n")?;
     Ok(sh.hard_link(built, package.join(name))?)
 }
 
 /// Installs what its tests need, and stages the last debug build.
 pub fn set_up(project: &Project) -> Result {
-    python::add_packages(project, "python/tests/requirements.txt")?;
+    python::add_packages(project, python::JAX)?;
     stage(project, "debug")
 }
 
@@ -53,6 +57,9 @@ pub fn test(project: &Project, environment: &Environment, steps: &mut Steps) -> 
     let stubs = steps.run("stubs", environment.apply(stubs));
     let own =
         steps.run("package", environment.apply(project.python("pytest --quiet python/tests")));
+    // A process of its own, since JAX chooses its devices once.
+    let jax = project.python("pytest --quiet tests/pjrt");
+    let own = own.and(steps.run("JAX", environment.apply(jax)));
 
     let script = project.root.join("../shared/upstream/run");
     if !script.exists() {
@@ -60,6 +67,14 @@ pub fn test(project: &Project, environment: &Environment, steps: &mut Steps) -> 
         return stubs.and(own);
     }
     let upstream = project.sh.cmd(script).env("PYTHON", python::program(project));
+    let mut environment = environment.clone();
+    if cfg!(target_os = "linux") {
+        // One of them needs a CUDA device.
+        let (sh, built) = (&project.sh, project.target.join("debug"));
+        let folder = sh.create_dir(built.join("cuda-stand-in"))?;
+        sh.copy_file(built.join("libhalvik_cuda_stand_in.so"), folder.join("libcuda.so.1"))?;
+        environment.prepend("LD_LIBRARY_PATH", folder);
+    }
     stubs.and(own).and(steps.run("IREE's tests", environment.apply(upstream)))
 }
 
@@ -79,9 +94,35 @@ pub fn frameworks(project: &Project) -> Result {
     run(environment.apply(project.python(pytest)))
 }
 
+/// `cargo xtask clusters`
+pub fn clusters(project: &Project, args: &[OsString]) -> Result {
+    let environment = build(project)?;
+    python::add_packages(project, python::CLUSTERS)?;
+    // Their own warnings are not ours to mend.
+    let pytest = "pytest --quiet -Wdefault python/tests/clusters";
+    run(environment.apply(project.python(pytest).args(args)))
+}
+
+/// `cargo xtask embed`
+pub fn embed(project: &Project, args: &[OsString]) -> Result {
+    let mut environment = build(project)?;
+    python::add_packages(project, python::CLUSTERS)?;
+    // It runs in the caller's folder, where the paths of its files start.
+    environment.prepend("PYTHONPATH", project.root.clone());
+    let example = project.sh.cmd(python::program(project)).args(["-m", "examples.python.embed"]);
+    run(environment.apply(example.args(args)))
+}
+
 /// `cargo xtask operators`
 pub fn operators(project: &Project, args: &[OsString]) -> Result {
     run(build(project)?.apply(project.python("tests.models.operators").args(args)))
+}
+
+/// `cargo xtask primitives`
+pub fn primitives(project: &Project, args: &[OsString]) -> Result {
+    let environment = build(project)?;
+    python::add_packages(project, python::JAX)?;
+    run(environment.apply(project.python("tests.pjrt.primitives").args(args)))
 }
 
 /// `cargo xtask kernels`
@@ -94,6 +135,14 @@ pub fn models(project: &Project, args: &[OsString]) -> Result {
     let environment = build(project)?;
     python::add_packages(project, "tests/models/requirements.txt")?;
     let pytest = "pytest -v -rP -Wignore -p no:logging tests/models/published.py";
+    run(environment.apply(project.python(pytest).args(args)))
+}
+
+/// `cargo xtask cuda`
+pub fn cuda(project: &Project, args: &[OsString]) -> Result {
+    let environment = build(project)?;
+    python::add_packages(project, python::BENCH)?;
+    let pytest = "pytest --quiet -Wignore tests/cuda/all_launches.py";
     run(environment.apply(project.python(pytest).args(args)))
 }
 

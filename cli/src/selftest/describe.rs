@@ -20,8 +20,16 @@ const ABILITIES: [(&str, &str); 2] = [
     ("hal.cpu", "sse4.1 avx2 fma avxvnni avx512f avx512vnni neon dotprod i8mm"),
     ("vulkan.feature", "shader_float16 shader_float64 shader_int8 shader_int16 shader_int64"),
 ];
-const LIMITS: [&str; 3] =
-    ["subgroup_size", "max_compute_workgroup_invocations", "max_compute_shared_memory_size"];
+const LIMITS: [(&str, &str); 2] = [
+    (
+        "vulkan.device",
+        "subgroup_size max_compute_workgroup_invocations max_compute_shared_memory_size",
+    ),
+    (
+        "cuda.device",
+        "compute_capability_major compute_capability_minor max_shared_memory_per_block cuda_version",
+    ),
+];
 
 pub fn system() -> Check {
     check("the system is described", || {
@@ -70,7 +78,9 @@ fn facts(device: &Device) -> Value {
     let abilities = ABILITIES.into_iter().flat_map(|(category, keys)| {
         keys.split(' ').filter(move |key| device.query(category, key) == Some(1))
     });
-    let limit = |key: &'static str| Some((key, device.query("vulkan.device", key)?));
+    let limits = LIMITS.into_iter().flat_map(|(category, keys)| {
+        keys.split(' ').filter_map(move |key| Some((key, device.query(category, key)?)))
+    });
     let info = device.info();
     let largest = ("max_buffer_size", info.max_buffer_size.try_into().unwrap_or(i64::MAX));
     json!({
@@ -78,7 +88,7 @@ fn facts(device: &Device) -> Value {
         "kind": info.kind.to_string(),
         "formats": info.formats,
         "abilities": Value::from_iter(abilities),
-        "limits": Value::from_iter(LIMITS.into_iter().filter_map(limit).chain([largest])),
+        "limits": Value::from_iter(limits.chain([largest])),
     })
 }
 

@@ -76,6 +76,14 @@ fn completion(s: &mut Topic<'_>) {
             host_holds(&bytes.slice(size as u64 - 4, 4)?, &[n; 4])
         })
     });
+    s.case("one operation moves 48 MiB from or to host memory", |t| {
+        let size = t.at_most((48 << 20) + 3);
+        let buffer = t.device.allocator().allocate(ANY_USE, size as u64)?;
+        let (source, target) = (HostBytes::read_only(noise(size, 1)), HostBytes::zeroed(size)?);
+        t.run(|q, wait, done| q.read(wait, done, &File::from_memory(source), 0, &buffer))?;
+        t.run(|q, wait, done| q.write(wait, done, &buffer, &File::from_memory(target.clone()), 0))?;
+        host_holds(&target, &noise(size, 1))
+    });
     s.case("host memory is no longer read after completion", |t| {
         let size = t.at_most(1 << 20);
         let (bytes, buffer) = (HostBytes::writable(noise(size, 1)), t.zeros(size)?);

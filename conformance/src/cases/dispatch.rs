@@ -39,7 +39,21 @@ fn grids(s: &mut Topic<'_>) {
         holds_words(&buffer, &vec![2; count])
     });
     s.case("there can be over 65,535 workgroups in x", |t| covers(t, [70_001, 1, 1]));
-    s.case("there can be over 65,535 workgroups in y", |t| covers(t, [1, 65_537, 2]));
+    s.case("there can be over 65,535 workgroups in y", |t| {
+        let most = t.device.query("halvik.max_workgroups", "y").unwrap_or(i64::MAX);
+        needs(most >= 65_537, &format!("the device runs at most {most} workgroups in y"))?;
+        covers(t, [1, 65_537, 2])
+    });
+    s.case("a grid past the device's stated limit fails, and the next one runs", |t| {
+        let most =
+            t.device.query("halvik.max_workgroups", "y").and_then(|it| u16::try_from(it).ok());
+        needs(most.is_some(), "the device states no low limit on workgroups")?;
+        let (grid, done) = ([1, u32::from(most.unwrap_or(0)) + 1, 1], point());
+        let (kernel, buffer) = (t.kernel("ids")?, t.zeros(grid[1] as usize * 4)?);
+        let queued = t.queue.dispatch(&now(), &done, &kernel, grid, &[], &[(&buffer).into()]);
+        fails(queued.and_then(|()| done.wait(Timeout::Never)), &["workgroups"])?;
+        covers(t, [2, 2, 1])
+    });
     s.case("a grid with no workgroups runs nothing, and still signals", |t| {
         let buffer = t.words(&[1])?;
         for grid in [[0, 1, 1], [1, 0, 1], [1, 1, 0]] {

@@ -7,6 +7,7 @@ mod buffer;
 mod command_buffer;
 mod contract;
 mod device;
+mod device_memory;
 mod dispatch;
 mod executable;
 mod fence;
@@ -53,6 +54,8 @@ const GENERAL: &Topics = &[
     ("ordering", ordering::cases),
     ("failure", ordering::failures),
     ("two devices", two_devices::cases),
+    ("device memory", device_memory::cases),
+    ("pinned memory", device_memory::pinned_memory),
     ("command buffer", command_buffer::cases),
     ("binding table", binding_table::cases),
     ("validation", validation::cases),

@@ -16,19 +16,27 @@ pub(crate) struct Kernels {
 
 macro_rules! compiled {
     ($format:literal) => {
+        compiled!($format, $format)
+    };
+    ($format:literal, $file:literal) => {
         Kernels {
             format: $format,
-            main: include_bytes!(concat!("../../kernels/kernels.", $format, ".bin")),
-            constants: include_bytes!(concat!("../../kernels/constants.", $format, ".bin")),
+            main: include_bytes!(concat!("../../kernels/kernels.", $file, ".bin")),
+            constants: include_bytes!(concat!("../../kernels/constants.", $file, ".bin")),
         }
     };
 }
 
-static ALL: [Kernels; 5] = [
+static ALL: [Kernels; 9] = [
     compiled!("embedded-elf-x86_64"),
     compiled!("embedded-elf-arm_64"),
     compiled!("embedded-elf-riscv_64"),
+    // An embedded executable is a shared library that needs nothing, so the system can load it too.
+    compiled!("system-elf-x86_64", "embedded-elf-x86_64"),
+    compiled!("system-elf-arm_64", "embedded-elf-arm_64"),
+    compiled!("vmvx-bytecode-fb"),
     compiled!("vulkan-spirv-fb"),
+    compiled!("cuda-nvptx-fb"),
     Kernels {
         format: "wgsl",
         main: include_bytes!("../../kernels/kernels.wgsl"),

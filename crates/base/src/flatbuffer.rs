@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::{Error, Result, error};
+use crate::{Error, Result, bail, ensure, error};
 
 #[cold]
 fn outside(position: usize) -> Error {
@@ -28,6 +28,34 @@ fn follow(data: &[u8], position: usize) -> Result<usize> {
         .ok_or_else(|| outside(position))
 }
 
+/// The FlatBuffer after an executable's header.
+fn contents<'a>(data: &'a [u8], format: &str, magic: &str) -> Result<&'a [u8]> {
+    const HEADER_BYTES: usize = 64;
+    ensure!(
+        data.starts_with(magic.as_bytes()),
+        InvalidArgument,
+        "not a `{format}` executable: expected it to start with `{magic}`, found `{}`",
+        data[..data.len().min(4)].escape_ascii()
+    );
+    let Some((header, rest)) = data.split_first_chunk::<HEADER_BYTES>() else {
+        bail!(InvalidArgument, "the executable is cut off inside its {HEADER_BYTES}-byte header");
+    };
+    let number = |bytes: &[u8]| bytes.iter().rfold(0, |high, low| high << 8 | u64::from(*low));
+    let (version, size) = (number(&header[4..8]), number(&header[8..16]));
+    ensure!(
+        version == 0,
+        Unimplemented,
+        "the executable's container has version {version}, expected 0; compile with IREE 3.14"
+    );
+    usize::try_from(size).ok().and_then(|size| rest.get(..size)).ok_or_else(|| {
+        error!(
+            InvalidArgument,
+            "the executable is cut off: expected {size} bytes, found {}",
+            rest.len()
+        )
+    })
+}
+
 /// A table. Its fields are numbered from 0; one that is absent reads as zero or empty.
 #[derive(Clone, Copy)]
 pub struct Table<'a> {
@@ -41,6 +69,11 @@ impl<'a> Table<'a> {
     /// The table that a buffer begins with.
     pub fn root(data: &'a [u8]) -> Result<Self> {
         Self::behind(data, 0)
+    }
+
+    /// The root of an executable for a GPU, which has a header that begins with its format's `magic`.
+    pub fn of_executable(data: &'a [u8], format: &str, magic: &str) -> Result<Self> {
+        Self::root(contents(data, format, magic)?)
     }
 
     /// The table that the offset at `pointer` leads to.
@@ -63,23 +96,24 @@ impl<'a> Table<'a> {
         self.field(field).is_some()
     }
 
-    fn scalar<const N: usize>(&self, field: usize) -> Result<[u8; N]> {
+    /// The bytes of a number or a struct, which lie in the table itself.
+    pub fn inline<const N: usize>(&self, field: usize) -> Result<[u8; N]> {
         self.field(field).map_or(Ok([0; N]), |position| array(self.data, position))
     }
 
     /// A byte.
     pub fn u8(&self, field: usize) -> Result<u8> {
-        self.scalar(field).map(u8::from_le_bytes)
+        self.inline(field).map(u8::from_le_bytes)
     }
 
     /// A number of 32 bits.
     pub fn u32(&self, field: usize) -> Result<u32> {
-        self.scalar(field).map(u32::from_le_bytes)
+        self.inline(field).map(u32::from_le_bytes)
     }
 
     /// A number of 64 bits.
     pub fn u64(&self, field: usize) -> Result<u64> {
-        self.scalar(field).map(u64::from_le_bytes)
+        self.inline(field).map(u64::from_le_bytes)
     }
 
     /// A table in this one. If it is absent, so are all its fields.

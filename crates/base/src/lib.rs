@@ -11,6 +11,7 @@ pub mod machine_code;
 pub mod parallel;
 pub mod positional;
 mod replace;
+pub mod shared;
 mod snapshot;
 mod weak_table;
 

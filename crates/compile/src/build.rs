@@ -105,7 +105,7 @@ impl Build<'_> {
             "step": "prepare",
             "source": worker::path(&self.source.for_parser(self.folder)?),
             "folder": worker::path(self.folder),
-            "is_onnx": self.source.kind == Kind::Onnx,
+            "kind": self.source.kind.name(),
             "is_cpu": targets.gpu.is_none(),
             "style": attempt.style,
             "flags": attempt.flags,

@@ -132,10 +132,19 @@ impl Cache {
         Ok(beside.map_or_else(|| inside(&env::temp_dir()), Ok)?)
     }
 
-    pub(crate) fn keep(&self, key: &str, module: &Module, built: &Built, digests: &Digests) {
+    /// `unchecked` is what the caller has added since the folder was last held to its limit, if it
+    /// makes many small modules. Listing the folder can take longer than compiling one of those.
+    pub(crate) fn keep(
+        &self,
+        key: &str,
+        module: &Module,
+        built: &Built,
+        digests: &Digests,
+        unchecked: &mut Option<u64>,
+    ) {
         let fits = module.bytes().len() as u64 <= self.most_bytes;
         let Some(folder) = self.folder.as_ref().filter(|_| fits) else { return };
-        let write = || {
+        let mut write = || {
             let digest = digest(module);
             fs::rename(&built.module, folder.join(format!("{digest}.vmfb")))?;
             let entry = Replacement::of_name(&folder.join(format!("{key}.json")))?;
@@ -143,7 +152,10 @@ impl Cache {
                 .file()
                 .write_all(record(key, &digest, digests, &built.checks).to_string().as_bytes())?;
             entry.commit()?;
-            evict(folder, self.most_bytes)
+            let added = unchecked.map(|it| it + module.bytes().len() as u64);
+            let is_due = added.is_none_or(|it| it > self.most_bytes / 1024);
+            *unchecked = if is_due { Some(0) } else { added };
+            if is_due { evict(folder, self.most_bytes) } else { Ok(()) }
         };
         let outcome = write();
         tracing::debug!(key, ?outcome, "wrote to the cache");

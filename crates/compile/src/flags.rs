@@ -35,7 +35,8 @@ impl Attempt {
 
     fn with_gpu_alignment(mut self) -> Self {
         // Our kernels bind each tensor at its own offset, and no adapter asks for more than this.
-        self.flags.push("--iree-stream-resource-min-offset-alignment=256".into());
+        let flag = "--iree-stream-resource-min-offset-alignment=256".to_owned();
+        self.flags.extend((!self.flags.contains(&flag)).then_some(flag));
         self
     }
 
@@ -46,7 +47,7 @@ impl Attempt {
 }
 
 pub(crate) fn attempts(kind: Kind, targets: &Targets) -> Vec<Attempt> {
-    let is_cpu = targets.gpu.is_none();
+    let is_cpu = targets.gpu.is_none() && targets.cuda.is_none();
     let tiled: &[_] = if is_cpu { &[TILING] } else { &[] };
     let without_subgroups =
         Targets { gpu: targets.gpu.map(|it| Gpu { subgroup: None, ..it }), ..targets.clone() };
@@ -62,7 +63,7 @@ pub(crate) fn attempts(kind: Kind, targets: &Targets) -> Vec<Attempt> {
         }
     };
     let mut attempts = match kind {
-        Kind::Onnx => {
+        Kind::Onnx | Kind::Pjrt => {
             // The package has folded the constants, and made each dispatch. Tiling gains little.
             let ours = &["--iree-input-type=none", "--iree-opt-const-eval=false"][..];
             // A table inside a kernel can't be of 64-bit integers where those are emulated.
@@ -74,13 +75,19 @@ pub(crate) fn attempts(kind: Kind, targets: &Targets) -> Vec<Attempt> {
             let first = || attempt(is_cpu, true);
             // Each kernel of a module must be there for all its targets, and ours are for one kind.
             let mut attempts = match &targets.cpu {
-                None => vec![first().with_own_kernels().with_gpu_alignment()],
+                None if targets.cuda.is_none() => {
+                    vec![first().with_own_kernels().with_gpu_alignment()]
+                }
                 Some(cpu) if is_cpu && cpu.has_kernels && !targets.is_stock => {
                     vec![first().with_own_kernels(), first()]
                 }
-                Some(_) => vec![first()],
+                _ => vec![first()],
             };
             attempts.extend([attempt(false, true), attempt(false, false)]);
+            if kind == Kind::Pjrt {
+                // One call's results are the next one's arguments, which are copied unless aligned.
+                attempts = attempts.into_iter().map(Attempt::with_gpu_alignment).collect();
+            }
             attempts
         }
         Kind::Mlir => {

@@ -11,6 +11,7 @@
 
 mod build;
 mod cache;
+mod cuda;
 mod diagnostics;
 mod flags;
 mod options;
@@ -20,8 +21,8 @@ mod target;
 mod toolchain;
 mod worker;
 
-use std::fs::File;
-use std::path::Path;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
 
 use halvik_base::{Result, bail, ensure};
 use halvik_hal::Device;
@@ -54,13 +55,15 @@ pub struct Compiled {
 pub struct Compiler {
     toolchain: Toolchain,
     worker: Worker,
+    /// What JAX's programs have added to the cache since it was last held to its limit.
+    unchecked_bytes: Option<u64>,
 }
 
 impl Compiler {
     /// Finds the compiler, in this Python or else in any that is usual.
     pub fn new(python: Option<Python>) -> Result<Self> {
         let toolchain = Toolchain::find(python)?;
-        Ok(Self { worker: Worker::new(toolchain.python.clone()), toolchain })
+        Ok(Self { worker: Worker::new(toolchain.python.clone()), toolchain, unchecked_bytes: None })
     }
 
     /// Gives the module of an ONNX or MLIR file, for any of `devices`.
@@ -74,17 +77,46 @@ impl Compiler {
         let _span = tracing::info_span!("compile", ?path).entered();
         let name = options.name.clone().unwrap_or_else(|| path.display().to_string());
         let progress = &mut Progress::new(observer, &name);
-        self.through_cache(path, devices, options, progress).map_err(|error| error.context(&name))
+        let compile = |source| self.through_cache(source, devices, options, progress);
+        Source::open(path).and_then(compile).map_err(|error| error.context(&name))
+    }
+
+    /// Starts its process, and has that load what [`Self::compile_for_pjrt`] needs.
+    pub fn start_for_pjrt(&mut self) -> Result<()> {
+        self.worker.ask(&json!({"step": "load"}), &mut Progress::new(&mut (), "")).map(drop)
+    }
+
+    /// Gives the module of a program of JAX's. It isn't run beside a reference, since JAX gives no
+    /// inputs for it, and each eager operation waits for its own compile.
+    pub fn compile_for_pjrt(
+        &mut self,
+        program: &[u8],
+        device: &Device,
+        plugins: &[PathBuf],
+    ) -> Result<Module> {
+        let (folder, observer) = (Cache::open()?.scratch()?, &mut ());
+        let (path, progress) = (folder.path().join("source"), &mut Progress::new(observer, "JAX"));
+        fs::write(&path, program)?;
+        // Its locations name the user's files and lines, which would keep it from being found again.
+        let request = json!({
+            "step": "strip",
+            "folder": worker::path(folder.path()),
+            "source": worker::path(&path),
+        });
+        self.worker.ask(&request, progress)?;
+        let options = Options { check: false, plugins: plugins.to_vec(), ..Options::default() };
+        let (source, devices) = (Source { path, kind: Kind::Pjrt }, std::slice::from_ref(device));
+        Ok(self.through_cache(source, devices, &options, progress)?.module)
     }
 
     fn through_cache(
         &mut self,
-        path: &Path,
+        source: Source,
         devices: &[Device],
         options: &Options,
         progress: &mut Progress,
     ) -> Result<Compiled> {
-        let (source, targets) = (Source::open(path)?, Targets::of(devices, options)?);
+        let targets = Targets::of(devices, options)?;
         // MLIR may call a function that the program has given a device, and the worker has none.
         let may_import = source.kind == Kind::Mlir && devices.iter().any(Device::has_added_imports);
         let unchecked = (may_import && options.inputs.is_empty())
@@ -107,7 +139,7 @@ impl Compiler {
         let key = json!([
             tuned_on,
             digest,
-            source.kind == Kind::Onnx,
+            source.kind.name(),
             attempts.map(|it| json!([it.flags, it.style])).collect::<Vec<_>>(),
             options.shapes,
             options.separate_weights,
@@ -129,7 +161,7 @@ impl Compiler {
                 let request = json!({"step": "files", "source": worker::path(&source.path)});
                 worker::strings(&self.worker.ask(&request, progress)?)
             }
-            Kind::Mlir => Vec::new(),
+            Kind::Mlir | Kind::Pjrt => Vec::new(),
         };
         let digests = source.digests_of(&files, progress)?;
         let folder = cache.scratch()?;
@@ -151,7 +183,8 @@ impl Compiler {
             "it changed while it was being compiled"
         );
         let module = Module::open(&built.module)?;
-        cache.keep(&key, &module, &built, &digests);
+        self.unchecked_bytes.take_if(|_| source.kind != Kind::Pjrt);
+        cache.keep(&key, &module, &built, &digests, &mut self.unchecked_bytes);
         let weights = match (options.export_weights, built.weights) {
             (true, None) => bail!(InvalidArgument, "it has no weights that could be kept apart"),
             (is_wanted, file) => file.filter(|_| is_wanted).map(File::open).transpose()?,

@@ -11,7 +11,27 @@ use twox_hash::XxHash3_128;
 
 use crate::progress::Progress;
 
-pub(crate) use halvik_vm::sniff::SourceKind as Kind;
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Kind {
+    Onnx,
+    Mlir,
+    /// The versioned StableHLO that JAX hands to a PJRT plugin.
+    Pjrt,
+}
+
+impl Kind {
+    fn of(head: &[u8]) -> Option<Self> {
+        sniff::SourceKind::of(head).map(|it| match it {
+            sniff::SourceKind::Onnx => Self::Onnx,
+            sniff::SourceKind::Mlir => Self::Mlir,
+        })
+    }
+
+    /// What the Python package calls it.
+    pub(crate) fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
 
 /// The digest of each of the other files that a model is made of, by its path from the model's.
 pub(crate) type Digests = BTreeMap<String, String>;
@@ -72,7 +92,7 @@ impl Source {
 
     /// The file for the compiler's parser, which takes only UTF-8 with no byte-order mark.
     pub(crate) fn for_parser(&self, folder: &Path) -> Result<PathBuf> {
-        if self.kind == Kind::Onnx || encoding_rs::Encoding::for_bom(&head(&self.path)?).is_none() {
+        if self.kind != Kind::Mlir || encoding_rs::Encoding::for_bom(&head(&self.path)?).is_none() {
             return Ok(self.path.clone());
         }
         let copy = folder.join("source.mlir");

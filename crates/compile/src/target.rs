@@ -3,6 +3,7 @@
 use halvik_base::{Result, bail};
 use halvik_hal::Device;
 
+use crate::cuda::{self, Cuda};
 use crate::{Options, Portable};
 
 /// The features that change the code of a kernel, by LLVM's names.
@@ -112,11 +113,12 @@ impl Gpu {
     }
 }
 
-/// A module has at most one set of kernels for processors, and one for GPUs.
+/// A module has at most one set of kernels for processors, one of SPIR-V for GPUs, and one for CUDA.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Targets {
     pub(crate) cpu: Option<Cpu>,
     pub(crate) gpu: Option<Gpu>,
+    pub(crate) cuda: Option<Cuda>,
     /// Whether the runtime may be IREE's own.
     pub(crate) is_stock: bool,
 }
@@ -143,6 +145,11 @@ impl Targets {
             if format == "vulkan-spirv-fb" {
                 let gpu = if is_portable { Gpu::ANY } else { Gpu::of(device) };
                 self.gpu = Some(self.gpu.map_or(gpu, |it| it.and(gpu)));
+                return Ok(());
+            }
+            if format == cuda::FORMAT {
+                let cuda = if is_portable { Cuda::ANY } else { Cuda::of(device)? };
+                self.cuda = Some(self.cuda.map_or(cuda, |it| it.and(cuda)));
                 return Ok(());
             }
             let name = format.strip_prefix("embedded-elf-");
@@ -182,6 +189,7 @@ impl Targets {
 
     pub(crate) fn flags(&self) -> Vec<String> {
         let mut devices = Vec::from_iter(self.gpu.as_ref().map(Gpu::attribute));
+        devices.extend(self.cuda.as_ref().map(Cuda::attribute));
         let mut flags = Vec::new();
         if let Some(Cpu { architecture, features, .. }) = &self.cpu {
             devices.push("#hal.device.alias<\"local\"> : !hal.device".into());
@@ -204,7 +212,7 @@ impl Targets {
             // Linking keeps the code of only one target.
             flags.push("--iree-hal-link-executables=false".into());
         }
-        if self.cpu.is_none() {
+        if self.cpu.is_none() && self.gpu.is_some() {
             // Each index then takes one of a kernel's constants, of which there may be only 32.
             flags.push("--iree-stream-resource-index-bits=32".into());
         }

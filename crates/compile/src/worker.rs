@@ -51,7 +51,11 @@ impl Worker {
     fn start(&self) -> Result<Running> {
         let (log, mut command) = (tempfile::tempfile()?, self.python.command());
         command.args(["-m", "halvik._compiler"]).env_remove("HALVIK_LOG");
+        // ONNX Runtime, the check's reference, would otherwise report on the model to its makers.
+        command.env("ORT_DISABLE_TELEMETRY", "1");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.try_clone()?);
+        // It loads the module that it checks, and is no rank of the host's job.
+        command.env("HALVIK_MPI", "off");
         // Ctrl-C is for the host, which may choose to go on.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);

@@ -52,13 +52,13 @@ mod transfer;
 mod worklist;
 
 pub use affinity::QueueAffinity;
-pub use api::{Allocator, CommandBuffer, CommandBufferMode, Device, Queue};
+pub use api::{Allocator, CommandBuffer, CommandBufferMode, Device, DevicePointer, Queue};
 pub use commands::{BufferRef, Workgroups};
 pub use device::{Executable, Kernel, MemoryCounters, Statistics};
 pub use halvik_base::{Code, Error, Result};
 pub use halvik_driver_api::{
     BindingAccess, BindingInfo, DeviceInfo, DeviceKind, DeviceListing, ExecutableSource, Features,
-    HostMemory, KernelInfo, Plugin,
+    HostMemory, KernelInfo, MemoryKind, Plugin, Stream,
 };
 pub use host::{HostBytes, WHOLE_BUFFER};
 pub use memory::{

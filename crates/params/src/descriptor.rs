@@ -19,7 +19,7 @@ pub(crate) struct Descriptor {
 }
 
 enum Source {
-    Open(File),
+    Open { file: File, path: Option<PathBuf> },
     Closed { path: PathBuf, writable: bool },
 }
 
@@ -27,21 +27,28 @@ impl Descriptor {
     /// Keeps `file` open, unless it has a `path` and weight files have their share of descriptors.
     pub(crate) fn new(file: File, path: Option<&Path>, writable: bool) -> Result<Self> {
         let version = FileVersion::of(&file.metadata()?);
-        let source = match path {
+        let source = match path.map(std::path::absolute).transpose()? {
             Some(path) if KEPT.load(Ordering::Relaxed) >= most_open_files() / 4 => {
-                Source::Closed { path: std::path::absolute(path)?, writable }
+                Source::Closed { path, writable }
             }
-            _ => {
+            path => {
                 KEPT.fetch_add(1, Ordering::Relaxed);
-                Source::Open(file)
+                Source::Open { file, path }
             }
         };
         Ok(Self { source, version })
     }
 
+    /// One for the same file that opens it for each read, if this one is open and has a path.
+    pub(crate) fn closed(&self) -> Option<Self> {
+        let Source::Open { path, .. } = &self.source else { return None };
+        let source = Source::Closed { path: path.clone()?, writable: false };
+        Some(Self { source, version: self.version })
+    }
+
     pub(crate) fn kept(&self) -> Option<&File> {
         match &self.source {
-            Source::Open(file) => Some(file),
+            Source::Open { file, .. } => Some(file),
             Source::Closed { .. } => None,
         }
     }
@@ -53,7 +60,7 @@ impl Descriptor {
         work: impl FnOnce(&File) -> Result<()>,
     ) -> Result<()> {
         let (file, unchanged) = match &self.source {
-            Source::Open(file) => (file, unchanged),
+            Source::Open { file, .. } => (file, unchanged),
             Source::Closed { path, writable } => {
                 // Before opening, which for a pipe would wait for a writer.
                 let now = FileVersion::of(&path.metadata()?);

@@ -92,6 +92,18 @@ impl Entry {
         Self { key: key.into(), ..self }
     }
 
+    /// The same, without keeping its file open where that can be opened again.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_file_closed(mut self) -> Self {
+        if let Ok(Storage::File { handle, .. }) = &mut self.storage
+            && let Some(closed) = handle.closed()
+        {
+            *handle = closed;
+        }
+        self
+    }
+
     /// The same, with bytes that an archive stores beside it.
     #[must_use]
     pub fn with_metadata(self, metadata: &[u8]) -> Self {

@@ -196,6 +196,13 @@ impl FileHandle {
         Ok(self.0.preloaded.get_or_init(|| Self::from_snapshot(self.name(), copy)))
     }
 
+    /// The same file, opened only while it is read, if it is copied from and has a path.
+    pub(crate) fn closed(&self) -> Option<Self> {
+        let Backing::Descriptor(file, Mode::Copy) = &self.0.backing else { return None };
+        let backing = Backing::Descriptor(file.closed()?, Mode::Copy);
+        Some(Self::new(self.name().into(), self.len(), backing))
+    }
+
     /// The open file, if there is one.
     #[doc(hidden)]
     pub fn file(&self) -> Option<&File> {

@@ -34,6 +34,13 @@ impl SharedBytes {
         self.is_lent
     }
 
+    /// The same bytes, to be used as a private copy is: a kernel that calls imports gets its
+    /// constants where they lie, on its promise not to write to them.
+    #[doc(hidden)]
+    pub fn adopted(self) -> Self {
+        Self { is_lent: false, ..self }
+    }
+
     /// The same bytes, which also keep `companion` alive.
     #[doc(hidden)]
     pub fn with(self, companion: impl Send + Sync + 'static) -> Self {

@@ -169,6 +169,12 @@ impl Context {
         natives.filter_map(|native| native.state().downcast_mut())
     }
 
+    /// The globals of each bytecode module: the bytes of its numbers, and its objects.
+    #[doc(hidden)]
+    pub fn globals(&self) -> impl Iterator<Item = (&[u8], &[crate::Ref])> {
+        self.machine.globals.iter().map(Globals::values)
+    }
+
     /// A handle that stops this context's calls.
     pub fn canceller(&self) -> Canceller {
         self.machine.interrupts.canceller()
@@ -179,6 +185,14 @@ impl Context {
     /// dropping the context gives `__deinit` one second.
     pub fn set_deadline(&mut self, deadline: Option<Instant>) {
         self.machine.interrupts.deadline = deadline;
+    }
+
+    /// Says that its bytecode includes kernels, and not only a program's host side. The buffers
+    /// that it makes then have no lock, and its operations on floats have the meaning of the MLIR
+    /// that they were compiled from.
+    #[doc(hidden)]
+    pub fn expect_kernels(&mut self) {
+        self.machine.expect_kernels();
     }
 
     /// Has calls ask `poll` whether to go on, on their own thread: every few hundred loops or calls,

@@ -23,9 +23,10 @@
 //! # Trust
 //!
 //! Bytecode is not trusted. Whatever a file holds, loading and running it gives a result or an
-//! error: the only `unsafe` in this crate maps the file. A loop that never ends stops when its call
-//! is cancelled or passes its deadline. [`limits`] bounds the size of each thing that a program
-//! makes, though not how many it makes.
+//! error: the only `unsafe` in this crate maps the file, reaches a buffer's bytes after a check of
+//! bounds, and takes the address of a closure's code. A loop that never ends stops when its call is
+//! cancelled or passes its deadline. [`limits`] bounds the size of each thing that a program makes,
+//! though not how many it makes.
 //!
 //! # Yields
 //!
@@ -54,13 +55,14 @@ mod value;
 
 pub use buffer::Buffer;
 #[doc(hidden)]
+pub use buffer::{Mappable, Word};
+#[doc(hidden)]
 pub use bytes::SharedBytes;
 pub use call::Call;
 pub use context::{Context, Function};
 #[doc(hidden)]
 pub use interrupt::Canceller;
 pub use list::List;
-#[doc(hidden)]
 #[doc(hidden)]
 pub use module::sniff;
 pub use module::{Attributes, Dependency, Export, Import, Module};

@@ -1,10 +1,12 @@
 //! References to typed objects, and the types that a module can name.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::sync::Arc;
 use std::{fmt, ptr};
 
 use halvik_base::{Error, Result, error};
+
+use crate::Buffer;
 
 /// A Rust type that a program can hold in a [`Ref`].
 pub trait Object: Any + Send + Sync {
@@ -52,33 +54,52 @@ const fn type_key(name: &str) -> u64 {
 }
 
 /// A counted reference to an [`Object`], or null. Two are equal when they refer to the same thing.
-#[derive(Clone, Default)]
-pub struct Ref(Option<Arc<dyn AnyObject>>);
+#[derive(Clone)]
+pub struct Ref(Held);
+
+/// A kernel's every load and store finds its buffer here, so that takes no virtual call.
+#[derive(Clone)]
+enum Held {
+    BufferOrNull(Option<Arc<Buffer>>),
+    Other(Arc<dyn AnyObject>),
+}
 
 impl Ref {
     /// The reference to nothing.
-    pub const NULL: Self = Self(None);
+    pub const NULL: Self = Self(Held::BufferOrNull(None));
 
     /// Makes the first reference to `object`.
     pub fn new<T: Object>(object: T) -> Self {
-        Self(Some(Arc::new(object)))
+        Arc::new(object).into()
     }
 
     /// Whether this refers to nothing.
     #[inline]
     pub fn is_null(&self) -> bool {
-        self.0.is_none()
+        matches!(self.0, Held::BufferOrNull(None))
+    }
+
+    #[inline]
+    fn object(&self) -> Option<&dyn AnyObject> {
+        match &self.0 {
+            Held::BufferOrNull(buffer) => buffer.as_deref().map(|it| it as _),
+            Held::Other(object) => Some(&**object),
+        }
     }
 
     /// The name of the object's type, or `None` for null.
     pub fn type_name(&self) -> Option<&'static str> {
-        self.0.as_deref().map(AnyObject::type_name)
+        self.object().map(AnyObject::type_name)
     }
 
     /// The object, if there is one and it is a `T`.
-    #[inline]
+    #[inline(always)]
     pub fn downcast<T: Object>(&self) -> Option<&T> {
-        (self.0.as_deref()? as &dyn Any).downcast_ref()
+        match &self.0 {
+            Held::BufferOrNull(buffer) => (buffer.as_deref()? as &dyn Any).downcast_ref(),
+            Held::Other(_) if TypeId::of::<T>() == TypeId::of::<Buffer>() => None,
+            Held::Other(object) => (&**object as &dyn Any).downcast_ref(),
+        }
     }
 
     /// The object, or an error if this is null or of another type.
@@ -93,9 +114,10 @@ impl Ref {
         if self.is_null() { Ok(None) } else { self.get().map(Some) }
     }
 
-    /// The object, if it is a `T` and nothing else refers to it.
+    /// The object, if it is a `T` other than a buffer, and nothing else refers to it.
     pub(crate) fn unique<T: Object>(&mut self) -> Option<&mut T> {
-        (Arc::get_mut(self.0.as_mut()?)? as &mut dyn Any).downcast_mut()
+        let Held::Other(object) = &mut self.0 else { return None };
+        (Arc::get_mut(object)? as &mut dyn Any).downcast_mut()
     }
 
     #[cold]
@@ -112,14 +134,23 @@ impl<T: Object> From<T> for Ref {
 
 impl<T: Object> From<Arc<T>> for Ref {
     fn from(object: Arc<T>) -> Self {
-        Self(Some(object))
+        Self(match TypeId::of::<T>() == TypeId::of::<Buffer>() {
+            true => Held::BufferOrNull((object as Arc<dyn Any + Send + Sync>).downcast().ok()),
+            false => Held::Other(object),
+        })
+    }
+}
+
+impl Default for Ref {
+    fn default() -> Self {
+        Self::NULL
     }
 }
 
 impl PartialEq for Ref {
     fn eq(&self, other: &Self) -> bool {
-        match (&self.0, &other.0) {
-            (Some(a), Some(b)) => Arc::ptr_eq(a, b) || a.is_same_as(&**b),
+        match (self.object(), other.object()) {
+            (Some(a), Some(b)) => ptr::addr_eq(a, b) || a.is_same_as(b),
             (a, b) => a.is_none() && b.is_none(),
         }
     }
@@ -139,9 +170,9 @@ impl fmt::Display for Ref {
 
 impl fmt::Debug for Ref {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
+        match self.object() {
             Some(object) => {
-                write!(f, "{}@{:p}", object.type_name(), Arc::as_ptr(object).cast::<()>())
+                write!(f, "{}@{:p}", object.type_name(), ptr::from_ref(object).cast::<()>())
             }
             None => f.write_str("null"),
         }
@@ -186,7 +217,7 @@ impl Type {
     /// Whether a place of this type can hold `reference`. Null fits everywhere.
     #[inline]
     pub fn admits(&self, reference: &Ref) -> bool {
-        match (self, &reference.0) {
+        match (self, reference.object()) {
             (_, None) | (Self::Any, _) => true,
             (Self::Object { key, .. }, Some(object)) => *key == object.type_key(),
             _ => false,

@@ -11,13 +11,15 @@ use std::time::{Duration, Instant};
 use halvik_base::{Result, error};
 
 use crate::abi::{
-    HalvikBytes, HalvikDeviceInfo, HalvikError, HalvikExecutableImports, HalvikExecutableSource,
-    HalvikImportHostMemory, HalvikKernel, HalvikOption, HalvikSubmission,
+    HalvikBytes, HalvikDeviceInfo, HalvikDeviceMemory, HalvikError, HalvikExecutableImports,
+    HalvikExecutableSource, HalvikImportHostMemory, HalvikKernel, HalvikOption, HalvikPinnedMemory,
+    HalvikSubmission,
 };
 use crate::host::export_result;
 use crate::loaded::Loaded;
 use crate::raw::{
-    EXECUTABLE_IMPORTS, IMPORT_HOST_MEMORY, RustObjects, read_sized, size_field, slice,
+    DEVICE_MEMORY, EXECUTABLE_IMPORTS, IMPORT_HOST_MEMORY, PINNED_MEMORY, RustObjects, read_sized,
+    size_field, slice,
 };
 use crate::{Device, ExecutableSource, Features, Host, HostMemory, Submission, Wait};
 
@@ -28,6 +30,8 @@ pub(super) struct Opened<D> {
     pub(super) info: HalvikDeviceInfo,
     import: Option<HalvikImportHostMemory>,
     executable_imports: Option<HalvikExecutableImports>,
+    device_memory: Option<HalvikDeviceMemory>,
+    pinned_memory: Option<HalvikPinnedMemory>,
     /// The text that `info` points to.
     _text: [String; 2],
 }
@@ -36,6 +40,7 @@ impl<D: Device> Opened<D> {
     pub(super) fn new(device: D, host: &Host) -> Box<Self> {
         let info = device.info();
         let text = [info.name, info.formats.join(",")];
+        let device_memory = info.dlpack_device.map(|it| super::device_memory::table(&device, it));
         Box::new(Self {
             device,
             host: host.clone(),
@@ -52,6 +57,11 @@ impl<D: Device> Opened<D> {
                 import: Some(import::<D>),
             }),
             executable_imports: info.takes_imports.then(super::imports::table::<D>),
+            device_memory,
+            pinned_memory: info.has_pinned_memory.then_some(HalvikPinnedMemory {
+                size: size_field::<HalvikPinnedMemory>(),
+                allocate: Some(allocate::<D, true>),
+            }),
             _text: text,
         })
     }
@@ -87,7 +97,7 @@ pub(super) unsafe extern "C" fn close<D: Device>(handle: *mut c_void) {
     host.close();
 }
 
-pub(super) unsafe extern "C" fn allocate<D: Device>(
+pub(super) unsafe extern "C" fn allocate<D: Device, const IS_PINNED: bool>(
     handle: *mut c_void,
     size: u64,
     buffer: *mut *mut c_void,
@@ -96,8 +106,10 @@ pub(super) unsafe extern "C" fn allocate<D: Device>(
     // SAFETY: see the module's comment.
     let opened = unsafe { Opened::<D>::get(handle) };
     opened.call(|device| {
-        let allocated = Box::new(device.allocate(size)?);
-        if opened.info.features & Features::HOST_MEMORY.bits() != 0 {
+        let allocated =
+            if IS_PINNED { device.allocate_pinned(size) } else { device.allocate(size) };
+        let allocated = Box::new(allocated?);
+        if IS_PINNED || opened.info.features & Features::HOST_MEMORY.bits() != 0 {
             let memory = device.host_memory(&allocated).filter(|it| !it.is_lent);
             let memory = memory.filter(|it| it.is_writable() && it.size() as u64 >= size);
             let memory = memory.ok_or_else(|| {
@@ -225,12 +237,17 @@ pub(super) unsafe extern "C" fn extension<D: Device>(
     handle: *mut c_void,
     name: HalvikBytes,
 ) -> *const c_void {
+    fn offered<T>(table: &Option<T>) -> *const c_void {
+        table.as_ref().map_or(ptr::null(), |it| ptr::from_ref(it).cast())
+    }
     // SAFETY: see the module's comment.
-    let (opened, name) = unsafe { (Opened::<D>::get(handle), name.bytes()) };
-    match (&opened.import, &opened.executable_imports) {
-        (Some(table), _) if name == IMPORT_HOST_MEMORY.as_bytes() => ptr::from_ref(table).cast(),
-        (_, Some(table)) if name == EXECUTABLE_IMPORTS.as_bytes() => ptr::from_ref(table).cast(),
-        _ if name == RustObjects::name().as_bytes() => ptr::from_ref(RustObjects::of::<D>()).cast(),
+    let (opened, name) = unsafe { (Opened::<D>::get(handle), name.text()) };
+    match &*name {
+        IMPORT_HOST_MEMORY => offered(&opened.import),
+        EXECUTABLE_IMPORTS => offered(&opened.executable_imports),
+        DEVICE_MEMORY => offered(&opened.device_memory),
+        PINNED_MEMORY => offered(&opened.pinned_memory),
+        _ if name == RustObjects::name() => ptr::from_ref(RustObjects::of::<D>()).cast(),
         _ => ptr::null(),
     }
 }

@@ -40,7 +40,7 @@ pub(super) fn table<D: Driver>(driver: D, host: &'static HalvikHost) -> &'static
         list_devices: Some(list_devices::<D>),
         open_device: Some(open_device::<D>),
         close_device: Some(device::close::<D::Device>),
-        allocate: Some(device::allocate::<D::Device>),
+        allocate: Some(device::allocate::<D::Device, false>),
         free_buffer: Some(device::free::<D::Device, <D::Device as crate::Device>::Buffer>),
         submit: Some(device::submit::<D::Device>),
         load_executable: Some(device::load_executable::<D::Device>),

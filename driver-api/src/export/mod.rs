@@ -2,6 +2,7 @@
 //! [`export_plugin!`](crate::export_plugin).
 
 mod device;
+mod device_memory;
 mod driver;
 mod imports;
 pub(crate) mod objects;

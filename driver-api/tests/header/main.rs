@@ -48,15 +48,20 @@ static inline const HalvikCommand *halvik_command(const HalvikSubmission *submis
 fn the_header_matches_the_table() {
     let mut defines = String::from("\n/* The status codes of HalvikHost::make_error. */\n");
     defines += &generator::codes();
-    defines += "\n/* The name of the extension whose table is a HalvikImportHostMemory. */\n";
-    defines += &format!("#define HALVIK_IMPORT_HOST_MEMORY {:?}", raw::IMPORT_HOST_MEMORY);
-    defines += "\n\n/* The name of the extension whose table is a HalvikExecutableImports. */\n";
-    defines += &format!("#define HALVIK_EXECUTABLE_IMPORTS {:?}", raw::EXECUTABLE_IMPORTS);
+    let extensions = [
+        ("HalvikImportHostMemory", "IMPORT_HOST_MEMORY", raw::IMPORT_HOST_MEMORY),
+        ("HalvikExecutableImports", "EXECUTABLE_IMPORTS", raw::EXECUTABLE_IMPORTS),
+        ("HalvikDeviceMemory", "DEVICE_MEMORY", raw::DEVICE_MEMORY),
+        ("HalvikPinnedMemory", "PINNED_MEMORY", raw::PINNED_MEMORY),
+    ];
+    for (table, constant, name) in extensions {
+        defines += &format!("\n/* The name of the extension whose table is a {table}. */\n");
+        defines += &format!("#define HALVIK_{constant} {name:?}\n");
+    }
 
+    let defines = defines.trim_end().to_owned();
     let mut config = generator::config("HALVIK_DRIVER_H", HEADER, defines, TRAILER);
-    config.export.include =
-        ["HalvikPluginEntry", "HalvikImportHostMemory", "HalvikExecutableImports"]
-            .map(String::from)
-            .into();
+    let included = ["HalvikPluginEntry"].into_iter().chain(extensions.map(|it| it.0));
+    config.export.include = included.map(String::from).collect();
     generator::check("include/halvik_driver.h", &generator::generate(config, "src/abi.rs"));
 }

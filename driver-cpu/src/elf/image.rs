@@ -13,11 +13,19 @@ use super::machine::Machine;
 /// The most bytes in the name of a kernel or an import.
 const MAX_NAME: usize = 4096;
 
-/// Every page stays readable, and none is ever writable and executable at once.
+/// None of its pages is ever writable and executable at once.
 pub(super) struct Image {
-    pages: MachineCode,
+    pages: Pages,
+    /// The places that can be read.
+    readable: Vec<Range<usize>>,
     /// The places of the executable segments.
     code: Vec<Range<usize>>,
+}
+
+enum Pages {
+    Own(MachineCode),
+    #[cfg(target_os = "linux")]
+    System(super::system::SystemLibrary),
 }
 
 impl Image {
@@ -31,32 +39,56 @@ impl Image {
             }
             dynamic::link(pages, file.dynamic.clone(), machine, export)
         })?;
-        let code = file.segments.iter().filter(|segment| segment.executable);
-        Ok((Self { pages, code: code.map(|segment| segment.place.clone()).collect() }, entries))
+        Ok((Self::new(pages, code_of(&file)), entries))
+    }
+
+    fn new(pages: MachineCode, code: Vec<Range<usize>>) -> Self {
+        let all = 0..pages.size();
+        Self { pages: Pages::Own(pages), readable: vec![all], code }
+    }
+
+    /// Has the system's loader do the same, which also runs the file's initializers.
+    #[cfg(target_os = "linux")]
+    pub(super) fn open(data: &[u8], machine: &Machine, export: &str) -> Result<(Self, Entries)> {
+        // That loader would crash on a file that is cut off.
+        let file = File::parse(data, machine)?;
+        let (library, export) = super::system::SystemLibrary::open(data, export)?;
+        let readable = file.segments.iter().map(|segment| segment.place.clone()).collect();
+        let image = Self { pages: Pages::System(library), readable, code: code_of(&file) };
+        Ok((image, Entries { export, initializers: Vec::new() }))
+    }
+
+    fn base(&self) -> *const u8 {
+        match &self.pages {
+            Pages::Own(pages) => pages.as_ptr(),
+            #[cfg(target_os = "linux")]
+            Pages::System(library) => library.base,
+        }
     }
 
     /// The address as a pointer, if it is in the image's code.
     pub(super) fn function(&self, address: usize, what: &str) -> Result<*const u8> {
-        let offset = address.wrapping_sub(self.pages.as_ptr().addr());
+        let offset = address.wrapping_sub(self.base().addr());
         match self.code.iter().any(|place| place.contains(&offset)) {
-            true => Ok(self.pages.as_ptr().wrapping_add(offset)),
+            true => Ok(self.base().wrapping_add(offset)),
             false => Err(damaged(format!("{what} lies outside its code"))),
         }
     }
 
     /// The code from `address` to the end of its segment; nothing if it isn't in one.
     pub(super) fn code_from(&self, address: usize) -> &[u8] {
-        let offset = address.wrapping_sub(self.pages.as_ptr().addr());
+        let offset = address.wrapping_sub(self.base().addr());
         let place = self.code.iter().find(|place| place.contains(&offset));
         place.and_then(|place| self.tail(address)?.get(..place.end - offset)).unwrap_or_default()
     }
 
-    /// The image from `address` to its end.
+    /// The image from `address` to the end of what can be read there.
     fn tail(&self, address: usize) -> Option<&[u8]> {
-        // SAFETY: every page is readable, and this is only used while loading, when none of the
+        let offset = address.wrapping_sub(self.base().addr());
+        let place = self.readable.iter().find(|place| place.contains(&offset))?;
+        // SAFETY: the place is readable, and this is only used while loading, when none of the
         // image's code is running.
-        let all = unsafe { std::slice::from_raw_parts(self.pages.as_ptr(), self.pages.size()) };
-        all.get(address.wrapping_sub(all.as_ptr().addr())..)
+        Some(unsafe { std::slice::from_raw_parts(self.base().add(offset), place.end - offset) })
     }
 
     /// Element `index` of the array at `address`.
@@ -81,6 +113,10 @@ impl Image {
         );
         Ok(text.to_string_lossy().into_owned())
     }
+}
+
+fn code_of(file: &File<'_>) -> Vec<Range<usize>> {
+    file.segments.iter().filter(|it| it.executable).map(|it| it.place.clone()).collect()
 }
 
 /// A type that can be read from an image.
@@ -150,12 +186,12 @@ mod tests {
         let load = |data: &[u8]| Image::load(data, machine::HOST.unwrap(), QUERY);
         // Without asking the file's code: its tables are what begins with its header's address.
         let (image, _) = load(&data).unwrap();
-        let header = image.pages.as_ptr().addr() + header_offset(&data);
+        let header = image.base().addr() + header_offset(&data);
         let place = (0..).find(|&at| image.read::<usize>(header, at, "it").unwrap() == header);
         let tables = header_offset(&data) + 8 * place.unwrap();
         let read = |data: &[u8]| {
             let (image, _) = load(data)?;
-            let tables = read_tables(&image, image.pages.as_ptr().addr() + tables)?;
+            let tables = read_tables(&image, image.base().addr() + tables)?;
             read_imports(&image, &tables).and_then(|_| read_kernels(&image, &tables))
         };
         assert_eq!(read(&data).unwrap()[0].name, "store");
@@ -178,7 +214,7 @@ mod tests {
                 pages[8..][..length].fill(b'k');
                 Ok(start)
             })?;
-            Image { pages, code: Vec::new() }.text(start, 0, "a kernel's name")
+            Image::new(pages, Vec::new()).text(start, 0, "a kernel's name")
         };
         assert_eq!(read(4096).unwrap(), "k".repeat(4096));
         let error = read(4097).unwrap_err();
@@ -198,7 +234,7 @@ mod tests {
             assert_eq!(protection(query), Protection::READ_EXECUTE);
 
             // The header's second word points to the library's name.
-            let header = image.pages.as_ptr().wrapping_add(header_offset(&data));
+            let header = image.base().wrapping_add(header_offset(&data));
             assert_eq!(image.text(header.addr(), 1, "it").unwrap(), "constant", "{triple}");
             assert_eq!(protection(header), Protection::READ);
         }

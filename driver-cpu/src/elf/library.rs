@@ -42,16 +42,13 @@ impl Library {
         threads: usize,
         resolve: impl FnOnce(&mut ImportTable) -> Result<()>,
     ) -> Result<(Self, Vec<KernelInfo>)> {
-        if let Some((name, _)) = source.overrides.first() {
-            let name = name.escape_debug();
-            bail!(
-                InvalidArgument,
-                "can't override `{name}`: an ELF executable has no named constants"
-            );
-        }
         let machine = machine::HOST
             .ok_or_else(|| error!(Unimplemented, "this processor has no ELF executable format"))?;
-        let (image, entries) = Image::load(source.data, machine, abi::QUERY)?;
+        let (image, entries) = match source.format {
+            #[cfg(target_os = "linux")]
+            it if it == machine.system_format => Image::open(source.data, machine, abi::QUERY),
+            _ => Image::load(source.data, machine, abi::QUERY),
+        }?;
         let mut constants = source.constants.to_vec();
         constants.resize(constants.len().max(LEAST_CONSTANTS), 0);
         let mut environment = Box::new(abi::Environment {
@@ -75,7 +72,9 @@ impl Library {
             source.constants.len()
         );
         let kernels = read_kernels(&image, &tables)?;
-        let access = super::access::of_kernels(&image, &kernels, threads)?;
+        let calls_only_libraries =
+            source.format == machine.system_format && tables.import_count == 0;
+        let access = super::access::of_kernels(&image, &kernels, threads, calls_only_libraries)?;
         let infos = kernels.iter().zip(access).map(|(it, access)| describe(it, access)).collect();
         let max_concurrency = u8::try_from(threads).unwrap_or(u8::MAX);
         let _storage = (image, constants);

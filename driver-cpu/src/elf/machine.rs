@@ -4,6 +4,7 @@ use object::elf;
 
 pub(super) struct Machine {
     pub(super) format: &'static str,
+    pub(super) system_format: &'static str,
     pub(super) number: elf::Machine,
     /// The relocation that stores the load address plus an addend.
     pub(super) relative: elf::RelocationType,
@@ -13,6 +14,7 @@ pub(super) struct Machine {
 
 pub(super) const X86_64: Machine = Machine {
     format: "embedded-elf-x86_64",
+    system_format: "system-elf-x86_64",
     number: elf::EM_X86_64,
     relative: elf::R_X86_64_RELATIVE,
     symbolic: &[elf::R_X86_64_64, elf::R_X86_64_GLOB_DAT, elf::R_X86_64_JUMP_SLOT],
@@ -20,6 +22,7 @@ pub(super) const X86_64: Machine = Machine {
 
 pub(super) const ARM_64: Machine = Machine {
     format: "embedded-elf-arm_64",
+    system_format: "system-elf-arm_64",
     number: elf::EM_AARCH64,
     relative: elf::R_AARCH64_RELATIVE,
     symbolic: &[elf::R_AARCH64_ABS64, elf::R_AARCH64_GLOB_DAT, elf::R_AARCH64_JUMP_SLOT],

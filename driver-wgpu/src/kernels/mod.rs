@@ -171,7 +171,9 @@ impl Kernel {
             Ok(Variant { pipeline, layout, takes_grid: options.workgroup_base })
         };
         if requirements::is_passthrough(&gpu.caps, source) {
-            let mut prepared = source.spirv(options)?;
+            let mut options = options.clone();
+            options.special_floats = gpu.caps.vulkan.special_floats;
+            let mut prepared = source.spirv(&options)?;
             if self.checks_loops {
                 prepared.check_loops()?;
             }
@@ -187,7 +189,7 @@ impl Kernel {
             (Api::Metal | Api::Dx12, _) | (_, Some(Api::Metal | Api::Dx12)) => {
                 prepared.code.for_msl_or_hlsl(untrusted)?.module
             }
-            (Api::Vulkan, _) => prepared.code.module,
+            (Api::Vulkan, _) => prepared.code.for_vulkan()?.module,
         };
         finish(&mut || naga_module(gpu, std::mem::take(&mut module), untrusted), prepared.layout)
     }

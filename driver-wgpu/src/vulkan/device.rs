@@ -87,8 +87,21 @@ fn basics(shared: &hal::InstanceShared, adapter: vk::PhysicalDevice) -> Properti
         let memory = instance.get_physical_device_memory_properties(adapter);
         (instance.get_physical_device_properties(adapter), memory)
     };
+    let version = properties.api_version.min(shared.instance_api_version());
+    let mut floats = vk::PhysicalDeviceFloatControlsProperties::default();
+    if version >= vk::API_VERSION_1_2 {
+        let mut all = vk::PhysicalDeviceProperties2::default().push_next(&mut floats);
+        // SAFETY: the call and the chained struct are part of that version.
+        unsafe { instance.get_physical_device_properties2(adapter, &mut all) };
+    }
     Properties {
-        version: properties.api_version.min(shared.instance_api_version()),
+        version,
+        special_floats: [
+            floats.shader_signed_zero_inf_nan_preserve_float16,
+            floats.shader_signed_zero_inf_nan_preserve_float32,
+            floats.shader_signed_zero_inf_nan_preserve_float64,
+        ]
+        .map(|it| it != 0),
         memory_size: Some(memory.memory_heaps_as_slice().iter().map(|heap| heap.size).sum()),
         ..Properties::default()
     }

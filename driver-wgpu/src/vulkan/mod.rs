@@ -33,6 +33,8 @@ pub(crate) struct Properties {
     pub(crate) memory_size: Option<u64>,
     pub(crate) int8: bool,
     pub(crate) storage_8bit: bool,
+    /// Whether a kernel may ask that infinities, NaN and -0 be kept, in 16, 32 and 64 bits.
+    pub(crate) special_floats: [bool; 3],
     pub(crate) dot_product: bool,
     pub(crate) variable_pointers: bool,
     pub(crate) matrix_products: Vec<MatrixProduct>,

@@ -1,5 +1,5 @@
 //! A whole Halvik driver in safe Rust. Its device acts like a small accelerator: it has memory that
-//! the host can't reach, and one thread that runs submissions in order.
+//! the host can't reach, and one stream that runs submissions in order.
 //!
 //! ```text
 //! cargo build -p halvik-example-driver
@@ -8,21 +8,25 @@
 
 #![forbid(unsafe_code)]
 
-use std::sync::mpsc::{Sender, channel};
-use std::sync::{Mutex, MutexGuard};
-use std::thread::JoinHandle;
+mod sharing;
+
+use std::sync::Arc;
 
 use halvik_driver_api::{
     BindingAccess, BindingInfo, Command, Device, DeviceInfo, DeviceKind, DeviceListing, Dispatch,
-    Driver, ExecutableSource, Features, KernelInfo, OpenRequest, Range, Result, Submission, bail,
-    error, export_plugin,
+    Driver, ExecutableSource, Features, ForeignMemory, KernelInfo, MemoryKind, OpenRequest, Result,
+    Stream, Submission, bail, error, export_plugin,
 };
+
+use crate::sharing::Memory;
 
 export_plugin!(ExampleDriver);
 
 const NAME: &str = "Example device in Rust";
 /// An executable is a list of kernel names, each `add` or `xor`.
 const FORMAT: &str = "example-text";
+/// DLPack's `kDLExtDev`, for a kind of device that it has no number for.
+const DLPACK_DEVICE: (i32, i32) = (12, 0);
 
 struct ExampleDriver;
 
@@ -47,36 +51,26 @@ impl Driver for ExampleDriver {
 
     fn open(&self, request: &OpenRequest) -> Result<ExampleDevice> {
         request.check(1, &[])?;
-        let (queue, submissions) = channel::<Submission<ExampleDevice>>();
-        let host = request.host.clone();
-        let thread = std::thread::Builder::new().spawn(move || {
-            // The guard turns a panic into a lost device, which is all that there is to report.
-            let _ = host.guard(|| {
-                for submission in submissions {
-                    let outcome = submission.commands().try_for_each(run);
-                    submission.complete(outcome);
-                }
-            });
-        })?;
-        Ok(ExampleDevice { worker: Some((queue, thread)) })
+        Ok(ExampleDevice { stream: sharing::Stream::start(request.host.clone())? })
     }
 }
 
 struct ExampleDevice {
-    worker: Option<(Sender<Submission<Self>>, JoinHandle<()>)>,
+    stream: sharing::Stream,
 }
 
 /// A kernel combines each byte of its binding with its constant.
 type Kernel = fn(u8, u8) -> u8;
 
 impl Device for ExampleDevice {
-    type Buffer = Mutex<Vec<u8>>;
+    type Buffer = Arc<Memory>;
     type Executable = Vec<Kernel>;
 
     fn info(&self) -> DeviceInfo {
         let mut info = DeviceInfo::new(NAME, DeviceKind::Other, 1 << 30);
         info.features = Features::IN_ORDER;
         info.formats = vec![FORMAT.into()];
+        info.dlpack_device = Some(DLPACK_DEVICE);
         info
     }
 
@@ -84,7 +78,7 @@ impl Device for ExampleDevice {
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(size as usize).map_err(|it| error!(ResourceExhausted, "{it}"))?;
         bytes.resize(size as usize, 0);
-        Ok(Mutex::new(bytes))
+        Ok(Memory::new(bytes))
     }
 
     fn load(&self, source: &ExecutableSource<'_>) -> Result<(Vec<Kernel>, Vec<KernelInfo>)> {
@@ -101,19 +95,34 @@ impl Device for ExampleDevice {
     }
 
     fn submit(&self, submission: Submission<Self>) {
-        if let Some((queue, _)) = &self.worker {
-            // If the thread has died the submission is dropped here, which fails it.
-            let _ = queue.send(submission);
-        }
+        // If the thread has died the submission is dropped here, which fails it.
+        let _ = sharing::enqueue(self.stream.handle, move || {
+            let outcome = submission.commands().try_for_each(run);
+            submission.complete(outcome);
+        });
     }
-}
 
-impl Drop for ExampleDevice {
-    fn drop(&mut self) {
-        if let Some((queue, thread)) = self.worker.take() {
-            drop(queue);
-            let _ = thread.join();
-        }
+    // The rest is optional. With it, other libraries share the device's memory and its stream.
+
+    fn import_pointer(&self, memory: ForeignMemory) -> Result<(Self::Buffer, u64, MemoryKind)> {
+        let (buffer, offset) = Memory::find(memory.address(), memory.size())?;
+        Ok((buffer, offset, MemoryKind::Device))
+    }
+
+    fn export_pointer(&self, buffer: &Self::Buffer) -> Result<u64> {
+        Ok(buffer.export())
+    }
+
+    fn stream(&self) -> u64 {
+        self.stream.handle
+    }
+
+    fn wait_for_stream(&self, other: Stream) -> Result<()> {
+        sharing::order(other.handle(), self.stream.handle)
+    }
+
+    fn signal_stream(&self, other: Stream) -> Result<()> {
+        sharing::order(self.stream.handle, other.handle())
     }
 }
 
@@ -122,17 +131,20 @@ fn run(command: Command<'_, ExampleDevice>) -> Result<()> {
     match command {
         Command::Barrier => {}
         Command::Fill { target, pattern } => {
-            for piece in memory(target)[target.span()].chunks_exact_mut(pattern.len()) {
+            for piece in target.buffer.bytes()[target.span()].chunks_exact_mut(pattern.len()) {
                 piece.copy_from_slice(pattern);
             }
         }
-        Command::Upload { source, target } => memory(target)[target.span()].copy_from_slice(source),
-        Command::Download { source, target } => target.write(0, &memory(source)[source.span()]),
-        Command::Copy { source, target } if std::ptr::eq(source.buffer, target.buffer) => {
-            memory(source).copy_within(source.span(), target.span().start);
+        Command::Upload { source, target } => {
+            target.buffer.bytes()[target.span()].copy_from_slice(source)
+        }
+        Command::Download { source, target } => {
+            target.write(0, &source.buffer.bytes()[source.span()])
         }
         Command::Copy { source, target } => {
-            memory(target)[target.span()].copy_from_slice(&memory(source)[source.span()]);
+            // Both may be one allocation, whose lock can't be taken twice.
+            let bytes = source.buffer.bytes()[source.span()].to_vec();
+            target.buffer.bytes()[target.span()].copy_from_slice(&bytes);
         }
         Command::Dispatch(dispatch) => run_kernel(&dispatch),
         _ => bail!(Unimplemented, "the host sent a command that this device didn't ask for"),
@@ -144,12 +156,8 @@ fn run(command: Command<'_, ExampleDevice>) -> Result<()> {
 fn run_kernel(dispatch: &Dispatch<'_, ExampleDevice>) {
     let (kernel, constant) = (dispatch.executable[dispatch.kernel], dispatch.constants[0] as u8);
     for binding in dispatch.bindings().flatten() {
-        for byte in &mut memory(binding)[binding.span()] {
+        for byte in &mut binding.buffer.bytes()[binding.span()] {
             *byte = kernel(*byte, constant);
         }
     }
-}
-
-fn memory(range: Range<'_, ExampleDevice>) -> MutexGuard<'_, Vec<u8>> {
-    range.buffer.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }

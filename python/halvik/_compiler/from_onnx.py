@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-import halvik
 from halvik._compiler.check import samples
 from halvik._compiler.check.conversation import Conversation
 from halvik._compiler.check.references import References, is_coarse
@@ -14,7 +13,7 @@ from halvik._compiler.errors import InvalidError
 from halvik._compiler.importer import signature
 from halvik._compiler.importer.model import Model
 from halvik._compiler.program import noise, scope
-from halvik._compiler.sources import Examples, Job
+from halvik._compiler.sources import Examples, Job, write_weights
 from halvik.system_api import BoundModule
 
 
@@ -33,14 +32,7 @@ class FromOnnx:
         self._given = self._by_name(job.inputs) if job.inputs else None
         self.subjects: Sequence[str] = self._program.subjects
         self.program.write_text(text, "ascii")
-        indices: dict[str, halvik.ParameterIndex] = {}
-        for (group, key), array in self._program.weights.items():
-            index = indices.setdefault(group, halvik.ParameterIndex())
-            halvik.parameter_index_add_numpy_ndarray(index, key, array)
-        self.weights: Mapping[str, Path] = {it: job.folder / f"{it}.irpa" for it in indices}
-        for group, index in indices.items():
-            index.create_archive_file(self.weights[group])
-        self._program.weights.clear()
+        self.weights: Mapping[str, Path] = write_weights(self._program, job.folder)
 
     def _by_name(self, given: Examples) -> Sample:
         named = {name: array for name, array in given if name is not None}

@@ -7,7 +7,8 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from halvik._compiler.program.scope import Library, Style
+import halvik
+from halvik._compiler.program.scope import Library, Program, Style
 from halvik.system_api import BoundModule
 
 Examples = Sequence[tuple[str | None, NDArray[Any]]]
@@ -44,3 +45,16 @@ class Prepared(Protocol):
 
     def check(self, modules: Mapping[str, BoundModule], plain: Path | None) -> list[str]:
         """Checks the module on each device, and says what with. `plain` is an unoptimised build."""
+
+
+def write_weights(program: Program, folder: Path) -> Mapping[str, Path]:
+    """Moves a program's arrays to an archive for each scope."""
+    indices: dict[str, halvik.ParameterIndex] = {}
+    for (group, key), array in program.weights.items():
+        index = indices.setdefault(group, halvik.ParameterIndex())
+        halvik.parameter_index_add_numpy_ndarray(index, key, array)
+    files = {it: folder / f"{it}.irpa" for it in indices}
+    for group, index in indices.items():
+        index.create_archive_file(files[group])
+    program.weights.clear()
+    return files

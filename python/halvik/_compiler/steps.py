@@ -1,7 +1,8 @@
 """The requests that `crates/compile` makes. Each takes and gives what JSON can hold."""
 
+import importlib
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ def _examples(given: Sequence[Mapping[str, Any]]) -> Examples:
 class Steps:
     compiler: subprocess.Popen[bytes] | None = None
     _prepared: Prepared
+    _resident: Callable[[Path, Sequence[str]], bool] | None = None
 
     def files(self, source: Path) -> list[str]:
         """The other files that an ONNX model is made of."""
@@ -36,11 +38,22 @@ class Steps:
 
         return Model(source).external_files()
 
+    def load(self) -> None:
+        """Imports what JAX's first program would have to wait for."""
+        for name in ("from_pjrt", "resident", "cpu.library", "gpu.library"):
+            importlib.import_module(f"halvik._compiler.{name}")
+
+    def strip(self, folder: Path, source: Path) -> None:
+        """Rewrites a program of JAX's without its locations."""
+        from halvik._compiler.hlo import syntax
+
+        source.write_bytes(syntax.stripped(source.read_bytes()))
+
     def prepare(
         self,
         source: Path,
         folder: Path,
-        is_onnx: bool,
+        kind: str,
         is_cpu: bool,
         style: Mapping[str, bool],
         flags: Sequence[str],
@@ -57,7 +70,14 @@ class Steps:
             source, folder, Style(**style), shapes, separate_weights, *examples, library, keep_cache
         )
         # Each takes a while to import.
-        if is_onnx:
+        if kind == "pjrt":
+            from halvik._compiler.from_pjrt import FromPjrt
+            from halvik._compiler.resident import Resident
+
+            if self._resident is None and job.style.own_kernels:
+                self._resident = Resident(flags).compile
+            self._prepared = FromPjrt(job)
+        elif kind == "onnx":
             from halvik._compiler.from_onnx import FromOnnx
 
             self._prepared = FromOnnx(job)
@@ -77,21 +97,30 @@ class Steps:
         self, is_cpu: bool, folder: Path, flags: Sequence[str], tuning: Mapping[str, Any] | None
     ) -> Library:
         from halvik._compiler.cpu.library import CpuLibrary
+        from halvik._compiler.gpu.kernel import Variant
         from halvik._compiler.gpu.library import GpuLibrary
         from halvik._compiler.gpu.variants import FAMILIES
-        from halvik._compiler.tuning import Tuner
 
         if is_cpu:
             return CpuLibrary()
         if tuning is None:
             return GpuLibrary(lambda family: FAMILIES[family][0])
-        tuner = Tuner(folder, lambda it: self.compile(folder, [*it, *flags]), **tuning)
-        return GpuLibrary(tuner.choose)
+
+        def choose(family: str) -> Variant:
+            # It brings in ONNX Runtime, which a program with no hot operator needn't wait for.
+            from halvik._compiler.tuning import Tuner
+
+            tuner = Tuner(folder, lambda it: self.compile(folder, [*it, *flags]), **tuning)
+            return tuner.choose(family)
+
+        return GpuLibrary(choose)
 
     def compile(self, folder: Path, arguments: Sequence[str]) -> bool:
         """Runs the compiler in a folder, where it leaves its log. Says whether it succeeded."""
         from iree.compiler.tools.binaries import find_tool
 
+        if self._resident and self._resident(folder, arguments):
+            return True
         with (folder / "compiler.log").open("wb") as log:
             command = [find_tool("iree-compile"), *arguments]
             options: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}

@@ -3,16 +3,18 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use halvik::Tensor;
-use halvik::dlpack::{Copying, device_of};
+use halvik::dlpack::Copying;
+use halvik::hal::MemoryAccess;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyCapsule, PyType};
 
+use super::dlpack::Request;
 use super::{dlpack, dtype, host};
 use crate::error::{Result, raise};
 use crate::hal::{HalBufferView, HalDevice, params, settle};
-use crate::interpreter::call_python;
+use crate::interpreter::{blocking, call_python};
 
 /// What `DeviceArray` is made of.
 #[pyclass(frozen, subclass, module = "halvik._native")]
@@ -164,7 +166,8 @@ impl DeviceArrayBase {
         settle(py, &self.tensor).map(|()| &self.view)
     }
 
-    /// Waits for the work queued on it, and exports it in host memory.
+    /// Waits for the work queued on it, and exports it: on a CUDA device in its own memory, for work
+    /// in `stream`, and on any other in host memory.
     #[pyo3(signature = (*, stream=None, max_version=None, dl_device=None, copy=None))]
     fn __dlpack__<'py>(
         &self,
@@ -175,23 +178,40 @@ impl DeviceArrayBase {
         copy: Option<bool>,
     ) -> Result<Bound<'py, PyCapsule>> {
         let (device, mut copying) = (self.tensor.device(), dlpack::copying(copy));
-        dlpack::check_request(device, stream.as_ref(), dl_device)?;
-        let _ahead = self.tensor.read_ahead();
-        settle(py, &self.tensor)?;
+        let request = Request::new(&self.tensor, stream.as_ref(), dl_device)?;
+        let _ahead = (request == Request::OnHost).then(|| self.tensor.read_ahead());
+        if request.waits_for(&self.tensor) {
+            settle(py, &self.tensor)?;
+        }
         let mut tensor = self.tensor.clone();
         if self.shown_as.is_some() {
             if copying == Copying::Never {
                 raise!(PyBufferError, "the array requires a copy, because its dtype is overridden")
             }
-            tensor = host::upload(device, &self.download(py, false)?, Some(params(0, 0)))?;
+            let memory_type = tensor.view().buffer().memory_type().bits();
+            tensor =
+                host::upload(device, &self.download(py, false)?, Some(params(memory_type, 0)))?;
             copying = Copying::Always;
         }
-        dlpack::to_capsule(py, &tensor, copying, max_version.is_some_and(|(major, _)| major >= 1))
+        let versioned = max_version.is_some_and(|(major, _)| major >= 1);
+        dlpack::to_capsule(py, &tensor, request, copying, versioned)
     }
 
     /// DLPack's type and number of the device that holds it.
     fn __dlpack_device__(&self) -> (i32, i32) {
-        device_of(self.tensor.device())
+        self.tensor.dlpack_device()
+    }
+
+    /// Waits for the work queued on it, and gives its address and whether it is read-only; or None
+    /// if its memory doesn't hold its dtype's elements. The address is valid while the array lives.
+    fn _export_pointer(&self, py: Python<'_>) -> Result<Option<(u64, bool)>> {
+        if self.shown_as.is_some() || self.tensor.element_type().bits() < 8 {
+            return Ok(None);
+        }
+        settle(py, &self.tensor)?;
+        let buffer = self.tensor.view().buffer();
+        let address = blocking(py, || buffer.export_pointer())?.address();
+        Ok(Some((address, !buffer.access().contains(MemoryAccess::WRITE))))
     }
 }
 
@@ -208,7 +228,7 @@ pub fn copy_to_device<'py>(
     Ok(DeviceArrayBase::wrap(device, tensor, implicit, None)?)
 }
 
-/// A `DeviceArray` of an object that has `__dlpack__`, or of a capsule.
+/// A `DeviceArray` of an object that has `__dlpack__` or `__cuda_array_interface__`, or of a capsule.
 #[pyfunction]
 pub fn import_dlpack<'py>(
     device: &Bound<'py, HalDevice>,

@@ -1,5 +1,7 @@
 //! Arrays on a device, and their ways to and from NumPy and DLPack.
 
+#[allow(unsafe_code)]
+mod cuda_array;
 mod device_array;
 #[allow(unsafe_code)]
 mod dlpack;
@@ -8,8 +10,9 @@ mod host;
 #[allow(unsafe_code)]
 mod ndarray;
 
+pub use cuda_array::stream;
 pub use device_array::{DeviceArrayBase, copy_to_device, import_dlpack};
-pub use dlpack::{from_capsule, from_object, to_capsule};
+pub use dlpack::{Request, from_capsule, from_object, to_capsule};
 pub use dtype::{dtype, dtype_of, element_type_of};
 pub use host::{bytes_or_copy, dense, upload};
 pub use ndarray::{is_ndarray, over};

@@ -52,6 +52,7 @@ impl<'a> Packer<'a> {
             Form::Float(element_type) => float(value, *element_type),
             Form::Array(element_type) => match self.on_a_device(value)? {
                 Some(tensor) => Ok(tensor.into()),
+                None if is_on_cuda(value)? => self.object(value),
                 None => self.upload(&dense(value, Some(*element_type))?),
             },
             Form::List(forms) | Form::Tuple(forms) => {
@@ -117,7 +118,10 @@ impl<'a> Packer<'a> {
             Ok(buffer.on(self.owner_of(&buffer.0).unwrap_or(home))?.into_owned().into())
         } else if let Some(object) = object_of(value)? {
             Ok(bindings::shallow(&object.into(), self.others)?)
-        } else if value.is_instance_of::<PyCapsule>() || value.hasattr(intern!(py, "__dlpack__"))? {
+        } else if value.is_instance_of::<PyCapsule>()
+            || value.hasattr(intern!(py, "__dlpack__"))?
+            || is_on_cuda(value)?
+        {
             match from_object(self.home()?, value, Copying::IfNeeded) {
                 // Such as a type that its library only hands to NumPy.
                 Err(refused) if !is_interrupt(py, &refused.0) && value.hasattr("__array__")? => {
@@ -193,6 +197,10 @@ impl<'a> Packer<'a> {
         let items = items.map(|item| item.and_then(|(item, form)| inner.pack(&item, form)));
         Ok(Value::List(items.collect::<Result<_>>()?))
     }
+}
+
+fn is_on_cuda(value: &Bound<'_, PyAny>) -> PyResult<bool> {
+    Ok(!is_ndarray(value)? && value.hasattr(intern!(value.py(), "__cuda_array_interface__"))?)
 }
 
 /// An integer must fit. A NumPy scalar that is unsigned may use the sign bit of a signless type.

@@ -10,7 +10,7 @@ use pyo3::types::PyCapsule;
 
 use super::sync::fence_of;
 use super::{HalAllocator, HalBuffer, HalBufferView, HalCommandBuffer, HalSemaphore, settle};
-use crate::array::{from_capsule, to_capsule};
+use crate::array::{Request, from_capsule, to_capsule};
 use crate::error::{Result, raise};
 use crate::interpreter::blocking;
 
@@ -42,6 +42,18 @@ impl HalDevice {
     #[getter]
     fn uri(&self) -> &str {
         self.device.uri()
+    }
+
+    /// The handle of the CUDA stream that runs its work, or None on any other device.
+    #[getter]
+    fn stream(&self) -> Option<u64> {
+        self.device.stream()
+    }
+
+    /// Has the work that is queued from now on run after all that is in another library's stream.
+    fn wait_for_stream(&self, stream: &Bound<'_, PyAny>) -> Result<()> {
+        let handle = crate::array::stream(stream)?;
+        blocking(stream.py(), || self.device.wait_for_stream(handle))
     }
 
     /// Offers the functions of one of IREE's executable plugins to the modules that are loaded on
@@ -159,7 +171,8 @@ impl HalDevice {
         raise!(PyNotImplementedError, "no driver can start a capture tool; use end_profiling")
     }
 
-    /// A DLPack capsule, of the older form, of a view in host memory. The device must be (1, 0).
+    /// A DLPack capsule, of the older form, of a view. The device is (1, 0), for host memory, or
+    /// else this CUDA device.
     fn create_dlpack_capsule<'py>(
         &self,
         py: Python<'py>,
@@ -168,15 +181,22 @@ impl HalDevice {
         device_id: i32,
     ) -> Result<Bound<'py, PyCapsule>> {
         let wanted = (device_type_code, device_id);
-        if wanted != CPU {
+        if wanted != CPU && Some(wanted) != self.device.info().dlpack_device {
+            let uri = self.device.uri();
             raise!(
                 PyValueError,
-                "a view can only be exported to the CPU, {CPU:?}, not to {wanted:?}"
+                "a view on {uri} can be exported to the CPU, {CPU:?}, but not to {wanted:?}"
             )
         }
         let tensor = buffer_view.tensor_on(&self.device)?;
         settle(py, &tensor)?;
-        to_capsule(py, &tensor, Copying::IfNeeded, false)
+        to_capsule(
+            py,
+            &tensor,
+            Request::new(&tensor, None, Some(wanted))?,
+            Copying::IfNeeded,
+            false,
+        )
     }
 
     /// A view of the tensor in a DLPack capsule. It shares that memory where it can.
@@ -199,6 +219,21 @@ impl HalDevice {
             tensor = Tensor::from_view(&self.device, view)?;
         }
         Ok(HalBufferView::of_tensor(capsule.py(), tensor)?)
+    }
+
+    /// What the device says that it is, such as `DiscreteGpu`.
+    #[getter]
+    fn _kind(&self) -> String {
+        format!("{:?}", self.device.info().kind)
+    }
+
+    fn __copy__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __deepcopy__(this: Py<Self>, memo: &Bound<'_, PyAny>) -> Py<Self> {
+        let _ = memo;
+        this
     }
 
     fn __repr__(&self) -> &str {

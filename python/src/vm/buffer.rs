@@ -18,10 +18,8 @@ impl VmBuffer {
     fn bytes(this: &Bound<'_, Self>) -> Result<(*mut u8, usize, bool)> {
         let object = this.as_super().get().object();
         let buffer = object.get::<vm::Buffer>()?;
-        Ok(match buffer.constant() {
-            Some(bytes) => (bytes.as_ptr().cast_mut(), bytes.len(), false),
-            None => (buffer.write()?.as_mut_ptr(), buffer.len(), true),
-        })
+        let (address, is_writable) = buffer.address()?;
+        Ok((address, buffer.len(), is_writable))
     }
 }
 

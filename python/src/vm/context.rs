@@ -31,17 +31,22 @@ impl VmInstance {
     }
 }
 
+type Devices = Arc<[Py<HalDevice>]>;
+
 /// A function of a context, with the Python objects of its devices.
 #[derive(Clone)]
 pub struct Linked {
     pub function: Function,
-    pub devices: Arc<[Py<HalDevice>]>,
+    pub devices: Devices,
 }
 
 struct Registered {
     module: Py<VmModule>,
     /// One for each export. The runtime's own modules have none until there is a device.
     functions: Vec<Option<Linked>>,
+    /// The context as this module's linking left it, and the objects of its devices.
+    link: Context,
+    devices: Devices,
 }
 
 thread_local! {
@@ -74,7 +79,7 @@ impl VmContext {
     }
 
     /// Runs `work`, which takes the context's turn, unless this thread has that already.
-    fn enter<T: Send>(
+    pub fn enter<T: Send>(
         &self,
         py: Python<'_>,
         work: impl FnOnce() -> halvik::Result<T> + Send,
@@ -101,6 +106,12 @@ impl VmContext {
         arguments: &[Value],
     ) -> Result<Vec<Value>> {
         self.enter(py, || bindings::call(function, poller(), arguments))
+    }
+
+    /// Each module in order, with what it was linked into and the devices of that.
+    pub fn links(&self, py: Python<'_>) -> Vec<(Py<VmModule>, Context, Devices)> {
+        let link = |it: &Registered| (it.module.clone_ref(py), it.link.clone(), it.devices.clone());
+        self.modules.lock().iter().map(link).collect()
     }
 
     pub fn find(&self, function: &VmFunction) -> Result<Linked> {
@@ -168,16 +179,16 @@ impl VmContext {
         devices: Vec<Py<HalDevice>>,
     ) -> Result<()> {
         let added = module.get();
-        let functions = self.enter(py, || {
+        let (functions, context) = self.enter(py, || {
             let context = bindings::extend(Some(&self.root), builder, poller())?;
             let find =
                 |it: &vm::Export| context.function(&format!("{}.{}", added.name(), it.name())).ok();
-            Ok(added.exports().iter().map(find).collect::<Vec<_>>())
+            Ok((added.exports().iter().map(find).collect::<Vec<_>>(), context))
         })?;
         let devices = Arc::from(devices);
         let link = |function| Linked { function, devices: Arc::clone(&devices) };
         let functions = functions.into_iter().map(|function| function.map(link)).collect();
-        self.modules.lock().push(Registered { module, functions });
+        self.modules.lock().push(Registered { module, functions, link: context, devices });
         Ok(())
     }
 }

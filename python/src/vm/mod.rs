@@ -11,5 +11,7 @@ mod values;
 pub use buffer::VmBuffer;
 pub use context::{Linked, VmContext, VmInstance};
 pub use list::VmVariantList;
-pub use module::{Kind, VmFunction, VmModule, hal_module, parameters_module, python_module};
+pub use module::{
+    Kind, VmFunction, VmModule, hal_module, misalignment, parameters_module, python_module,
+};
 pub use values::{lower, lower_settled};

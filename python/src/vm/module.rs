@@ -92,7 +92,7 @@ impl VmModule {
     }
 }
 
-fn misalignment(bytes: &Borrowed) -> usize {
+pub fn misalignment(bytes: &Borrowed) -> usize {
     if bytes.as_ref().is_empty() { 0 } else { bytes.as_ref().as_ptr().addr() % ALIGNMENT }
 }
 

@@ -126,7 +126,8 @@ impl DryRun {
         for (provider, imports) in providers {
             let mut stand_in = NativeModule::<Arc<Mutex<Notes>>>::builder(provider, u32::MAX);
             for (local, import) in imports {
-                let (name, signature) = (import.name().to_owned(), import.signature().clone());
+                let (name, signature) =
+                    (import.name().replace("hal_inline.", "hal."), import.signature().clone());
                 stand_in =
                     stand_in.function(local, import.signature().as_str(), move |notes, call| {
                         answer(&name, signature.results(), &mut notes.lock(), call)

@@ -10,7 +10,8 @@ use halvik_vm::Module;
 use super::dry_run::declaration;
 use crate::Requirements;
 
-const FORMAT: &str = "vulkan-spirv-fb";
+/// How the formats of Vulkan's executables begin.
+const FORMAT: &str = "vulkan-spirv-";
 const FLAG: &str = "--iree-vulkan-target-features=spirv:v1.3,cap:Shader,cap:Float16,cap:Int16,\
     cap:Int8,cap:StorageBuffer16BitAccess,cap:StorageBuffer8BitAccess,ext:SPV_KHR_8bit_storage";
 
@@ -24,7 +25,7 @@ pub(crate) fn check(module: &Module, devices: &[Device]) -> Result<()> {
         return Ok(());
     }
     let chosen = Requirements::of(module).assign(devices).unwrap_or_default();
-    if !chosen.iter().flatten().any(|target| target.format == FORMAT) {
+    if !chosen.iter().flatten().any(|target| target.format.starts_with(FORMAT)) {
         return Ok(());
     }
     let executables = module.rodata().filter(|data| data.starts_with(b"VKE1"));

@@ -1,10 +1,10 @@
 //! The collective operations, built on a channel's messages.
 
-use half::{bf16, f16};
-use halvik_base::{Result, bail, ensure};
-use halvik_hal::ElementType;
+use halvik_base::{Result, ensure};
+use halvik_hal::{ElementType, HostBytes};
 
 use super::Channel;
+use super::reduce::reduce;
 
 /// How the ranks' elements are combined. Integers wrap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +79,29 @@ impl Collective {
         }
     }
 
+    /// How many bytes `rank` of `count` gets from it, if it gets a result.
+    pub(super) fn bytes_received(&self, rank: u32, count: u32) -> Option<u64> {
+        match self.operation {
+            Operation::Send(_) => None,
+            Operation::Broadcast(root) if root == rank => None,
+            Operation::Reduce(_, root) if root != rank => None,
+            Operation::AllGather => Some(self.size().saturating_mul(count.into())),
+            _ => Some(self.size()),
+        }
+    }
+
+    /// Refuses it unless `rank` of `count` can take part with `given` bytes.
+    pub(super) fn check(&self, rank: u32, count: u32, given: u64) -> Result<()> {
+        let (needed, elements) = (self.bytes_sent(rank, count), self.element_count);
+        ensure!(needed == given, InvalidArgument, "{self:?} takes {needed} bytes, but got {given}");
+        ensure!(
+            self.operation != Operation::AllToAll || elements.is_multiple_of(count.into()),
+            InvalidArgument,
+            "{elements} elements can't be cut into equal parts for {count} ranks"
+        );
+        Ok(())
+    }
+
     fn size(&self) -> u64 {
         self.element_type.dense_size(&[self.element_count]).unwrap_or(u64::MAX)
     }
@@ -89,8 +112,8 @@ impl Collective {
         data: &[u8],
     ) -> Result<Option<Vec<u8>>> {
         let (rank, count) = (channel.rank(), channel.count());
-        let (needed, given) = (self.bytes_sent(rank, count), data.len() as u64);
-        ensure!(needed == given, InvalidArgument, "{self:?} takes {needed} bytes, but got {given}");
+        let given = data.len() as u64;
+        self.check(rank, count, given)?;
         let receive = |from: u32, size: u64| {
             let message = channel.receive(from)?;
             ensure!(
@@ -117,15 +140,7 @@ impl Collective {
             Operation::AllGather => Some(share_whole()?.concat()),
             Operation::AllReduce(how) => Some(self.reduce(how, share_whole()?)?),
             Operation::ReduceScatter(how) => Some(self.reduce(how, share_parts()?)?),
-            Operation::AllToAll => {
-                let elements = self.element_count;
-                ensure!(
-                    elements.is_multiple_of(count.into()),
-                    InvalidArgument,
-                    "{elements} elements can't be cut into equal parts for {count} ranks"
-                );
-                Some(share_parts()?.concat())
-            }
+            Operation::AllToAll => Some(share_parts()?.concat()),
             Operation::Broadcast(root) if root == rank => {
                 (0..count).filter(|&to| to != root).try_for_each(|to| channel.send(to, data))?;
                 None
@@ -146,58 +161,13 @@ impl Collective {
         })
     }
 
-    /// Combines in the order of rank, so that every rank gets the same bits.
     fn reduce(&self, how: Reduction, parts: Vec<Vec<u8>>) -> Result<Vec<u8>> {
-        macro_rules! reduce {
-            ($type:ty, $wide:ty, $widen:expr, $narrow:expr, $add:expr, $multiply:expr) => {{
-                let at = |part: &Vec<u8>, index: usize| -> $wide {
-                    $widen(<$type>::from_le_bytes(part.as_chunks().0[index]))
-                };
-                let combine = |a: $wide, b: $wide| match how {
-                    Reduction::Sum | Reduction::Average => $add(a, b),
-                    Reduction::Product => $multiply(a, b),
-                    Reduction::Minimum => a.min(b),
-                    Reduction::Maximum => a.max(b),
-                };
-                let divisor = if how == Reduction::Average { parts.len() } else { 1 } as $wide;
-                let element = |index| {
-                    let rest = parts[1..].iter().map(|part| at(part, index));
-                    let result: $type = $narrow(rest.fold(at(&parts[0], index), combine) / divisor);
-                    result.to_le_bytes()
-                };
-                (0..parts[0].len() / size_of::<$type>()).flat_map(element).collect()
-            }};
-            (integer $type:ty) => {
-                reduce!(
-                    $type,
-                    i128,
-                    i128::from,
-                    |it| it as $type,
-                    i128::wrapping_add,
-                    i128::wrapping_mul
-                )
-            };
-            (float $type:ty, $narrow:expr) => {
-                reduce!($type, f64, f64::from, $narrow, |a, b| a + b, |a, b| a * b)
-            };
-        }
-        Ok(match self.element_type {
-            ElementType::SI8 => reduce!(integer i8),
-            ElementType::UI8 => reduce!(integer u8),
-            ElementType::SI16 => reduce!(integer i16),
-            ElementType::UI16 => reduce!(integer u16),
-            ElementType::SI32 => reduce!(integer i32),
-            ElementType::UI32 => reduce!(integer u32),
-            ElementType::SI64 => reduce!(integer i64),
-            ElementType::UI64 => reduce!(integer u64),
-            ElementType::F16 => reduce!(float f16, f16::from_f64),
-            ElementType::BF16 => reduce!(float bf16, bf16::from_f64),
-            ElementType::F32 => reduce!(float f32, |it| it as f32),
-            ElementType::F64 => reduce!(float f64, |it| it),
-            other => bail!(
-                Unimplemented,
-                "can't reduce {other}; expected floats, or integers with a sign"
-            ),
-        })
+        let parts: Vec<_> = parts.into_iter().map(HostBytes::read_only).collect();
+        let mut result = Vec::with_capacity(parts[0].len());
+        reduce(how, self.element_type, &parts, &mut |_, block| {
+            result.extend_from_slice(block);
+            Ok(())
+        })?;
+        Ok(result)
     }
 }

@@ -3,11 +3,12 @@
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::AtomicU32;
 
-use halvik_base::{Result, ensure, error};
+use halvik_base::{Result, ensure};
 use parking_lot::{Condvar, Mutex};
 
+use super::members::Members;
 use super::{Channel, ChannelProvider};
 
 /// A channel's name, a sender and a receiver.
@@ -57,8 +58,8 @@ impl LocalRank {
 
 impl ChannelProvider for LocalRank {
     fn channel(&self, group: &str) -> Result<Arc<dyn Channel>> {
-        let name = format!("{}:{group:?}", self.opened.fetch_add(1, Ordering::Relaxed));
-        Ok(LocalChannel::open(self.member.clone(), name, (0..self.count).collect()))
+        let members = Members::all(&self.opened, group, self.member.number, self.count);
+        Ok(Arc::new(LocalChannel { member: self.member.clone(), members }))
     }
 }
 
@@ -70,44 +71,31 @@ impl fmt::Debug for LocalRank {
 
 struct LocalChannel {
     member: Arc<Member>,
-    name: String,
-    /// The world's number for each of the channel's ranks.
-    members: Vec<u32>,
-    splits: AtomicU32,
-}
-
-impl LocalChannel {
-    fn open(member: Arc<Member>, name: String, members: Vec<u32>) -> Arc<dyn Channel> {
-        Arc::new(Self { member, name, members, splits: AtomicU32::new(0) })
-    }
-
-    fn number_of(&self, rank: u32) -> Result<u32> {
-        self.members.get(rank as usize).copied().ok_or_else(|| {
-            error!(OutOfRange, "there is no rank {rank}: the channel has {}", self.members.len())
-        })
-    }
+    members: Members,
 }
 
 impl Channel for LocalChannel {
     fn rank(&self) -> u32 {
-        self.members.iter().take_while(|&&number| number != self.member.number).count() as u32
+        self.members.rank()
     }
 
     fn count(&self) -> u32 {
-        self.members.len() as u32
+        self.members.count()
     }
 
     fn send(&self, to: u32, message: &[u8]) -> Result<()> {
-        let (route, world) =
-            ((self.name.clone(), self.member.number, self.number_of(to)?), &self.member.world);
+        let (route, world) = (
+            (self.members.name.clone(), self.member.number, self.members.number_of(to)?),
+            &self.member.world,
+        );
         world.state.lock().messages.entry(route).or_default().push_back(message.to_vec());
         world.changed.notify_all();
         Ok(())
     }
 
     fn receive(&self, from: u32) -> Result<Vec<u8>> {
-        let (sender, own) = (self.number_of(from)?, self.member.number);
-        let (route, world) = ((self.name.clone(), sender, own), &self.member.world);
+        let (sender, own) = (self.members.number_of(from)?, self.member.number);
+        let (route, world) = ((self.members.name.clone(), sender, own), &self.member.world);
         let mut state = world.state.lock();
         loop {
             if let Some(message) = state.messages.get_mut(&route).and_then(VecDeque::pop_front) {
@@ -129,18 +117,7 @@ impl Channel for LocalChannel {
     }
 
     fn split(&self, color: Option<u32>, key: i32) -> Result<Option<Arc<dyn Channel>>> {
-        let choice = [color.map_or(-1, i64::from), key.into()];
-        (0..self.count()).try_for_each(|to| self.send(to, bytemuck::bytes_of(&choice)))?;
-        let mut same_color = Vec::new();
-        for (rank, &number) in (0..).zip(&self.members) {
-            let [color, key]: [i64; 2] = bytemuck::try_pod_read_unaligned(&self.receive(rank)?)
-                .map_err(|_| error!(InvalidArgument, "rank {rank} is not splitting the channel"))?;
-            same_color.extend((color == choice[0]).then_some((key, rank, number)));
-        }
-        same_color.sort_unstable();
-        let members = same_color.into_iter().map(|(.., number)| number).collect();
-        let name =
-            format!("{}/{}:{}", self.name, self.splits.fetch_add(1, Ordering::Relaxed), choice[0]);
-        Ok(color.map(|_| Self::open(self.member.clone(), name, members)))
+        let part = self.members.split(self, color, key)?;
+        Ok(part.map(|members| Arc::new(Self { member: self.member.clone(), members }) as _))
     }
 }

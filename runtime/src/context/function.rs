@@ -146,6 +146,17 @@ impl Function {
         arguments: &[Value],
         raise: Raise,
     ) -> Result<Vec<Value>> {
+        let channels = &self.context.0.channels;
+        self.lower_and_run(control, arguments, raise)
+            .inspect_err(|cause| channels.iter().for_each(|it| it.abandon(cause)))
+    }
+
+    fn lower_and_run(
+        &self,
+        control: &Control,
+        arguments: &[Value],
+        raise: Raise,
+    ) -> Result<Vec<Value>> {
         let _span = tracing::debug_span!("call", function = self.name()).entered();
         let (count, given) = (self.parameter_count(), arguments.len());
         let own_fences = self.takes_fences && given == count + 2;
@@ -209,7 +220,7 @@ impl Function {
         raise: Raise,
     ) -> Result<(Vec<Value>, Uses, Fence)> {
         let mut state = self.context.0.lock.acquire(control)?;
-        let CallState { vm, abandoned, results } = &mut *state;
+        let CallState { vm, abandoned, results, .. } = &mut *state;
         control.outlast(abandoned)?;
         let outcome = control.apply(vm, |vm| vm.call_into(&self.function, arguments, results));
         let uses = hal_module::take_uses(vm);

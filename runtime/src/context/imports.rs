@@ -1,7 +1,7 @@
 //! Tells, before anything runs, whether the runtime's own modules offer what a module imports.
 
 use halvik_base::{Result, bail, ensure};
-use halvik_vm::{Export, Import, Module};
+use halvik_vm::{Export, Import, Module, NativeModule};
 
 use crate::{check_module, hal_module, marker_module, parameters};
 
@@ -10,13 +10,17 @@ const RELEASES: &str =
 
 /// The version and functions of the runtime's module of this name.
 pub fn own_module(name: &str) -> Option<(u32, &'static [Export])> {
+    fn offer<S>(module: Option<&NativeModule<S>>) -> Option<(u32, &[Export])> {
+        module.map(|it| (it.version(), it.exports()))
+    }
     match name {
-        "hal" => hal_module::MODULE.as_ref().ok().map(|it| (it.version(), it.exports())),
-        "check" => check_module::MODULE.as_ref().ok().map(|it| (it.version(), it.exports())),
-        "io_parameters" => parameters::MODULE.as_ref().ok().map(|it| (it.version(), it.exports())),
-        marker_module::NAME => {
-            marker_module::MODULE.as_ref().ok().map(|it| (it.version(), it.exports()))
-        }
+        "hal" => offer(hal_module::MODULE.as_ref().ok()),
+        "hal_inline" => offer(hal_module::inline::INLINE.as_ref().ok()),
+        "hal_loader" => offer(hal_module::inline::LOADER.as_ref().ok()),
+        "check" => offer(check_module::MODULE.as_ref().ok()),
+        "io_parameters" => offer(parameters::MODULE.as_ref().ok()),
+        halvik_vmvx::NAME => offer(halvik_vmvx::module().ok()),
+        marker_module::NAME => offer(marker_module::MODULE.as_ref().ok()),
         _ => None,
     }
 }
@@ -56,12 +60,6 @@ pub(crate) fn check_release(module: &Module) -> Result<()> {
         );
     }
     for (import, provider, name) in required(module) {
-        ensure!(
-            !matches!(provider, "hal_inline" | "hal_loader"),
-            Incompatible,
-            "the module needs `{provider}`, which this runtime lacks; compile it without \
-             --iree-execution-model=inline-static or inline-dynamic"
-        );
         let Some((_, exports)) = own_module(provider) else { continue };
         let advice = if provider == marker_module::NAME { "update Halvik" } else { RELEASES };
         ensure!(

@@ -7,11 +7,14 @@ use halvik_hal::Fence;
 use halvik_vm as vm;
 use parking_lot::{Mutex, MutexGuard};
 
+use super::baseline::Baseline;
 use crate::control::Control;
 
 /// What only the running call may touch.
 #[derive(Default)]
 pub(crate) struct CallState {
+    /// The globals before any call, if the context may be sent. It is dropped before them.
+    pub(super) baseline: Option<Baseline>,
     pub(crate) vm: vm::Context,
     /// The end of the work that an interrupted call left running, which may still write globals.
     pub(crate) abandoned: Fence,

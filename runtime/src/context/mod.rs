@@ -1,11 +1,13 @@
 //! Modules set up on their devices, and calls of their functions.
 
+mod baseline;
 mod borrowed;
 mod call;
 mod function;
 pub(crate) mod imports;
 mod lock;
 pub(crate) mod marshal;
+pub(crate) mod sending;
 
 use std::fmt;
 use std::sync::Arc;
@@ -15,12 +17,13 @@ use halvik_hal::{Device, HostThreads};
 use halvik_vm::{self as vm, Module};
 
 use crate::analysis::half_floats;
-use crate::channel::ChannelProvider;
+use crate::channel::{ChannelProvider, World};
 use crate::control::Control;
 use crate::hal_module::{self, TraceSink};
-use crate::parameters::{self, Provider, Scopes};
+use crate::parameters::{self, Parameters, Provider, Scopes};
 use crate::requirements::NO_DEVICE;
 use crate::{Requirements, Tensor, check_module, entry_points, marker_module};
+use baseline::Baseline;
 pub use call::Call;
 pub use function::Function;
 use imports::check_release;
@@ -34,6 +37,9 @@ pub(crate) struct Shared {
     pub(crate) modules: Vec<Module>,
     /// Where its `async` calls run. They are its own, so a busy context holds up no other.
     pub(crate) threads: HostThreads,
+    parameters: Option<Parameters>,
+    /// Is told of a call that fails.
+    channels: Option<Arc<dyn ChannelProvider>>,
 }
 
 /// Modules with their executables loaded, their constants on their devices and their own globals.
@@ -107,6 +113,8 @@ pub struct ContextBuilder {
     pub(crate) scopes: Scopes,
     channels: Option<Arc<dyn ChannelProvider>>,
     natives: Vec<AddNative>,
+    /// Whether to keep what [`sending`] needs.
+    pub(crate) may_be_sent: bool,
 }
 
 type AddNative = Box<dyn FnOnce(&mut vm::Context) + Send>;
@@ -143,7 +151,8 @@ impl ContextBuilder {
         self
     }
 
-    /// Makes the context one rank of several. Without this it is rank 0 of 1.
+    /// Makes the context one rank of several. Without this its rank is the process's, in the
+    /// [`World`]: 0 of 1, unless `mpirun` started it.
     pub fn channels(mut self, provider: impl ChannelProvider + 'static) -> Self {
         self.channels = Some(Arc::new(provider));
         self
@@ -168,29 +177,38 @@ impl ContextBuilder {
     /// Links the modules after those that `lock` has already. With no device, they get none of the
     /// runtime's own.
     pub(crate) fn build_in(self, lock: Arc<ContextLock>, control: &Control) -> Result<Context> {
-        let Self { devices, modules, trace, scopes, channels, natives } = self;
+        let Self { devices, modules, trace, scopes, channels, natives, may_be_sent } = self;
         let _span = tracing::info_span!("link", ?modules, ?devices).entered();
+        let channels = match channels {
+            None => World::join_for(&modules)?.map(World::provider).transpose()?,
+            given => given,
+        };
         modules.iter().try_for_each(check_release)?;
         modules.iter().try_for_each(|module| half_floats::check(module, &devices))?;
         let needs = Requirements::of_all(&modules);
-        let functions = control.apply(&mut lock.acquire(control)?.vm, |context| {
-            let mut parameters = None;
+        let (mut state, mut parameters) = (lock.acquire(control)?, None);
+        let was_changed = state.baseline.as_ref().is_some_and(|it| it.has_changed(&state.vm));
+        let functions = control.apply(&mut state.vm, |context| {
             if !devices.is_empty() {
-                hal_module::add(context, &devices, &needs, trace, channels)?;
+                hal_module::add(context, &devices, &needs, trace, channels.clone())?;
                 check_module::add(context)?;
-                parameters = Some(parameters::add(context, scopes, &modules)?);
+                parameters = Some(parameters::add(context, scopes, &modules, may_be_sent)?);
             }
+            hal_module::inline::add(context, &modules)?;
             marker_module::add(context, &modules)?;
             natives.into_iter().for_each(|add| add(context));
             let added = hal_module::initialise(context, |context| {
                 modules.iter().try_for_each(|module| context.add_module(module))
             });
-            parameters.map_or(Ok(()), |parameters| parameters.initialised(control))?;
+            parameters.as_ref().map_or(Ok(()), |parameters| parameters.initialised(control))?;
             added.map_err(|error| explain(error, &needs, &devices))?;
             Ok(context.functions().map(|(module, it)| (module.to_owned(), it)).collect())
         })?;
+        state.baseline = may_be_sent.then(|| Baseline::take(&state.vm, was_changed));
+        drop(state);
         let threads = HostThreads::default();
-        Ok(Context(Arc::new(Shared { lock, functions, devices, modules, threads })))
+        let shared = Shared { lock, functions, devices, modules, threads, parameters, channels };
+        Ok(Context(Arc::new(shared)))
     }
 }
 

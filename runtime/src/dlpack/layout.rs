@@ -7,7 +7,7 @@ use super::types::DataType;
 use crate::array::{dense_size, type_name, zeroed};
 
 /// A shape with its strides, all of whose elements lie in `span` bytes.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Layout {
     pub shape: Vec<u64>,
     /// In elements.

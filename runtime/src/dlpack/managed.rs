@@ -5,18 +5,32 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::{fmt, slice};
 
-use halvik_base::{Result, bail, ensure, error};
-use halvik_hal::{BufferView, HostBytes, HostMemory};
+use halvik_base::{Result, ensure, error};
+use halvik_hal::{
+    Buffer, BufferView, Device, DevicePointer, ElementType, HostBytes, HostMemory, MemoryAccess,
+    Stream,
+};
 
 use super::types::DataType;
 use super::{CPU, Layout, aligned_copy};
+use crate::tensor::{self, ALIGNMENT};
+
+/// DLPack's device type for a CUDA GPU's own memory.
+pub const CUDA: i32 = 2;
+/// DLPack's device type for CUDA's pinned host memory.
+pub const CUDA_HOST: i32 = 3;
+/// DLPack's device type for CUDA's managed memory.
+pub const CUDA_MANAGED: i32 = 13;
+/// CUDA's legacy default stream, which DLPack assumes where no other is named.
+// SAFETY: every CUDA context has it, and the contract has a device that lacks it refuse it.
+pub const LEGACY_DEFAULT_STREAM: Stream = unsafe { Stream::from_handle(1) };
 
 const VERSION: [u32; 2] = [1, 1];
 const READ_ONLY: u64 = 1;
 const IS_COPIED: u64 = 1 << 1;
 const IS_PADDED: u64 = 1 << 2;
 /// The CPU, and the pinned host memory of CUDA and ROCm.
-const HOST_DEVICES: [i32; 3] = [CPU.0, 3, 11];
+const HOST_DEVICES: [i32; 3] = [CPU.0, CUDA_HOST, 11];
 
 #[repr(C)]
 pub(super) struct DLTensor {
@@ -64,11 +78,16 @@ impl<T> Drop for Deleter<T> {
     }
 }
 
-/// A tensor in host memory, of any strides, with whatever keeps that memory alive.
+/// A tensor of any strides, on the host or on a device, with whatever keeps its memory alive.
 pub struct ManagedTensor {
     pub(super) layout: Layout,
-    /// The layout's span.
-    memory: HostMemory,
+    /// DLPack's device type and number.
+    pub(super) place: (i32, i32),
+    /// Where the producer may still have work on it.
+    pub(super) stream: Option<Stream>,
+    /// The address of the layout's span.
+    start: usize,
+    is_read_only: bool,
     is_copy: bool,
     owner: Box<dyn Send + Sync>,
 }
@@ -101,16 +120,33 @@ impl ManagedTensor {
         unsafe { Self::read(&(*raw).tensor, 0, Box::new(Deleter(raw, (*raw).deleter))) }
     }
 
+    /// Bytes that must not be written, with a stride for each dimension.
+    ///
+    /// # Safety
+    /// They are all in one allocation, which stays valid while `owner` lives.
+    #[doc(hidden)]
+    pub unsafe fn from_strided_bytes(
+        first: *const u8,
+        dimensions: &[(i64, i64)],
+        owner: Box<dyn Send + Sync>,
+    ) -> Result<Self> {
+        let (shape, strides): (Vec<_>, Vec<_>) = dimensions.iter().copied().unzip();
+        let tensor = DLTensor {
+            data: first.cast_mut().cast(),
+            device: CPU.into(),
+            ndim: shape.len() as i32,
+            dtype: DataType::of(halvik_hal::ElementType::UI8)?,
+            shape: shape.as_ptr(),
+            strides: strides.as_ptr(),
+            byte_offset: 0,
+        };
+        // SAFETY: it describes the caller's bytes.
+        unsafe { Self::read(&tensor, READ_ONLY, owner) }
+    }
+
     /// # Safety
     /// `tensor` is valid, and its memory stays so while `owner` lives.
     unsafe fn read(tensor: &DLTensor, flags: u64, owner: Box<dyn Send + Sync>) -> Result<Self> {
-        let [kind, number] = tensor.device;
-        ensure!(
-            HOST_DEVICES.contains(&kind),
-            Unimplemented,
-            "the tensor is on {} {number}, but only host memory can be imported; move it to the CPU",
-            device_name(kind)
-        );
         let (rank, most) = (tensor.ndim as usize, BufferView::MAX_RANK);
         ensure!(
             rank <= most,
@@ -129,28 +165,84 @@ impl ManagedTensor {
         let element_type = tensor.dtype.element_type()?;
         let layout = Layout::new(&shape, strides, element_type, flags & IS_PADDED != 0)?;
 
-        let first = tensor.data.cast::<u8>().wrapping_add(tensor.byte_offset as usize);
-        let start = match NonNull::new(first.wrapping_sub(layout.lead)) {
-            _ if layout.span == 0 => NonNull::dangling(),
-            Some(start) if !tensor.data.is_null() => start,
-            _ => bail!(InvalidArgument, "the tensor has elements, but its data is null"),
+        let first = match tensor.data.expose_provenance() {
+            0 => 0,
+            data => data.wrapping_add(tensor.byte_offset as usize),
         };
-        // SAFETY: the span runs from the lowest element to the highest, in the one allocation.
-        let memory = unsafe { HostMemory::new(start, layout.span, flags & READ_ONLY == 0) };
-        Ok(Self { layout, memory, is_copy: flags & IS_COPIED != 0, owner })
+        let this = Self::new(tensor.device.into(), first, layout, flags & READ_ONLY != 0, owner)?;
+        Ok(Self { is_copy: flags & IS_COPIED != 0, ..this })
+    }
+
+    /// Describes memory that another protocol has handed over. `address` is that of the first
+    /// element, and `strides` are in elements; none means dense and row-major.
+    ///
+    /// # Safety
+    /// All from the lowest element to the highest is valid memory of DLPack's device `place` until
+    /// `owner` is dropped, and can be written unless it `is_read_only`.
+    pub unsafe fn from_pointer(
+        place: (i32, i32),
+        address: u64,
+        shape: &[u64],
+        strides: Option<&[i64]>,
+        element_type: ElementType,
+        is_read_only: bool,
+        owner: impl Send + Sync + 'static,
+    ) -> Result<Self> {
+        let (rank, count) = (shape.len(), strides.map_or(shape.len(), <[i64]>::len));
+        ensure!(count == rank, InvalidArgument, "there are {count} strides for {rank} dimensions");
+        let layout = Layout::new(shape, strides, element_type, false)?;
+        Self::new(place, address as usize, layout, is_read_only, Box::new(owner))
+    }
+
+    /// The callers vouch for the memory, as [`from_pointer`](Self::from_pointer) asks.
+    fn new(
+        place: (i32, i32),
+        first: usize,
+        layout: Layout,
+        is_read_only: bool,
+        owner: Box<dyn Send + Sync>,
+    ) -> Result<Self> {
+        ensure!(
+            layout.span == 0 || first > layout.lead,
+            InvalidArgument,
+            "the tensor has elements, but its data is null"
+        );
+        let start = if layout.span == 0 { ALIGNMENT } else { first - layout.lead };
+        let is_cuda = [CUDA, CUDA_HOST, CUDA_MANAGED].contains(&place.0);
+        let stream = is_cuda.then_some(LEGACY_DEFAULT_STREAM);
+        Ok(Self { layout, place, stream, start, is_read_only, is_copy: false, owner })
     }
 
     pub(super) fn over(bytes: HostBytes, layout: Layout, is_copy: bool) -> Self {
         assert_eq!(bytes.len(), layout.span, "a layout describes other bytes than its own");
-        let start = NonNull::new(bytes.address()).unwrap_or(NonNull::dangling());
-        // SAFETY: these are the bytes that the owner keeps alive.
-        let memory = unsafe { HostMemory::new(start, bytes.len(), bytes.is_writable()) };
-        Self { layout, memory, is_copy, owner: Box::new(bytes) }
+        let (start, is_read_only) = (bytes.address().expose_provenance(), !bytes.is_writable());
+        let owner = Box::new(bytes);
+        Self { layout, place: CPU, stream: None, start, is_read_only, is_copy, owner }
+    }
+
+    /// The dense tensor at `pointer`, whose buffer holds it.
+    pub(super) fn at(
+        pointer: DevicePointer,
+        place: (i32, i32),
+        layout: Layout,
+        is_writable: bool,
+        is_copy: bool,
+    ) -> Self {
+        let (start, is_read_only) = (pointer.address() as usize, !is_writable);
+        Self { layout, place, stream: None, start, is_read_only, is_copy, owner: Box::new(pointer) }
+    }
+
+    /// Says in which stream its producer may still have work on it, for the device that imports it
+    /// to wait for. For CUDA's memory that is at first the [`LEGACY_DEFAULT_STREAM`]. Give `None` if
+    /// the producer has made the device's own [stream](Device::stream) wait.
+    #[must_use]
+    pub fn ready_on(self, stream: Option<Stream>) -> Self {
+        Self { stream, ..self }
     }
 
     /// Whether its elements must not be written.
     pub fn is_read_only(&self) -> bool {
-        !self.memory.is_writable()
+        self.is_read_only
     }
 
     /// Wraps what calls the producer's deleter when it is dropped: for a deleter that must not run
@@ -178,7 +270,7 @@ impl ManagedTensor {
     }
 
     /// Hands it over in the older form. That can't say that a tensor is read-only, so such a tensor
-    /// is copied, or refused if `may_copy` is false.
+    /// is copied, or refused if `may_copy` is false or it isn't on the CPU.
     pub fn into_legacy(mut self, may_copy: bool) -> Result<NonNull<DLManagedTensor>> {
         ensure!(
             self.layout.pitch == self.layout.element_type.bits(),
@@ -187,7 +279,7 @@ impl ManagedTensor {
         );
         if self.is_read_only() {
             ensure!(
-                may_copy || self.is_copy,
+                (may_copy || self.is_copy) && self.is_on_host(),
                 FailedPrecondition,
                 "the tensor requires a copy, because DLPack before 1.0 can't mark it read-only"
             );
@@ -219,11 +311,11 @@ impl ManagedTensor {
         }
 
         let Layout { shape, strides, data_type, lead, span, .. } = &self.layout;
-        let first = self.memory.address().as_ptr().wrapping_add(*lead);
+        let first = ptr::with_exposed_provenance_mut(self.start + lead);
         let tensor = DLTensor {
             // DLPack asks for null where there are no elements.
-            data: if *span == 0 { ptr::null_mut() } else { first.cast() },
-            device: CPU.into(),
+            data: if *span == 0 { ptr::null_mut() } else { first },
+            device: self.place.into(),
             ndim: shape.len() as i32,
             dtype: *data_type,
             // Each dimension fits an `i64`, and moving a vector doesn't move its elements.
@@ -234,21 +326,74 @@ impl ManagedTensor {
         NonNull::from(Box::leak(Box::new(Exported(header(tensor, Some(delete)), self)))).cast()
     }
 
-    /// The bytes from its lowest element to its highest.
+    /// Why no device can use it where it lies.
+    pub(super) fn obstacle(&self) -> Option<String> {
+        if !self.layout.is_dense() {
+            Some("its elements are not dense and row-major".to_owned())
+        } else if self.layout.span > 0 && !self.start.is_multiple_of(ALIGNMENT) {
+            Some(format!("its address is not aligned to {ALIGNMENT} bytes"))
+        } else {
+            None
+        }
+    }
+
+    fn is_on_host(&self) -> bool {
+        HOST_DEVICES.contains(&self.place.0)
+    }
+
+    pub(super) fn check_is_on_host(&self, device: &Device) -> Result<()> {
+        let (kind, number) = self.place;
+        let advice = match kind {
+            CUDA | CUDA_MANAGED => format!("import it to cuda://{number}, or move it to the CPU"),
+            _ => "move it to the CPU".to_owned(),
+        };
+        ensure!(
+            self.is_on_host(),
+            Unimplemented,
+            "the tensor is on {} {number}, whose memory {} can't reach; {advice}",
+            device_name(kind),
+            device.uri()
+        );
+        Ok(())
+    }
+
+    fn host_memory(&self) -> HostMemory {
+        assert!(self.is_on_host(), "the host can't read a tensor that is on a device");
+        let start = NonNull::new(ptr::with_exposed_provenance_mut(self.start));
+        // SAFETY: the span runs from the lowest element to the highest, and the owner keeps it.
+        unsafe {
+            HostMemory::new(
+                start.unwrap_or(NonNull::dangling()),
+                self.layout.span,
+                !self.is_read_only,
+            )
+        }
+    }
+
+    /// The bytes from its lowest element to its highest, which are on the host.
     pub(super) fn span(&self) -> &[u8] {
+        let memory = self.host_memory();
         // SAFETY: the owner keeps them alive, and an exchange leaves them alone while it lasts.
-        unsafe { slice::from_raw_parts(self.memory.address().as_ptr(), self.memory.size()) }
+        unsafe { slice::from_raw_parts(memory.address().as_ptr(), memory.size()) }
     }
 
     pub(super) fn into_bytes(self) -> HostBytes {
         // SAFETY: the owner keeps the memory alive.
-        unsafe { HostBytes::from_memory(self.memory, Arc::from(self.owner)) }
+        unsafe { HostBytes::from_memory(self.host_memory(), Arc::from(self.owner)) }
+    }
+
+    /// A buffer over its span, for a device that [`shares`](super::shares) its place.
+    pub(super) fn into_buffer(self, device: &Device) -> Result<Buffer> {
+        let access = if self.is_read_only { MemoryAccess::READ } else { MemoryAccess::ALL };
+        let (params, size) = (tensor::params().with_access(access), self.layout.span as u64);
+        // SAFETY: the owner keeps the memory alive, and only what can be written has that access.
+        unsafe { device.allocator().import_pointer(params, self.start as u64, size, self.owner) }
     }
 }
 
 fn device_name(kind: i32) -> String {
     match kind {
-        2 | 13 => "CUDA device".to_owned(),
+        CUDA | CUDA_MANAGED => "CUDA device".to_owned(),
         4 => "OpenCL device".to_owned(),
         7 => "Vulkan device".to_owned(),
         8 => "Metal device".to_owned(),

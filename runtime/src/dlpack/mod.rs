@@ -1,7 +1,8 @@
 //! Exchanges tensors with other libraries through [DLPack](https://dmlc.github.io/dlpack/) 1.x.
 //!
-//! A [`ManagedTensor`] is host memory on its way in or out. It converts from and to DLPack's two C
-//! structs, and [`Tensor::from_dlpack`] and [`Tensor::to_dlpack`] take and make one.
+//! A [`ManagedTensor`] is memory on its way in or out. It converts from and to DLPack's two C
+//! structs. [`Tensor::from_dlpack`] takes one; [`Tensor::to_dlpack`] makes one in host memory, and
+//! [`Tensor::to_dlpack_on`] in that of a CUDA device.
 //!
 //! ```
 //! use halvik::Tensor;
@@ -20,16 +21,23 @@
 mod layout;
 #[allow(unsafe_code)]
 mod managed;
+mod on_device;
+#[cfg(all(test, feature = "cpu"))]
+mod on_device_tests;
 #[cfg(all(test, feature = "cpu"))]
 mod tests;
 mod types;
 
 use halvik_base::{Result, bail};
-use halvik_hal::{BufferView, Device, Features, HostBytes, MemoryAccess, Timeout};
+use halvik_hal::{BufferView, Device, Features, HostBytes, MemoryAccess, MemoryKind, Timeout};
 
 use crate::tensor::{self, ALIGNMENT, Tensor};
 use layout::Layout;
-pub use managed::{DLManagedTensor, DLManagedTensorVersioned, ManagedTensor};
+pub use managed::{
+    CUDA, CUDA_HOST, CUDA_MANAGED, DLManagedTensor, DLManagedTensorVersioned,
+    LEGACY_DEFAULT_STREAM, ManagedTensor,
+};
+pub use on_device::{Consumer, shares};
 
 /// DLPack's device type and number for host memory.
 pub const CPU: (i32, i32) = (1, 0);
@@ -51,6 +59,9 @@ pub fn device_of(device: &Device) -> (i32, i32) {
     if has_host_memory(device) {
         return CPU;
     }
+    if let Some(place) = device.info().dlpack_device {
+        return place;
+    }
     let kind = match device.driver().name() {
         "vulkan" => 7,
         "metal" => 8,
@@ -67,16 +78,21 @@ fn has_host_memory(device: &Device) -> bool {
 impl Tensor {
     /// Puts another library's tensor on `device`.
     ///
-    /// Its memory is shared if the device works on host memory, and the elements are dense,
-    /// row-major and at an address that 64 divides. The tensor and the work queued on it then keep
-    /// that memory alive. What is read-only stays so, unless `copying` is
-    /// [`Always`](Copying::Always).
+    /// Its memory is shared if that is the host's and the device works on host memory, or if the
+    /// device [`shares`] it; and if the elements are dense, row-major and at an address that 64
+    /// divides. The tensor and the work queued on it then keep that memory alive. What is read-only
+    /// stays so, unless `copying` is [`Always`](Copying::Always).
     pub fn from_dlpack(device: &Device, source: ManagedTensor, copying: Copying) -> Result<Self> {
         let mut params = tensor::params();
         if source.is_read_only() && copying != Copying::Always {
             params.access = MemoryAccess::READ;
         }
         let (shape, element_type) = (source.layout.shape.clone(), source.layout.element_type);
+        if shares(device, source.place) {
+            let buffer = on_device::import(device, source, params, copying)?;
+            return Self::from_view(device, BufferView::new(buffer, &shape, element_type)?);
+        }
+        source.check_is_on_host(device)?;
         let allocator = device.allocator();
         let buffer = match (copying, obstacle(device, &source)) {
             (Copying::Never, Some(why)) => {
@@ -93,13 +109,16 @@ impl Tensor {
 
     /// Waits for the work queued on it, and hands it to another library, in host memory.
     ///
-    /// That is its own memory on a device that works on the host's, and otherwise a copy.
+    /// That is its own memory on a device that works on the host's, or if it was allocated as pinned
+    /// memory, and otherwise a copy.
     pub fn to_dlpack(&self, copying: Copying) -> Result<ManagedTensor> {
         let layout = Layout::dense(self.shape(), self.element_type())?;
         let _ahead = self.read_ahead();
         self.ready().wait(Timeout::Never)?;
         let buffer = self.view().buffer().subspan(0, self.view().byte_length())?;
-        let shares = copying != Copying::Always && has_host_memory(self.device());
+        let is_on_host =
+            has_host_memory(self.device()) || buffer.memory_kind() == MemoryKind::Pinned;
+        let shares = copying != Copying::Always && is_on_host;
         match (if shares { buffer.export()? } else { None }, copying) {
             (Some(bytes), _) => Ok(ManagedTensor::over(bytes, layout, false)),
             (None, Copying::Never) => bail!(
@@ -122,13 +141,8 @@ impl Tensor {
 fn obstacle(device: &Device, source: &ManagedTensor) -> Option<String> {
     if !has_host_memory(device) || !device.info().imports_host_memory {
         Some(format!("the memory of {} is not the host's", device.uri()))
-    } else if !source.layout.is_dense() {
-        Some("its elements are not dense and row-major".to_owned())
-    } else if !source.span().is_empty() && !source.span().as_ptr().addr().is_multiple_of(ALIGNMENT)
-    {
-        Some(format!("its address is not aligned to {ALIGNMENT} bytes"))
     } else {
-        None
+        source.obstacle()
     }
 }
 

@@ -18,7 +18,7 @@ use crate::tensor::Tensor;
 const DENSE_ROW_MAJOR: i32 = 1;
 
 pub(super) fn add(module: Builder) -> Builder {
-    module
+    add_views(module)
         .function("allocator.allocate", "0rIiiI_r", |_, call| {
             let (allocator, _affinity) = (call.get::<AllocatorObject>()?, call.u64());
             let buffer = allocator.0.allocate(call.params(), call.u64())?;
@@ -43,11 +43,6 @@ pub(super) fn add(module: Builder) -> Builder {
         })
         .function("buffer.allocation.discard", "0r_i", of_buffer(Buffer::discard))
         .function("buffer.allocation.is_terminal", "0r_i", of_buffer(Buffer::is_terminal))
-        .function("buffer.length", "0r_I", of_buffer(|buffer| buffer.len() as i64))
-        .function("buffer.subspan", "0rII_r", |_, call| {
-            let subspan = call.buffer()?.subspan(call.u64(), call.u64())?;
-            give(call, BufferObject(subspan))
-        })
         .function("buffer.load", "0rIi_i", |_, call| {
             let mut bytes = [0; 4];
             call.buffer()?.read(call.u64(), &mut bytes[..word_length(call)?])?;
@@ -56,6 +51,16 @@ pub(super) fn add(module: Builder) -> Builder {
         .function("buffer.store", "0irIi_v", |_, call| {
             let bytes = call.i32().to_le_bytes();
             call.buffer()?.write(call.u64(), &bytes[..word_length(call)?])
+        })
+}
+
+/// The imports that `hal_inline` has too.
+pub(super) fn add_views(module: Builder) -> Builder {
+    module
+        .function("buffer.length", "0r_I", of_buffer(|buffer| buffer.len() as i64))
+        .function("buffer.subspan", "0rII_r", |_, call| {
+            let subspan = call.buffer()?.subspan(call.u64(), call.u64())?;
+            give(call, BufferObject(subspan))
         })
         .function("buffer_view.create", "0rIIiiCID_r", |_, call| {
             let buffer = call.buffer()?.subspan(call.u64(), call.u64())?;
@@ -81,7 +86,7 @@ pub(super) fn add(module: Builder) -> Builder {
                     .ok_or_else(|| error!(InvalidArgument, "a traced tensor is on another device"))
             });
             let tensors = tensors.collect::<Result<Vec<_>>>()?;
-            (state.trace)(&key, &tensors)
+            state.trace.lock()(&key, &tensors)
         })
 }
 

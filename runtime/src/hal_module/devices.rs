@@ -1,6 +1,7 @@
 //! The imports with which a program picks its devices and loads its executables.
 
 use halvik_base::{Result, ensure};
+use halvik_hal::Device;
 use halvik_vm::{self as vm, Call};
 
 use super::executables::Request;
@@ -25,12 +26,17 @@ pub(super) fn add(module: Builder) -> Builder {
             call.push(answer.is_some());
             give(call, answer.unwrap_or(0))
         })
-        .function("executable.create", "0rIrrr_r", create_executable)
-        .function("executable.lookup.function", "0rr_I", |_, call| {
-            let executable = call.get::<ExecutableObject>()?.0.get()?;
-            let kernel = call.with_text(|name| executable.kernel(name))??;
-            give(call, kernel.index() as i64)
+        .function("executable.create", "0rIrrr_r", |state, call| {
+            let (device, _affinity) = (call.get::<DeviceObject>()?.device(), call.u64());
+            create_executable(device, state, call)
         })
+        .function("executable.lookup.function", "0rr_I", look_up_kernel)
+}
+
+pub(super) fn look_up_kernel(_: &mut State, call: &mut Call<'_>) -> Result<()> {
+    let executable = call.get::<ExecutableObject>()?.0.get()?;
+    let kernel = call.with_text(|name| executable.kernel(name))??;
+    give(call, kernel.index() as i64)
 }
 
 /// A device claims to be exactly the target that was chosen for it. So any device that loads
@@ -58,8 +64,12 @@ fn matches(pattern: &str, text: &str) -> bool {
         && rest.ends_with(last)
 }
 
-fn create_executable(state: &mut State, call: &mut Call<'_>) -> Result<()> {
-    let (device, _affinity) = (call.get::<DeviceObject>()?.device(), call.u64());
+/// Reads a format, its data and its constants.
+pub(super) fn create_executable(
+    device: &Device,
+    state: &mut State,
+    call: &mut Call<'_>,
+) -> Result<()> {
     let (format, data) = (call.with_text(str::to_owned)?, call.get::<vm::Buffer>()?);
     // What a module says of its targets is its own word, so this is where the rule is enforced.
     if state.is_untrusted && !checks(device, &format) {

@@ -39,6 +39,34 @@ impl Side {
     }
 }
 
+/// A queued collective's use of its channel. If it is dropped unused, the other ranks are told.
+struct Turn {
+    channel: Arc<dyn Channel>,
+    /// What it waits for, until it is taken.
+    after: Option<Fence>,
+}
+
+impl Turn {
+    fn take(
+        mut self,
+        collective: &Collective,
+        send: Result<Buffer>,
+        receive: Result<Buffer>,
+    ) -> Result<()> {
+        self.after = None;
+        self.channel.collective_on_buffers(collective, send, receive)
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        if let Some(after) = &self.after {
+            let cancelled = || error!(Cancelled, "a collective was cancelled before it began");
+            self.channel.abandon(&after.is_reached().err().unwrap_or_else(cancelled));
+        }
+    }
+}
+
 /// A recorded collective.
 pub(super) struct Exchange {
     pub(super) channel: ChannelObject,
@@ -59,15 +87,9 @@ impl Exchange {
         // A side that this rank doesn't use may name nothing.
         let (send, receive) = (self.send.resolve(table), self.receive.resolve(table));
         let (mut last, done) = (self.channel.last.lock(), Semaphore::new(0).at(1));
-        queue.host_call(&Fence::join([wait, &last]), &done, move || {
-            let data = match collective.bytes_sent(channel.rank(), channel.count()) {
-                0 => Vec::new(),
-                length => send?.subspan(0, length)?.to_vec()?,
-            };
-            channel
-                .collective(&collective, &data)?
-                .map_or(Ok(()), |result| receive?.write(0, &result))
-        })?;
+        let wait = Fence::join([wait, &last]);
+        let turn = Turn { channel, after: Some(wait.clone()) };
+        queue.host_call(&wait, &done, move || turn.take(&collective, send, receive))?;
         last.clone_from(&done);
         Ok(done)
     }

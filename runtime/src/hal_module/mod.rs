@@ -11,12 +11,14 @@ mod devices;
 mod exchange;
 mod executables;
 mod fences;
+pub(crate) mod inline;
 pub(crate) mod objects;
 mod queue;
 mod read_ahead;
 mod recording;
 mod state;
 mod uses;
+mod views;
 
 use std::sync::{Arc, LazyLock};
 
@@ -53,18 +55,12 @@ pub(crate) fn add(
         let others = devices.iter().filter(|&other| other != device);
         others.for_each(|other| device.accept_buffers_of(other));
     }
+    let trace = Arc::new(trace.unwrap_or_else(|| Box::new(print_trace)).into());
+    let channels = channels.unwrap_or_else(|| Arc::new(LocalRank::group(1).remove(0)));
     let state = State {
-        devices: devices.to_vec(),
         device_objects,
         is_untrusted: needs.is_untrusted,
-        uses: Uses::default(),
-        is_initialising: false,
-        loader: Default::default(),
-        guesses: Default::default(),
-        refused: None,
-        queued: Vec::new(),
-        trace: trace.unwrap_or_else(|| Box::new(print_trace)),
-        channels: channels.unwrap_or_else(|| Arc::new(LocalRank::group(1).remove(0))),
+        ..State::new(devices, trace, channels)
     };
     context.add_native(MODULE.as_ref().map_err(Clone::clone)?, state);
     Ok(())

@@ -17,13 +17,16 @@
 
 mod fit;
 mod module;
+mod recall;
 mod scopes;
 #[cfg(all(test, feature = "cpu"))]
 mod tests;
 mod transfer;
 
 pub use halvik_params::{Entry, FileHandle, Index, Mode, Storage, TensorType};
-pub(crate) use module::{MODULE, add};
+pub(crate) use module::{MODULE, Parameters, add};
+#[doc(hidden)]
+pub use recall::{Content, Weight};
 pub use scopes::Provider;
 pub(crate) use scopes::Scopes;
 

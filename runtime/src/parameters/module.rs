@@ -3,12 +3,13 @@
 use std::sync::{Arc, LazyLock};
 
 use halvik_base::{Result, error};
-use halvik_hal::{BufferUsage, Fence, Queue, QueueAffinity, Semaphore};
+use halvik_hal::{Buffer, BufferUsage, Fence, Queue, QueueAffinity, Semaphore};
 use halvik_params::Entry;
 use halvik_vm::{self as vm, Call, Import, List, Module, NativeModule, Value};
 use parking_lot::Mutex;
 
 use super::fit::Fit;
+use super::recall::{Kept, Reads, Weight};
 use super::scopes::{Scopes, Shortfall};
 use super::transfer::{Transfers, in_place, shared};
 use crate::analysis::requests::{Span, scope, spans};
@@ -30,6 +31,8 @@ struct Shared {
     starting: Option<Starting>,
     /// Whether a function may still ask for parameters after that.
     is_needed_later: bool,
+    /// What the initialisers read, if the context may be sent and `scopes` can't say.
+    kept: Vec<Kept>,
 }
 
 #[derive(Default)]
@@ -39,27 +42,33 @@ struct Starting {
     shortfall: Shortfall,
     /// The ends of the requests.
     loaded: Fence,
+    /// What [`Shared::kept`] will be made of.
+    reads: Option<Reads>,
 }
 
 /// One context's part of the module.
 #[derive(Clone)]
 pub(crate) struct Parameters(Arc<Mutex<Shared>>);
 
-/// Gives `context`, which is to have `modules`, the parameters in `scopes`.
+/// Gives `context`, which is to have `modules`, the parameters in `scopes`. If it `may_be_sent`,
+/// they can be [recalled](Parameters::recall).
 pub(crate) fn add(
     context: &mut vm::Context,
     mut scopes: Scopes,
     modules: &[Module],
+    may_be_sent: bool,
 ) -> Result<Parameters> {
     let is_ours = |import: &Import| import.name().starts_with("io_parameters.");
     let loads_later = modules.iter().any(|module| module.calls_after_init(is_ours));
     if loads_later {
         scopes.take_snapshots()?;
     }
-    let (fit, starting) = (Fit::of(modules), Some(Starting::default()));
     // With no module, the host itself is the caller.
     let is_needed_later = loads_later || modules.is_empty();
-    let parameters = Parameters(Arc::new(Shared { scopes, fit, starting, is_needed_later }.into()));
+    let reads = (may_be_sent && !is_needed_later).then(Reads::default);
+    let (fit, starting) = (Fit::of(modules), Some(Starting { reads, ..Starting::default() }));
+    let shared = Shared { scopes, fit, starting, is_needed_later, kept: Vec::new() };
+    let parameters = Parameters(Arc::new(shared.into()));
     context.add_native(MODULE.as_ref().map_err(Clone::clone)?, parameters.clone());
     Ok(parameters)
 }
@@ -69,7 +78,7 @@ impl Parameters {
     /// Parameters that were lacking are the cause of whatever else went wrong.
     pub(crate) fn initialised(&self, control: &Control) -> Result<()> {
         let mut shared = self.0.lock();
-        let Starting { shortfall, loaded } = shared.starting.take().unwrap_or_default();
+        let Starting { shortfall, loaded, reads } = shared.starting.take().unwrap_or_default();
         if !shortfall.is_empty() {
             return Err(shared.scopes.report(&shortfall));
         }
@@ -77,7 +86,23 @@ impl Parameters {
             shared.scopes = Scopes::default();
         }
         control.outlast(&mut loaded.clone())?;
-        loaded.is_reached().map(drop)
+        loaded.is_reached()?;
+        shared.kept = reads.unwrap_or_default().finish()?;
+        Ok(())
+    }
+
+    /// The weights that the program has read, or all of them if it may still read any.
+    pub(crate) fn recall(&self) -> Result<Vec<Weight>> {
+        let shared = self.0.lock();
+        let given = shared.scopes.entries()?;
+        let given = given.iter().map(|(scope, entry)| Weight::of(*scope, entry));
+        shared.kept.iter().map(Kept::recall).chain(given).collect()
+    }
+
+    fn note_read(&self, scope: &str, span: &Span, entry: &Entry, buffer: &Buffer) {
+        if let Some(Starting { reads: Some(reads), .. }) = &mut self.0.lock().starting {
+            reads.note(scope, span, entry, buffer);
+        }
     }
 
     /// An entry for each span, or `None` if the lack of some is [deferred](Starting::shortfall).
@@ -125,7 +150,9 @@ fn load(parameters: &mut Parameters, call: &mut Call<'_>) -> Result<()> {
                 let buffer = device.allocator().allocate(params, size(span))?;
                 transfers.read(entry, span, &buffer).map(|()| buffer)
             });
-            buffers.push(buffer.map_err(|it| it.context(format_args!("loading {:?}", span.key)))?);
+            let buffer = buffer.map_err(|it| it.context(format_args!("loading {:?}", span.key)))?;
+            parameters.note_read(&scope, span, entry, &buffer);
+            buffers.push(buffer);
         }
         transfers.finish(signal)?;
     } else {
@@ -149,6 +176,7 @@ fn gather(parameters: &mut Parameters, call: &mut Call<'_>) -> Result<()> {
     for (span, entry) in spans.iter().zip(&entries) {
         let queued = transfers.read(entry, span, target);
         queued.map_err(|it| it.context(format_args!("loading {:?}", span.key)))?;
+        parameters.note_read(&scope, span, entry, target);
     }
     transfers.finish(signal)
 }

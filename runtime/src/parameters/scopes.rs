@@ -119,6 +119,18 @@ impl Scopes {
         Ok(())
     }
 
+    /// Each readable entry that a provider lists and no earlier one hides, with its scope.
+    pub(super) fn entries(&self) -> Result<Vec<(Option<&str>, Entry)>> {
+        let (mut entries, mut seen) = (Vec::new(), BTreeSet::new());
+        for (scope, provider) in &self.0 {
+            for key in provider.keys().into_iter().filter(|it| seen.insert((scope, it.clone()))) {
+                let entry = provider.find(&key)?.filter(|it| it.storage().is_ok());
+                entries.extend(entry.map(|it| (scope.as_deref(), it.with_key(&key))));
+            }
+        }
+        Ok(entries)
+    }
+
     fn providers<'a>(&'a self, scope: &'a str) -> impl Iterator<Item = &'a dyn Provider> {
         self.0.iter().filter(move |it| it.0.as_ref().is_none_or(|it| it == scope)).map(|it| &*it.1)
     }

@@ -18,7 +18,7 @@ const PIECE: u64 = 8 << 20;
 const MOST_DESCRIPTORS: usize = 32;
 
 /// A handle's [`memory`](FileHandle::memory), as something that owns it.
-struct Memory(FileHandle);
+pub(super) struct Memory(pub(super) FileHandle);
 
 impl AsRef<[u8]> for Memory {
     fn as_ref(&self) -> &[u8] {

@@ -52,6 +52,12 @@ impl Ir {
         guarded(|| fast_math::guard(&integers::correct(&self)?, is_wgsl))
     }
 
+    /// The same kernel, with its infinite constants hidden from the driver. naga can't ask one to
+    /// keep such values, and Mesa reasons wrongly about a constant one.
+    pub fn for_vulkan(self) -> Result<Self> {
+        guarded(|| fast_math::hide_special_constants(self))
+    }
+
     /// Each function, after those that it calls. The entry point is the last.
     pub(crate) fn functions(&self) -> impl Iterator<Item = (&Function, &FunctionInfo)> {
         let called = self.module.functions.iter().map(|(at, it)| (it, &self.info[at]));

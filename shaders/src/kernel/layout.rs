@@ -39,6 +39,8 @@ pub struct Options {
     pub immediates_in_buffer: bool,
     /// The bindings to take as several slots, from [`Kernel::windows`].
     pub windows: Windows,
+    /// For Vulkan, whether the device can keep infinities, NaN and -0 in floats of 16, 32 and 64 bits.
+    pub special_floats: [bool; 3],
 }
 
 /// Code, and how to bind it.

@@ -1,17 +1,15 @@
 //! Reads `vulkan-spirv-fb`: a 64-byte header, then a FlatBuffer of pipelines, their layouts and
-//! their SPIR-V modules.
+//! their SPIR-V modules. `vulkan-spirv-bda-v1` is the same, with pipelines that take addresses.
 
 use halvik_base::flatbuffer::{Table, u32_in};
 use halvik_base::{Result, bail, ensure, error};
 
 use super::module::{Module, NO_ADDRESSES};
+use super::passes;
 use super::reflect::{self, Interface};
 use crate::kernel::{
     Binding, BufferKind, Kernel, MAX_BINDINGS, MAX_BYTES, MAX_CONSTANTS, MAX_KERNELS, Source,
 };
-
-const MAGIC: &[u8] = b"VKE1";
-const HEADER_BYTES: usize = 64;
 
 // The positions of fields in their tables.
 const PIPELINES: usize = 0;
@@ -24,6 +22,13 @@ const PIPELINE_ENTRY_POINT: usize = 1;
 const PIPELINE_LAYOUT: usize = 2;
 const PIPELINE_SUBGROUP_SIZE: usize = 3;
 const PIPELINE_ABI: usize = 5;
+const PIPELINE_ADDRESSES: usize = 6;
+
+const ADDRESSES_CONSTANT_COUNT: usize = 4;
+const ADDRESSES_ENTRY_TYPE: usize = 5;
+const ADDRESSES_BINDING_COUNT: usize = 6;
+/// The push constants before a kernel's own, in version 1 of that ABI.
+const ROOT_WORDS: u32 = 8;
 
 const LAYOUT_SETS: usize = 0;
 const LAYOUT_PUSH_RANGES: usize = 1;
@@ -34,7 +39,7 @@ const BINDING_COUNT: usize = 2;
 const MODULE_CODE: usize = 0;
 
 pub(crate) fn load(source: &Source<'_>) -> Result<Vec<Kernel>> {
-    let root = Table::root(contents(source.data)?)?;
+    let root = Table::of_executable(source.data, "vulkan-spirv-fb", "VKE1")?;
     let pipelines = root.tables(PIPELINES)?;
     ensure!(
         pipelines.len() <= MAX_KERNELS,
@@ -54,33 +59,6 @@ pub(crate) fn load(source: &Source<'_>) -> Result<Vec<Kernel>> {
         .collect()
 }
 
-/// The FlatBuffer after the header.
-fn contents(data: &[u8]) -> Result<&[u8]> {
-    ensure!(
-        data.starts_with(MAGIC),
-        InvalidArgument,
-        "not a `vulkan-spirv-fb` executable: expected it to start with `VKE1`, found `{}`",
-        data[..data.len().min(4)].escape_ascii()
-    );
-    let Some((header, rest)) = data.split_first_chunk::<HEADER_BYTES>() else {
-        bail!(InvalidArgument, "the executable is cut off inside its {HEADER_BYTES}-byte header");
-    };
-    let number = |bytes: &[u8]| bytes.iter().rfold(0, |high, low| high << 8 | u64::from(*low));
-    let (version, size) = (number(&header[4..8]), number(&header[8..16]));
-    ensure!(
-        version == 0,
-        Unimplemented,
-        "the executable's container has version {version}, expected 0; compile with IREE 3.14"
-    );
-    usize::try_from(size).ok().and_then(|size| rest.get(..size)).ok_or_else(|| {
-        error!(
-            InvalidArgument,
-            "the executable is cut off: expected {size} bytes, found {}",
-            rest.len()
-        )
-    })
-}
-
 fn kernel(
     root: Table<'_>,
     pipeline: Table<'_>,
@@ -88,19 +66,49 @@ fn kernel(
     constants: &[u32],
     budget: &mut usize,
 ) -> Result<Kernel> {
-    ensure!(pipeline.u8(PIPELINE_ABI)? == 0, Unimplemented, "{}", NO_ADDRESSES);
     let module = nth(root, MODULES, pipeline.u32(PIPELINE_MODULE)?, "shader module")?;
     let code = module.structs::<4>(MODULE_CODE)?.as_flattened();
     *budget = budget.checked_sub(code.len() + name.len()).ok_or_else(|| {
         error!(ResourceExhausted, "the kernels have over {} bytes of code", 4 * MAX_BYTES)
     })?;
-    let layout = nth(root, PIPELINE_LAYOUTS, pipeline.u32(PIPELINE_LAYOUT)?, "pipeline layout")?;
-    let interface = Interface {
-        bindings: bindings(root, layout)?,
-        constant_count: constant_count(layout)?,
-        subgroup_size: pipeline.u32(PIPELINE_SUBGROUP_SIZE)?,
+    let mut module = Module::parse(code)?;
+    let (bindings, constant_count) = match pipeline.u8(PIPELINE_ABI)? {
+        0 => {
+            let layout =
+                nth(root, PIPELINE_LAYOUTS, pipeline.u32(PIPELINE_LAYOUT)?, "pipeline layout")?;
+            (bindings(root, layout)?, constant_count(layout)?)
+        }
+        abi => bind_addresses(abi, pipeline, &mut module)?,
     };
-    reflect::kernel(Module::parse(code)?, name, constants, Some(interface))
+    let subgroup_size = pipeline.u32(PIPELINE_SUBGROUP_SIZE)?;
+    reflect::kernel(
+        module,
+        name,
+        constants,
+        Some(Interface { bindings, constant_count, subgroup_size }),
+    )
+}
+
+/// Gives bindings to a pipeline that takes addresses; with them comes its number of constants.
+fn bind_addresses(
+    abi: u8,
+    pipeline: Table<'_>,
+    module: &mut Module,
+) -> Result<(Vec<Binding>, u32)> {
+    ensure!(abi == 1 && pipeline.has(PIPELINE_ADDRESSES), Unimplemented, "{}", NO_ADDRESSES);
+    let layout = pipeline.table(PIPELINE_ADDRESSES)?;
+    ensure!(layout.u8(ADDRESSES_ENTRY_TYPE)? == 0, Unimplemented, "{}", NO_ADDRESSES);
+    let (count, constants) =
+        (layout.u32(ADDRESSES_BINDING_COUNT)?, layout.u32(ADDRESSES_CONSTANT_COUNT)?);
+    ensure!(
+        count as usize <= MAX_BINDINGS && constants <= MAX_CONSTANTS,
+        ResourceExhausted,
+        "it has over {MAX_BINDINGS} bindings or {MAX_CONSTANTS} constants"
+    );
+    passes::addresses::run(module, ROOT_WORDS, constants)?;
+    let kind = BufferKind::Storage;
+    let binding = |binding| Binding { group: 0, binding, kind, writable: false, min_length: 0 };
+    Ok(((0..count).map(binding).collect(), constants))
 }
 
 /// The bindings of every set, in dispatch order. The code says how each is used.

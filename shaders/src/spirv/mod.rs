@@ -81,6 +81,11 @@ pub(crate) fn for_vulkan(kernel: &Kernel, words: &[u32], options: &Options) -> R
         immediates(&mut module, kernel, options)?;
     }
     buffers(&mut module, kernel, &kernel.views, options)?;
+    let widths = [16, 32, 64].into_iter().zip(options.special_floats).filter(|it| it.1);
+    passes::float_controls::keep_special_floats(
+        &mut module,
+        &Vec::from_iter(widths.map(|it| it.0)),
+    );
     Ok(module.into_words())
 }
 

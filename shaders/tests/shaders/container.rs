@@ -79,9 +79,11 @@ fn a_reduction_gives_the_subgroup_size_of_its_target() {
 }
 
 #[test]
-fn buffer_device_addresses_are_refused_with_the_flag() {
-    let executable =
-        compile(PROGRAM, &["--iree-vulkan-target=ampere", "--iree-vulkan-dispatch-abi=bda"]);
-    let error = load(&Source::new("vulkan-spirv-fb", &executable)).unwrap_err();
-    assert_says(&error, &["device address", "--iree-vulkan-dispatch-abi=descriptors"]);
+fn a_kernel_that_takes_addresses_gets_the_bindings_that_it_would_have_had() {
+    let describe = |format, abi: &str| {
+        let flags = ["--iree-vulkan-target=ampere", &format!("--iree-vulkan-dispatch-abi={abi}")];
+        let kernel = load(&Source::new(format, &compile(PROGRAM, &flags))).unwrap().remove(0);
+        (Vec::from_iter(kernel.bindings().iter().map(|it| it.writable)), kernel.constant_count())
+    };
+    assert_eq!(describe("vulkan-spirv-bda-v1", "bda"), describe("vulkan-spirv-fb", "descriptors"));
 }

@@ -13,6 +13,7 @@ from pathlib import Path
 INVALID_ARGUMENT, NOT_FOUND, F32, TENSOR = 3, 5, 0x21000020, 5
 # The module has no names for these to find.
 BY_NAME = ["halvik_function_input_index", "halvik_function_output_index"]
+RESULTS = ["out", "count", "size", "value", "name", "results", "rank"]
 # The pointers that may be null.
 OPTIONAL = {"sync", "options", "release", "user", "mode", ("halvik_context_function", "name")}
 WGSL = b"""@group(0) @binding(0) var<storage, read_write> x: f32;
@@ -88,7 +89,7 @@ def valid_arguments():
 
 def sweep(function, parameters, valid):
     def right(kind, name):
-        is_result = "*" in kind and name in ("out", "count", "size", "value", "name", "results")
+        is_result = "*" in kind and name in RESULTS
         value = valid.get((function, name), words(0, 0) if is_result else valid.get(name))
         assert value is not None, (function, name)
         return value() if getattr(value, "__name__", "") == "<lambda>" else value

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import os
 import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,6 +16,28 @@ TARGETS = {
         "--iree-llvmcpu-target-cpu=host",
     ),
     "vulkan": ("--iree-hal-target-device=vulkan",),
+    "cuda": ("--iree-hal-target-device=cuda",),
+}
+
+_VMVX = ("--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=vmvx")
+# The other ways of compiling for the CPU, which any program with a `cpu` target can be tried in.
+CPU_VARIANTS = {
+    "vmvx": _VMVX,
+    "vmvx-microkernels": (*_VMVX, "--iree-vmvx-enable-microkernels", "--iree-opt-data-tiling"),
+    "inline-static": (_VMVX[0], f"{_VMVX[1]}-inline", "--iree-execution-model=inline-static"),
+    "inline-dynamic": (*TARGETS["cpu"], "--iree-execution-model=inline-dynamic"),
+    "inline-dynamic-vmvx": (*_VMVX, "--iree-execution-model=inline-dynamic"),
+}
+if sys.platform == "linux":
+    CPU_VARIANTS["system-library"] = (*TARGETS["cpu"], "--iree-llvmcpu-link-embedded=false")
+VULKAN_VARIANTS = {
+    "vulkan-addresses": (
+        *TARGETS["vulkan"],
+        "--iree-vulkan-dispatch-abi=bda",
+        # Through an address, the compiler can store only the types that its target has.
+        "--iree-vulkan-target-features=spirv:v1.3,cap:Shader,cap:Float16,cap:Int16,cap:Int8,"
+        "cap:StorageBuffer16BitAccess,cap:StorageBuffer8BitAccess,ext:SPV_KHR_8bit_storage",
+    )
 }
 
 
@@ -43,9 +66,14 @@ def _toolchain():
     return version + subprocess.check_output([tool("iree-cpuinfo")])
 
 
+def usual(target):
+    """The target that this one is a variant of, or else itself."""
+    return "cpu" if target in CPU_VARIANTS else "vulkan" if target in VULKAN_VARIANTS else target
+
+
 def compile_program(program, target):
     """The path of the program's module for a target, compiled now unless it is in the cache."""
-    flags = [*TARGETS[target], *program.targets[target]]
+    flags = [*(TARGETS | CPU_VARIANTS | VULKAN_VARIANTS)[target], *program.targets[usual(target)]]
     folder = path_from("HALVIK_CACHE") / "programs" / target
     return _compile(program.source, program.name.replace("/", "-"), flags, folder)
 

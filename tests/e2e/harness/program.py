@@ -17,11 +17,11 @@ def built_library(name):
     return path_from("HALVIK_BIN").with_name(library_name(name))
 
 
-def halvik(*arguments, cwd=None, **environment):
+def halvik(*arguments, cwd=None, timeout=300, **environment):
     command = [path_from("HALVIK_BIN"), *map(str, arguments)]
     environment = {**os.environ, **{key: str(value) for key, value in environment.items()}}
     return subprocess.run(
-        command, capture_output=True, text=True, timeout=300, cwd=cwd, env=environment
+        command, capture_output=True, text=True, timeout=timeout, cwd=cwd, env=environment
     )
 
 

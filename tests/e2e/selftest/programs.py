@@ -40,6 +40,7 @@ FORMATS = {
     "embedded-elf-x86_64": _cpu("x86_64"),
     "embedded-elf-arm_64": _cpu("aarch64"),
     "vulkan-spirv-fb": ("vulkan", TARGETS["vulkan"]),
+    "cuda-nvptx-fb": ("cuda", TARGETS["cuda"]),
 }
 
 

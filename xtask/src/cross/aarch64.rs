@@ -9,6 +9,8 @@ use crate::process::run;
 use crate::project::Project;
 use crate::{Result, chores, python, python_package, system};
 
+pub(super) const STEPS: [&str; 7] =
+    ["host", "decoder", "races", "selftest", "rust", "programs", "models"];
 const TARGET: &str = "aarch64-unknown-linux-gnu";
 const PROGRAMS: [(&str, &str); 3] = [
     ("qemu-aarch64-static", "qemu-user-static"),

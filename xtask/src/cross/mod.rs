@@ -28,18 +28,21 @@ The steps are named as they run. Name some to run only those.";
 const CHECKED: [&str; 3] =
     ["x86_64-pc-windows-msvc", "aarch64-unknown-linux-gnu", "aarch64-apple-darwin"];
 
+type Test = fn(&Project, &mut Plan) -> Result;
+
 pub fn cross(project: &Project, args: &[OsString]) -> Result {
     let Some((system, wanted)) = args.split_first() else { bail!("name a system\n\n{USAGE}") };
-    let mut plan = Plan { wanted: wanted.to_vec(), ..Plan::default() };
-    match &*system.to_string_lossy() {
+    let (test, steps): (Test, &[&str]) = match &*system.to_string_lossy() {
         "--help" | "-h" => return help(USAGE),
         "check" if wanted.is_empty() => return clippy(project, &CHECKED),
-        "aarch64" => aarch64::test(project, &mut plan)?,
-        "windows" => windows::test(project, &mut plan)?,
+        "aarch64" => (aarch64::test, &aarch64::STEPS),
+        "windows" => (windows::test, &windows::STEPS),
         other => bail!("unknown system `{other}`\n\n{USAGE}"),
-    }
-    let unknown = plan.wanted.iter().find(|it| !plan.known.iter().any(|known| known == it));
-    ensure!(unknown.is_none(), "the steps are: {}", plan.known.join(", "));
+    };
+    let are_known = wanted.iter().all(|it| steps.iter().any(|step| step == it));
+    ensure!(are_known, "the steps are: {}", steps.join(", "));
+    let mut plan = Plan { wanted: wanted.to_vec(), ..Plan::default() };
+    test(project, &mut plan)?;
     ensure!(plan.failed.is_empty(), "these steps failed: {}", plan.failed.join(", "));
     Ok(())
 }
@@ -58,14 +61,12 @@ fn clippy(project: &Project, targets: &[&str]) -> Result {
 #[derive(Default)]
 struct Plan {
     wanted: Vec<OsString>,
-    known: Vec<&'static str>,
     failed: Vec<&'static str>,
     steps: Steps,
 }
 
 impl Plan {
     fn step(&mut self, name: &'static str, step: impl FnOnce() -> Result) {
-        self.known.push(name);
         if (self.wanted.is_empty() || self.wanted.iter().any(|it| it == name))
             && let Err(error) = self.steps.time(name, step)
         {

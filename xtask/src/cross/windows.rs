@@ -10,6 +10,7 @@ use crate::process::run;
 use crate::project::Project;
 use crate::{Result, chores, python, python_package, stamp, system};
 
+pub(super) const STEPS: [&str; 5] = ["selftest", "rust", "programs", "hosts", "python"];
 const TARGET: &str = "x86_64-pc-windows-gnu";
 const MINGW: (&str, &str) = ("x86_64-w64-mingw32-gcc", "gcc-mingw-w64-x86-64-win32");
 const BUILT: &str = "-p halvik-cli -p halvik-capi -p halvik-python -p halvik-driver-cpu \
@@ -24,9 +25,11 @@ const TESTS: [&str; 2] = [
 const PYTHON_TESTS: [&str; 2] = ["python/tests", "tests/models/test_workflow.py"];
 /// The first need OpenGL, or Unix's forks, signals, `/proc`, limits, links, names or C compiler. One
 /// lists a folder while a replaced file is still mapped, and one sleeps as the interpreter ends.
+/// The last two hide Vulkan from a child, with a variable that has no effect under Wine.
 const PYTHON_LEFT_OUT: &str = "not ([gl or gl] or narrow_types or a_portable_module or fork or \
     ctrl_c or on_request or ten_contexts or descriptors or may_be_linked or not_imported_from or \
-    test_c_finds or may_replace_its_source or daemon_threads_are_in_python)";
+    test_c_finds or may_replace_its_source or daemon_threads_are_in_python or \
+    cannot_land_or_leave or a_missing_device_is_an_error)";
 
 pub(super) fn test(project: &Project, plan: &mut Plan) -> Result {
     let mut environment = chores::setup(project)?;

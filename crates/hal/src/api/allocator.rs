@@ -19,7 +19,8 @@ use crate::memory::{
 ///
 /// A buffer gets at least the usage that was asked for, on every device. Where the host can't reach
 /// the device's memory it isn't [`HOST_COHERENT`](crate::MemoryType::HOST_COHERENT), and mapping it
-/// copies.
+/// copies. A [`HOST_LOCAL`](crate::MemoryType::HOST_LOCAL) buffer is pinned host memory on a device
+/// that [has such memory](crate::DeviceInfo::has_pinned_memory), and the host reaches that in place.
 #[derive(Clone)]
 pub struct Allocator(pub(super) Arc<Core>);
 
@@ -28,7 +29,7 @@ impl Allocator {
     pub fn allocate(&self, params: BufferParams, size: u64) -> Result<Buffer> {
         self.0.check_size(size)?;
         let block = Block::allocate(&self.0, size, params.is_host_local())?;
-        Ok(self.buffer(params, size, Storage::Fixed(block), self.0.has(Features::HOST_MEMORY)))
+        Ok(self.buffer(params, size, Storage::Fixed(block), self.host_reaches(params)))
     }
 
     /// Allocates a buffer that holds a copy of `contents`, whatever access it has afterwards.
@@ -64,7 +65,7 @@ impl Allocator {
     pub(super) fn reserve(&self, params: BufferParams, size: u64) -> Result<Buffer> {
         self.0.check_size(size)?;
         let storage = Storage::Transient(Mutex::new(Transient::Unbound));
-        Ok(self.buffer(params, size, storage, self.0.has(Features::HOST_MEMORY)))
+        Ok(self.buffer(params, size, storage, self.host_reaches(params)))
     }
 
     /// What could be done with a buffer of this sort and size. Empty if there can be none.
@@ -73,7 +74,7 @@ impl Allocator {
         if self.0.check_size(size).is_err() {
             return Can::empty();
         }
-        let host_reaches = self.0.has(Features::HOST_MEMORY);
+        let host_reaches = self.host_reaches(params);
         let mut can = Can::ALLOCATABLE;
         can.set(Can::IMPORTABLE, self.0.info.imports_host_memory);
         can.set(Can::EXPORTABLE, host_reaches);
@@ -97,6 +98,10 @@ impl Allocator {
     pub fn trim(&self) {
         self.0.pool.trim();
         self.0.pool.note_freed(0);
+    }
+
+    fn host_reaches(&self, params: BufferParams) -> bool {
+        self.0.has(Features::HOST_MEMORY) || params.is_pinned_on(&self.0)
     }
 
     fn buffer(&self, params: BufferParams, size: u64, storage: Storage, reaches: bool) -> Buffer {

@@ -69,6 +69,10 @@ impl Lease {
         let class = size.max(1).checked_next_multiple_of(step).filter(|&class| class <= limit);
         Self { size, class: class.unwrap_or(size.max(1)), host_local }
     }
+
+    pub(crate) fn is_host_local(self) -> bool {
+        self.host_local
+    }
 }
 
 pub(crate) struct Pool {
@@ -77,10 +81,13 @@ pub(crate) struct Pool {
     trimmer: Trimmer,
 }
 
+/// The buffers that can take each other's place: a size class, and whether they are pinned.
+type Bin = (u64, bool);
+
 #[derive(Default)]
 struct State {
-    /// For each size class, its free buffers with the time of their return, the oldest first.
-    free: BTreeMap<u64, VecDeque<(u64, RawBuffer)>>,
+    /// For each bin, its free buffers with the time of their return, the oldest first.
+    free: BTreeMap<Bin, VecDeque<(u64, RawBuffer)>>,
     clock: u64,
     statistics: Statistics,
     /// Bytes that were freed, and that the driver or `malloc` may still be holding.
@@ -115,7 +122,7 @@ impl State {
         }
         while self.statistics.cached > limit {
             let lists = self.free.iter_mut().filter(|(_, list)| !list.is_empty());
-            let Some((class, list)) = lists.min_by_key(|(_, list)| list[0].0) else { break };
+            let Some(((class, _), list)) = lists.min_by_key(|(_, list)| list[0].0) else { break };
             evicted.extend(list.pop_front().map(|(_, buffer)| buffer));
             self.statistics.cached -= class;
             self.freed = self.freed.saturating_add(*class);
@@ -126,7 +133,7 @@ impl State {
     /// Takes out the buffers that came back at `time` or before.
     fn evict_until(&mut self, time: u64) -> Vec<RawBuffer> {
         let mut evicted = Vec::new();
-        self.free.retain(|class, list| {
+        self.free.retain(|(class, _), list| {
             let count = list.partition_point(|(returned, _)| *returned <= time);
             evicted.extend(list.drain(..count).map(|(_, buffer)| buffer));
             self.statistics.cached -= class * count as u64;
@@ -146,9 +153,13 @@ impl Pool {
         Arc::new(Self { device, state: Mutex::default(), trimmer: Trimmer::default() })
     }
 
+    fn bin(&self, lease: Lease) -> Bin {
+        (lease.class, lease.host_local && self.device.has_pinned_memory())
+    }
+
     pub(crate) fn take(&self, lease: Lease) -> Result<RawBuffer> {
-        let mut state = self.state.lock();
-        if let Some((_, buffer)) = state.free.get_mut(&lease.class).and_then(VecDeque::pop_back) {
+        let (bin, mut state) = (self.bin(lease), self.state.lock());
+        if let Some((_, buffer)) = state.free.get_mut(&bin).and_then(VecDeque::pop_back) {
             state.statistics.cached -= lease.class;
             state.count_allocation(lease);
             return Ok(buffer);
@@ -158,12 +169,12 @@ impl Pool {
         drop(state);
         self.free(evicted);
 
-        let buffer = self.device.allocate(lease.class).or_else(|error| {
+        let buffer = self.device.allocate(lease.class, lease.host_local).or_else(|error| {
             if error.code() != Code::ResourceExhausted {
                 return Err(error);
             }
             self.trim();
-            self.device.allocate(lease.class)
+            self.device.allocate(lease.class, lease.host_local)
         })?;
         self.state.lock().count_allocation(lease);
         Ok(buffer)
@@ -179,7 +190,7 @@ impl Pool {
         state.count_release(lease);
         state.clock += 1;
         let now = state.clock;
-        state.free.entry(lease.class).or_default().push_back((now, buffer));
+        state.free.entry(self.bin(lease)).or_default().push_back((now, buffer));
         state.statistics.cached += lease.class;
         let evicted = state.evict(MOST_CACHED);
         self.start_trimmer(state);

@@ -36,6 +36,8 @@ pub(crate) struct Allocation {
     pub(super) storage: Storage,
     pub(super) owners: AtomicU32,
     pub(super) was_queued: AtomicBool,
+    /// See [`Buffer::may_have_been_written`].
+    pub(super) was_written: AtomicBool,
 }
 
 impl Allocation {

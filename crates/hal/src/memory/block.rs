@@ -7,12 +7,13 @@ use std::sync::{Arc, Weak};
 
 use halvik_base::Result;
 use halvik_base::fork::PerProcess;
-use halvik_driver_api::{Features, HostMemory};
+use halvik_driver_api::{Features, HostMemory, MemoryKind};
 
 use super::Watch;
 use crate::device::{Core, Lease};
 use crate::host::HostBytes;
 use crate::table::RawBuffer;
+use crate::worklist;
 
 /// Memory on a device. Buffers, mappings and running work each hold it, and the last of them gives
 /// it back. So even work that a semaphore wrongly leaves unordered never sees freed memory.
@@ -21,7 +22,7 @@ pub(crate) struct Block {
     raw: RawBuffer,
     size: u64,
     origin: Origin,
-    /// Whether the program may hold its memory as an object, so that it can't be reused.
+    /// Whether the program may hold its memory as an object or a pointer, so that it can't be reused.
     exported: AtomicBool,
     uses: AtomicU64,
     watch: PerProcess<Weak<Watch>>,
@@ -31,6 +32,8 @@ enum Origin {
     Pool(Lease),
     Import(HostBytes),
     Object,
+    /// Another library's memory on the device, and its owner.
+    Foreign(MemoryKind, Option<Box<dyn Send + Sync>>),
     /// Some of another block's bytes, which are only read through this one.
     Part(Arc<Block>),
 }
@@ -65,6 +68,20 @@ impl Block {
         Ok((Self::new(core, raw, size, Origin::Object), size))
     }
 
+    /// # Safety
+    /// `size` isn't 0, and the memory stays valid until `owner` is dropped.
+    pub(crate) unsafe fn import_pointer(
+        core: &Arc<Core>,
+        address: u64,
+        size: u64,
+        owner: Box<dyn Send + Sync>,
+    ) -> Result<Arc<Self>> {
+        core.queue.check_alive()?;
+        // SAFETY: the block holds `owner` until after it has freed the buffer.
+        let (raw, kind) = unsafe { core.raw.device_memory()?.import(address, size) }?;
+        Ok(Self::new(core, raw, size, Origin::Foreign(kind, Some(owner))))
+    }
+
     /// A block that begins at `offset`, and has at least `size` bytes. They lie inside this one.
     pub(super) fn part(self: Arc<Self>, offset: u64, size: u64) -> Arc<Self> {
         if offset == 0 {
@@ -81,6 +98,23 @@ impl Block {
         let object = unsafe { self.core.raw.export_object(&self.raw) }?;
         self.exported.store(true, Ordering::SeqCst);
         Ok(object)
+    }
+
+    pub(crate) fn export_pointer(&self) -> Result<u64> {
+        // SAFETY: the buffer is this device's.
+        let address = unsafe { self.core.raw.device_memory()?.export(&self.raw) }?;
+        self.exported.store(true, Ordering::SeqCst);
+        Ok(address)
+    }
+
+    pub(crate) fn kind(&self) -> MemoryKind {
+        match &self.origin {
+            Origin::Pool(it) if it.is_host_local() && self.core.info.has_pinned_memory => {
+                MemoryKind::Pinned
+            }
+            Origin::Foreign(kind, _) => *kind,
+            _ => MemoryKind::Device,
+        }
     }
 
     fn new(core: &Arc<Core>, raw: RawBuffer, size: u64, origin: Origin) -> Arc<Self> {
@@ -124,7 +158,7 @@ impl Block {
         match &self.origin {
             Origin::Import(bytes) => !end(bytes).is_multiple_of(4),
             Origin::Part(whole) => whole.ends_inside_a_word(),
-            Origin::Pool(_) | Origin::Object => false,
+            Origin::Pool(_) | Origin::Object | Origin::Foreign(..) => false,
         }
     }
 
@@ -146,7 +180,7 @@ impl Block {
         let writable = match &self.origin {
             Origin::Pool(_) | Origin::Object => true,
             Origin::Import(bytes) => bytes.is_writable(),
-            Origin::Part(_) => false,
+            Origin::Part(_) | Origin::Foreign(..) => false,
         };
         // SAFETY: the address covers at least `size` bytes for as long as the block lives.
         unsafe {
@@ -164,6 +198,12 @@ impl Drop for Block {
             Origin::Pool(lease) => self.core.pool.give_back(lease, raw),
             // SAFETY: it is this device's, and work that uses it holds the block.
             Origin::Import(_) | Origin::Object => unsafe { self.core.raw.free_buffer(&raw) },
+            Origin::Foreign(_, ref mut owner) => {
+                // SAFETY: as above.
+                unsafe { self.core.raw.free_buffer(&raw) };
+                // Unwinding through a queue operation would leave those who wait for it hanging.
+                worklist::catch_panic(|| drop(owner.take()));
+            }
             Origin::Part(_) => {}
         }
     }

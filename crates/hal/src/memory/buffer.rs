@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 
 use halvik_base::{Result, ensure};
+use halvik_driver_api::MemoryKind;
 
 use super::{Allocation, Block, BufferParams, BufferUsage, MemoryAccess, MemoryType, Storage};
 use crate::device::Core;
@@ -23,7 +24,9 @@ impl Buffer {
     /// All of a new allocation.
     pub(crate) fn new(core: &Arc<Core>, params: BufferParams, size: u64, storage: Storage) -> Self {
         let (core, owners, was_queued) = (core.clone(), AtomicU32::new(1), AtomicBool::new(false));
-        let allocation = Arc::new(Allocation { core, params, size, storage, owners, was_queued });
+        let was_written = AtomicBool::new(false);
+        let allocation =
+            Arc::new(Allocation { core, params, size, storage, owners, was_queued, was_written });
         Self { allocation, offset: 0, length: size }
     }
 
@@ -50,6 +53,16 @@ impl Buffer {
     /// Where it lives.
     pub fn memory_type(&self) -> MemoryType {
         self.allocation.params.memory_type
+    }
+
+    /// Where the memory that [`export_pointer`](Self::export_pointer) gives lies.
+    pub fn memory_kind(&self) -> MemoryKind {
+        let allocation = &self.allocation;
+        match &allocation.storage {
+            Storage::Fixed(block) => block.kind(),
+            _ if allocation.params.is_pinned_on(&allocation.core) => MemoryKind::Pinned,
+            _ => MemoryKind::Device,
+        }
     }
 
     /// What it may be used for.
@@ -103,6 +116,19 @@ impl Buffer {
     #[doc(hidden)]
     pub fn is_terminal(&self) -> bool {
         self.allocation.owners.load(Ordering::Acquire) == 1
+    }
+
+    /// Whether anything that could write to its allocation has been queued, run or handed out since
+    /// [`forget_writes`](Self::forget_writes).
+    #[doc(hidden)]
+    pub fn may_have_been_written(&self) -> bool {
+        self.allocation.was_written.load(Ordering::Relaxed)
+    }
+
+    /// Makes [`may_have_been_written`](Self::may_have_been_written) false until the next write.
+    #[doc(hidden)]
+    pub fn forget_writes(&self) {
+        self.allocation.was_written.store(false, Ordering::Relaxed);
     }
 
     pub(crate) fn block(&self) -> Result<Arc<Block>> {

@@ -62,6 +62,14 @@ impl Buffer {
         matches!(self.allocation.storage, Storage::CopyOnWrite(_))
     }
 
+    /// The same range of the buffer whose memory it shares, if it still does.
+    #[doc(hidden)]
+    pub fn shared_source(&self) -> Option<Self> {
+        let Storage::CopyOnWrite(it) = &self.allocation.storage else { return None };
+        let Transient::Shared(source) = &*it.memory.lock() else { return None };
+        source.subspan(self.offset, self.length).ok()
+    }
+
     /// Whether it is such a buffer, and a write to it has been made or queued.
     #[doc(hidden)]
     pub fn has_been_copied(&self) -> bool {
@@ -74,6 +82,7 @@ impl Allocation {
     /// Notes a coming write, which is only possible unless it `is_known`. True if the allocation
     /// shares memory, and must have [its own](Self::set_copy) first.
     pub(crate) fn expect_write(&self, is_known: bool) -> bool {
+        self.was_written.store(true, Ordering::Relaxed);
         let Storage::CopyOnWrite(it) = &self.storage else { return false };
         if it.when == CopyWhen::Written && !is_known {
             return false;

@@ -1,6 +1,7 @@
 //! What sort of buffer is asked for, and what is granted.
 
 use super::{BufferUsage, MemoryAccess, MemoryType};
+use crate::device::Core;
 
 pub(crate) const ANY_MAPPING: BufferUsage =
     BufferUsage::MAPPING_SCOPED.union(BufferUsage::MAPPING_PERSISTENT);
@@ -31,6 +32,10 @@ impl BufferParams {
 
     pub(crate) fn is_host_local(self) -> bool {
         self.memory_type.contains(MemoryType::HOST_LOCAL)
+    }
+
+    pub(crate) fn is_pinned_on(self, core: &Core) -> bool {
+        self.is_host_local() && core.info.has_pinned_memory
     }
 
     /// What the buffer really gets, given whether the host can reach its memory.

@@ -11,10 +11,11 @@ use std::time::Duration;
 use halvik_base::{Result, bail, ensure, error};
 use halvik_driver_api::abi::{
     HalvikBytes, HalvikDriver, HalvikExecutableSource, HalvikImportHostMemory, HalvikOpenRequest,
-    HalvikOption, HalvikSubmission,
+    HalvikOption, HalvikPinnedMemory, HalvikSubmission,
 };
 use halvik_driver_api::raw::{
-    EXECUTABLE_IMPORTS, IMPORT_HOST_MEMORY, RustObjects, read_sized, size_field, slice,
+    DEVICE_MEMORY, EXECUTABLE_IMPORTS, IMPORT_HOST_MEMORY, PINNED_MEMORY, RustObjects, read_sized,
+    size_field, slice,
 };
 use halvik_driver_api::{
     DeviceInfo, DeviceKind, ExecutablePluginSource, ExecutableSource, Features, HostMemory,
@@ -22,6 +23,7 @@ use halvik_driver_api::{
 };
 
 use super::callbacks::{Owner, take_result};
+use super::device_memory::RawDeviceMemory;
 use super::driver::Checked;
 use super::imports::Imports;
 use super::{CHECKED, Driver, Listener, split_list};
@@ -63,6 +65,8 @@ usable_on_any_thread!(RawBuffer, RawExecutable, Handle, Checked);
 pub(crate) struct RawDevice {
     handle: Handle,
     import: Option<HalvikImportHostMemory>,
+    device_memory: Option<RawDeviceMemory>,
+    pinned_memory: Option<HalvikPinnedMemory>,
     pub(crate) features: Features,
 }
 
@@ -93,17 +97,24 @@ impl RawDevice {
             };
             let imports = extension(EXECUTABLE_IMPORTS).map(|found| read_sized(found.cast()));
             let handle = Handle { table, device, owner, imports: Arc::new(Imports::new(imports)) };
-            let mut this = Self { handle, import: None, features: Features::empty() };
+            let (import, device_memory, pinned_memory, features) = Default::default();
+            let mut this = Self { handle, import, device_memory, pinned_memory, features };
             ensure!(!raw.is_null(), Internal, "the driver didn't describe the device");
             let raw = read_sized(raw);
             this.features = Features::from_bits_truncate(raw.features);
             this.import = extension(IMPORT_HOST_MEMORY).map(|found| read_sized(found.cast()));
+            this.device_memory = extension(DEVICE_MEMORY).and_then(|found| {
+                RawDeviceMemory::new(read_sized(found.cast()), device, this.features)
+            });
+            this.pinned_memory = extension(PINNED_MEMORY).map(|found| read_sized(found.cast()));
 
             let kind = DeviceKind::from_number(raw.kind);
             let mut info = DeviceInfo::new(raw.name.text(), kind, raw.max_buffer_size);
             info.features = this.features;
             info.imports_host_memory = this.import.is_some_and(|it| it.import.is_some());
             info.takes_imports = this.handle.imports.is_offered();
+            info.dlpack_device = this.device_memory.as_ref().map(RawDeviceMemory::dlpack_device);
+            info.has_pinned_memory = this.has_pinned_memory();
             if table.load_executable.is_some() {
                 info.formats = split_list(&raw.formats.text());
             }
@@ -111,16 +122,27 @@ impl RawDevice {
         }
     }
 
-    /// `size` is at least 1, and at most the device's limit.
-    pub(crate) fn allocate(&self, size: u64) -> Result<RawBuffer> {
+    pub(crate) fn has_pinned_memory(&self) -> bool {
+        self.pinned_memory.is_some_and(|it| it.allocate.is_some())
+    }
+
+    pub(crate) fn device_memory(&self) -> Result<&RawDeviceMemory> {
+        self.device_memory.as_ref().ok_or_else(|| {
+            error!(Unimplemented, "this device shares no pointers or streams with other libraries")
+        })
+    }
+
+    /// `size` is at least 1, and at most the device's limit. Host-local memory is pinned, where the
+    /// device has such memory.
+    pub(crate) fn allocate(&self, size: u64, host_local: bool) -> Result<RawBuffer> {
         let Handle { table, device, .. } = &self.handle;
+        let pinned = self.pinned_memory.filter(|_| host_local).and_then(|it| it.allocate);
+        let allocate = pinned.or(table.allocate).expect(CHECKED);
         let (mut handle, mut address) = (ptr::null_mut(), ptr::null_mut());
         // SAFETY: the device is open, and the driver stores only during the call.
-        unsafe {
-            take_result(table.allocate.expect(CHECKED)(*device, size, &mut handle, &mut address))?;
-        }
+        unsafe { take_result(allocate(*device, size, &mut handle, &mut address)) }?;
         ensure!(!handle.is_null(), Internal, "the driver gave a null buffer");
-        let mapped = self.features.contains(Features::HOST_MEMORY);
+        let mapped = pinned.is_some() || self.features.contains(Features::HOST_MEMORY);
         let address = NonNull::new(address.cast::<u8>()).filter(|_| mapped);
         let buffer = RawBuffer { handle, offset: 0, address };
         if mapped && !address.is_some_and(|it| it.addr().get().is_multiple_of(64)) {

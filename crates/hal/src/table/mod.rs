@@ -2,6 +2,7 @@
 
 mod callbacks;
 mod device;
+mod device_memory;
 mod driver;
 mod imports;
 

@@ -56,6 +56,14 @@ impl Buffer {
         Ok(Some(if writable { bytes } else { bytes.into_read_only() }))
     }
 
+    /// The same memory, read-only. A buffer that is copied on write goes on sharing its source's.
+    #[doc(hidden)]
+    pub fn export_for_reading(&self) -> Result<Option<HostBytes>> {
+        self.check_access(MemoryAccess::READ, "reading it")?;
+        let bytes = self.block()?.host_bytes();
+        bytes.map(|it| Ok(it.slice(self.offset, self.length)?.into_read_only())).transpose()
+    }
+
     /// The graphics API's own buffer that holds it, and its offset there: the reverse of
     /// [`import_object`](crate::Allocator::import_object). That memory is never reused.
     pub fn export_object(&self) -> Result<(Box<dyn Any + Send>, u64)> {

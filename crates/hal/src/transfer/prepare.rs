@@ -27,7 +27,7 @@ pub(crate) fn prepare(core: &Arc<Core>, name: &'static str, batch: Batch) -> Wor
 
 impl Buffer {
     /// Its memory, which no copy-on-write buffer's source shares.
-    pub(super) fn writable_block(&self) -> Result<Arc<Block>> {
+    pub(crate) fn writable_block(&self) -> Result<Arc<Block>> {
         unshare(&self.allocation).and_then(|()| self.block())
     }
 }

@@ -122,12 +122,15 @@ impl<'a> Weights<'a> {
         let scratch = &mut scratch[..room * panels.len()];
         if let Format::Strided(taps, step) = self.format {
             let first = self.position.at(batch);
-            for (row, term) in terms.enumerate() {
-                let tap = windows.weigh(term / self.depth, |axis| taps[axis][0]);
-                let start = first + tap + step * (term % self.depth) as i64;
-                for (number, panel) in panels.clone().enumerate() {
-                    self.copy(start, panel * LANES, &mut scratch[number * room + row])?;
+            let mut term = terms.start;
+            while term < terms.end {
+                let (tap, word) = (term / self.depth, term % self.depth);
+                let start = first + windows.weigh(tap, |axis| taps[axis][0]) + step * word as i64;
+                let (row, count) = (term - terms.start, (self.depth - word).min(terms.end - term));
+                for (panel, to) in panels.clone().zip(scratch.chunks_exact_mut(room)) {
+                    self.copy((start, step), panel * LANES, &mut to[row..][..count])?;
                 }
+                term += count;
             }
             return Ok(Panels {
                 first: scratch.as_mut_ptr().cast(),
@@ -151,19 +154,54 @@ impl<'a> Weights<'a> {
         Ok(Panels { first: first.cast_mut(), row: LANES, panel }.from(terms.start, 0))
     }
 
-    fn copy(&self, row: i64, column: usize, to: &mut Lanes) -> Result<(), Invalid> {
-        let (count, step) = (LANES.min(self.columns - column), self.column_stride);
-        let ends = [column, column + count - 1].map(|it| row + step * it as i64);
-        let start =
-            self.tensor.spanning(ends[0].min(ends[1]), ends[0].max(ends[1]), 4)?.cast::<f32>();
-        // SAFETY: the first and the last are in the tensor, and so are those between.
-        let read =
-            |at: usize| unsafe { start.offset((ends[0] + step * at as i64) as isize).read() };
-        *to = match (count, step) {
-            // SAFETY: as above.
-            (LANES, 1) => unsafe { start.offset(ends[0] as isize).cast::<Lanes>().read() },
-            _ => std::array::from_fn(|at| if at < count { read(at) } else { 0.0 }),
+    /// Fills a panel's rows, of which the first is at `start` and the others `step` apart.
+    fn copy(
+        &self,
+        (start, step): (i64, i64),
+        column: usize,
+        to: &mut [Lanes],
+    ) -> Result<(), Invalid> {
+        let (count, stride) = (LANES.min(self.columns - column), self.column_stride);
+        let (first, reach) = (
+            start + stride * column as i64,
+            [step * (to.len() as i64 - 1), stride * (count as i64 - 1)],
+        );
+        let [least, most] =
+            [i64::min, i64::max].map(|end| first + end(reach[0], 0) + end(reach[1], 0));
+        let floats = self.tensor.spanning(least, most, 4)?.cast::<f32>();
+        let at = |row: usize, lane: usize| {
+            floats.wrapping_offset((first + step * row as i64 + stride * lane as i64) as isize)
         };
+        let mut done = 0;
+        if (count, stride) == (LANES, 1) {
+            for (row, it) in to.iter_mut().enumerate() {
+                // SAFETY: the corners are in the tensor, and so is all between them.
+                *it = unsafe { at(row, 0).cast::<Lanes>().read() };
+            }
+            return Ok(());
+        } else if (count, step) == (LANES, 1) {
+            // A transposed matrix, as in every gradient. Its blocks of 4 by 4 turn in registers.
+            done = to.len() / 4 * 4;
+            for lane in (0..LANES).step_by(4) {
+                for (block, rows) in to.as_chunks_mut::<4>().0.iter_mut().enumerate() {
+                    // SAFETY: as above.
+                    let read = |it| unsafe { at(4 * block, lane + it).cast::<[f32; 4]>().read() };
+                    for (row, part) in rows.iter_mut().zip(transposed(std::array::from_fn(read))) {
+                        row[lane..][..4].copy_from_slice(&part);
+                    }
+                }
+            }
+        }
+        for (row, it) in to.iter_mut().enumerate().skip(done) {
+            // SAFETY: as above.
+            let read = |lane| unsafe { at(row, lane).read() };
+            *it = std::array::from_fn(|lane| if lane < count { read(lane) } else { 0.0 });
+        }
         Ok(())
     }
+}
+
+#[inline(always)]
+fn transposed(block: [[f32; 4]; 4]) -> [[f32; 4]; 4] {
+    std::array::from_fn(|row| block.map(|it| it[row]))
 }

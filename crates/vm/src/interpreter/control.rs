@@ -4,6 +4,7 @@ use halvik_base::{Code, Error, Result, bail, error};
 
 use super::Globals;
 use super::registers::Registers;
+use super::threaded::Threaded;
 use crate::Value;
 use crate::interrupt::Interrupts;
 use crate::isa::{Body, CallSite, Callee, Op, Slot, SlotKind};
@@ -23,6 +24,8 @@ pub(super) struct Activation<'a, 'code> {
     pub natives: &'a mut [Box<dyn NativeInstance>],
     pub results: &'a mut Vec<Value>,
     pub interrupts: &'a Interrupts,
+    /// The same function, if it runs as a kernel.
+    pub threaded: Option<&'a Threaded>,
 }
 
 /// Why a frame stopped running.
@@ -45,7 +48,18 @@ impl<'code> Activation<'_, 'code> {
     fn run_from(&mut self, next: &mut usize) -> Result<Exit<'code>> {
         let body = self.body;
         let instructions = &body.instructions[..];
-        while let Some(instruction) = instructions.get(*next) {
+        loop {
+            if let Some(threaded) = self.threaded
+                && let Some(words) = self.registers.words.first_chunk_mut()
+            {
+                // A copy, since `next` stays in a machine register only if no call is given it.
+                let mut reached = *next;
+                let outcome =
+                    threaded.run(&mut reached, words, self.registers.refs, self.interrupts);
+                *next = reached;
+                outcome?;
+            }
+            let Some(instruction) = instructions.get(*next) else { break };
             *next += 1;
             let registers = &mut self.registers;
             match instruction.op {

@@ -1,17 +1,17 @@
 //! The operations on globals, refs, lists and buffers.
 
 use std::mem;
-use std::ops::Range;
 
 use halvik_base::{Result, bail, error};
 use siphasher::sip::SipHasher24;
 
+use super::arithmetic;
 use super::control::Activation;
 use crate::isa::{Instruction, Op, Slot};
 use crate::module::Program;
 use crate::object::Type;
 use crate::scalar::Scalar;
-use crate::{Buffer, List, Ref, Value};
+use crate::{Buffer, List, Ref, Value, Word};
 
 /// `vm.buffer.hash` is SipHash-2-4 with the bytes 0 to 15 as its key.
 const HASH_KEY: [u8; 16] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
@@ -25,6 +25,10 @@ pub(crate) struct Globals {
 impl Globals {
     pub fn new(program: &Program) -> Self {
         Self { bytes: vec![0; program.global_bytes], refs: vec![Ref::NULL; program.global_refs] }
+    }
+
+    pub fn values(&self) -> (&[u8], &[Ref]) {
+        (&self.bytes, &self.refs)
     }
 
     #[inline]
@@ -142,22 +146,23 @@ impl<'code> Activation<'_, 'code> {
             BufferAlloc | BufferClone | BufferLength | BufferCopy | BufferCompare | BufferHash => {
                 self.whole_buffer(i)?
             }
-            BufferLoadI8U => self.load(i, |bytes| u32::from(u8::from_le_bytes(bytes)))?,
-            BufferLoadI8S => self.load(i, |bytes| i32::from(i8::from_le_bytes(bytes)))?,
-            BufferLoadI16U => self.load(i, |bytes| u32::from(u16::from_le_bytes(bytes)))?,
-            BufferLoadI16S => self.load(i, |bytes| i32::from(i16::from_le_bytes(bytes)))?,
-            BufferLoadI32 | BufferLoadF32 => self.load(i, u32::from_le_bytes)?,
-            BufferLoadI64 | BufferLoadF64 => self.load(i, u64::from_le_bytes)?,
-            BufferStoreI8 => self.fill(i, false, |value: u32| [value as u8])?,
-            BufferStoreI16 => self.fill(i, false, |value: u32| (value as u16).to_le_bytes())?,
-            BufferStoreI32 | BufferStoreF32 => self.fill(i, false, u32::to_le_bytes)?,
-            BufferStoreI64 | BufferStoreF64 => self.fill(i, false, u64::to_le_bytes)?,
-            BufferFillI8 => self.fill(i, true, |value: u32| [value as u8])?,
-            BufferFillI16 => self.fill(i, true, |value: u32| (value as u16).to_le_bytes())?,
-            BufferFillI32 | BufferFillF32 => self.fill(i, true, u32::to_le_bytes)?,
-            BufferFillI64 | BufferFillF64 => self.fill(i, true, u64::to_le_bytes)?,
+            BufferLoadI8U => self.load(i, |it: u8| u32::from(it))?,
+            BufferLoadI8S => self.load(i, |it: u8| i32::from(it as i8))?,
+            BufferLoadI16U => self.load(i, |it: u16| u32::from(it))?,
+            BufferLoadI16S => self.load(i, |it: u16| i32::from(it as i16))?,
+            BufferLoadI32 | BufferLoadF32 => self.load(i, |it: u32| it)?,
+            BufferLoadI64 | BufferLoadF64 => self.load(i, |it: u64| it)?,
+            BufferStoreI8 => self.store(i, |it: u32| it as u8)?,
+            BufferStoreI16 => self.store(i, |it: u32| it as u16)?,
+            BufferStoreI32 | BufferStoreF32 => self.store(i, |it: u32| it)?,
+            BufferStoreI64 | BufferStoreF64 => self.store(i, |it: u64| it)?,
+            BufferFillI8 => self.fill(i, |it: u32| it as u8)?,
+            BufferFillI16 => self.fill(i, |it: u32| it as u16)?,
+            BufferFillI32 | BufferFillF32 => self.fill(i, |it: u32| it)?,
+            BufferFillI64 | BufferFillF64 => self.fill(i, |it: u64| it)?,
 
-            _ => r.execute_arithmetic(i)?,
+            _ => arithmetic::choose(i.op, self.threaded.is_some(), (&mut *r, i))
+                .ok_or_else(|| r.failure(i))?,
         }
         Ok(())
     }
@@ -248,6 +253,7 @@ impl<'code> Activation<'_, 'code> {
         Ok(())
     }
 
+    #[inline(always)]
     fn buffer(&self, i: &Instruction, at: usize) -> Result<&Buffer> {
         self.registers.peek(i.reference(at)).get()
     }
@@ -256,8 +262,9 @@ impl<'code> Activation<'_, 'code> {
     fn whole_buffer(&mut self, i: &Instruction) -> Result<()> {
         self.interrupts.check()?;
         let number = |at| self.registers.get::<u64>(i, at);
+        let allocate = if self.threaded.is_some() { Buffer::unlocked } else { Buffer::zeroed };
         if i.op == Op::BufferAlloc {
-            let buffer = Buffer::zeroed(number(0))?;
+            let buffer = allocate(number(0))?;
             self.registers.put(i.reference(2), buffer.into());
             return Ok(());
         }
@@ -265,7 +272,7 @@ impl<'code> Activation<'_, 'code> {
         match i.op {
             Op::BufferClone => {
                 buffer.range(number(1), number(2))?;
-                let clone = Buffer::zeroed(number(2))?;
+                let clone = allocate(number(2))?;
                 buffer.copy_to(number(1), &clone, 0, number(2))?;
                 self.registers.put(i.reference(4), clone.into());
             }
@@ -292,42 +299,21 @@ impl<'code> Activation<'_, 'code> {
         Ok(())
     }
 
-    /// The buffer of an operation that counts in `N`-byte elements, and where `count` of them lie.
-    fn elements<const N: usize>(
-        &self,
-        i: &Instruction,
-        count: u64,
-    ) -> Result<(&Buffer, Range<usize>)> {
-        let (buffer, first) = (self.buffer(i, 0)?, self.registers.get::<u64>(i, 1));
-        Ok((buffer, buffer.range(first.saturating_mul(N as u64), count.saturating_mul(N as u64))?))
-    }
-
-    fn load<const N: usize, T: Scalar>(
-        &mut self,
-        i: &Instruction,
-        decode: impl Fn([u8; N]) -> T,
-    ) -> Result<()> {
-        let (buffer, range) = self.elements::<N>(i, 1)?;
-        let value = decode(buffer.read()[range].as_chunks().0[0]);
-        self.registers.set(i, 2, value);
+    #[inline(always)]
+    fn load<W: Word, T: Scalar>(&mut self, i: &Instruction, widen: impl Fn(W) -> T) -> Result<()> {
+        let element = self.buffer(i, 0)?.load(self.registers.get(i, 1))?;
+        self.registers.set(i, 2, widen(element));
         Ok(())
     }
 
-    /// A fill, which has a count before its value, or a store, which is a fill of one element.
-    fn fill<const N: usize, T: Scalar>(
-        &self,
-        i: &Instruction,
-        counted: bool,
-        encode: impl Fn(T) -> [u8; N],
-    ) -> Result<()> {
-        if counted {
-            self.interrupts.check()?;
-        }
+    #[inline(always)]
+    fn store<W: Word, T: Scalar>(&self, i: &Instruction, narrow: impl Fn(T) -> W) -> Result<()> {
+        self.buffer(i, 0)?.store(self.registers.get(i, 1), narrow(self.registers.get(i, 2)))
+    }
+
+    fn fill<W: Word, T: Scalar>(&self, i: &Instruction, narrow: impl Fn(T) -> W) -> Result<()> {
+        self.interrupts.check()?;
         let r = &self.registers;
-        let (count, value) = if counted { (r.get(i, 2), r.get(i, 3)) } else { (1, r.get(i, 2)) };
-        let mut bytes = self.buffer(i, 0)?.write()?;
-        let (_, range) = self.elements::<N>(i, count)?;
-        bytes[range].as_chunks_mut().0.fill(encode(value));
-        Ok(())
+        self.buffer(i, 0)?.fill(r.get(i, 1), r.get(i, 2), narrow(r.get(i, 3)))
     }
 }

@@ -8,12 +8,16 @@ mod arithmetic;
 mod control;
 mod memory;
 mod registers;
+mod threaded;
+
+use std::collections::BTreeMap;
 
 use halvik_base::{Error, Result, ensure};
 
 use self::control::{Activation, Exit};
 pub(crate) use self::memory::Globals;
 use self::registers::Registers;
+use self::threaded::Threaded;
 use crate::interrupt::Interrupts;
 use crate::isa::{Body, Callee, FrameSize, Slot};
 use crate::link::{Modules, Target};
@@ -27,6 +31,8 @@ pub(crate) struct Machine {
     pub globals: Vec<Globals>,
     pub interrupts: Interrupts,
     stack: Stack,
+    /// Each function that has run as a kernel, by its module and its place there.
+    threaded: BTreeMap<(usize, usize), Threaded>,
 }
 
 /// The registers of all frames. They keep their greatest size, so a call that has been made
@@ -40,6 +46,7 @@ struct Stack {
     results: Vec<Value>,
     /// Set during a call, and so still set after a native function has panicked.
     in_use: bool,
+    runs_kernels: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -63,8 +70,11 @@ impl Stack {
             "calls are nested {} deep, which fills the stack; the program may recurse without end",
             self.frames.len()
         );
-        if self.words.len() < words {
-            self.words.resize(words, 0);
+        let room = if self.runs_kernels { base.words + threaded::WORDS } else { words };
+        if self.words.len() < room {
+            // The system zeroes the pages of a new vector, and only those that are used.
+            let smaller = std::mem::replace(&mut self.words, vec![0; room.next_power_of_two()]);
+            self.words[..base.words].copy_from_slice(&smaller[..base.words]);
         }
         if self.refs.len() < refs {
             self.refs.resize(refs, Ref::NULL);
@@ -99,10 +109,15 @@ impl Stack {
 }
 
 impl Machine {
+    pub fn expect_kernels(&mut self) {
+        self.stack.runs_kernels = true;
+    }
+
     /// Removes the module added last with its state, if there is one.
     pub fn pop_module(&mut self) -> bool {
         let popped = self.modules.pop();
         self.globals.truncate(self.modules.programs.len());
+        self.threaded.split_off(&(self.modules.programs.len(), 0));
         popped
     }
 
@@ -162,7 +177,13 @@ impl Machine {
 
     /// Runs until the outermost frame returns. After an error, the frames say where it happened.
     fn run_frames(&mut self, results: &mut Vec<Value>) -> Result<()> {
-        let Self { modules: Modules { natives, programs, .. }, globals, interrupts, stack } = self;
+        let Self {
+            modules: Modules { natives, programs, .. },
+            globals,
+            interrupts,
+            stack,
+            threaded,
+        } = self;
         let body_of =
             |module: usize, function: usize| &programs[module].module.program().bodies[function];
         while let Some(frame) = stack.frames.last_mut() {
@@ -181,6 +202,9 @@ impl Machine {
                 natives,
                 results: &mut stack.results,
                 interrupts,
+                threaded: stack.runs_kernels.then(|| {
+                    &*threaded.entry((module, function)).or_insert_with(|| Threaded::of(body))
+                }),
             };
             match activation.run(&mut frame.next)? {
                 Exit::Call { site, module, function } => {

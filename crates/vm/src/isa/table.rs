@@ -58,6 +58,9 @@ macro_rules! opcodes {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Op {
             $($op,)*
+            // Only `Loops` has these, and they have no row.
+            Jump, JumpIf, JumpUnless, JumpIfLess32, JumpIfLess64, JumpUnlessLess32, JumpUnlessLess64,
+            Move32, Move64, Pause,
         }
 
         /// The rows, in the order of [`Op`].

@@ -52,6 +52,7 @@ pub(crate) fn verify(program: &Program, function: &Definition) -> Result<Body> {
     ensure!(!verifier.blocks.is_empty(), InvalidArgument, "the function is empty");
     ensure!(!in_block, InvalidArgument, "the last block has no branch or return at its end");
     verifier.resolve_edges()?;
+    super::edges::mend(&mut verifier.body)?;
     Ok(verifier.body)
 }
 
@@ -199,10 +200,13 @@ impl Verifier<'_> {
 
     /// Adds an edge whose target is, until `resolve_edges`, an offset in the bytecode.
     fn edge(&mut self, edge: RawEdge<'_>) -> Result<usize> {
+        let words = self.body.frame.words;
         let copies = self.slots(edge.copies.pairs().flat_map(|[source, destination]| {
             let field = if source & REF_BIT == 0 { Field::I32 } else { Field::Move };
             [(field, source), (field, destination)]
         }))?;
+        // `edges::mend` counts these.
+        self.body.frame.words = words;
         Ok(append(&mut self.body.edges, Edge { target: edge.block as usize, copies }))
     }
 

@@ -112,6 +112,13 @@ impl Module {
         false
     }
 
+    /// Which buffers one of its exports may write, of the list that is its ref argument `list`: a
+    /// bit for each, of which the last stands for all from there on.
+    #[doc(hidden)]
+    pub fn written_elements(&self, export: &Export, list: usize) -> u64 {
+        isa::written_elements(&self.program.bodies[export.function()], list)
+    }
+
     /// The name that other modules put before a function's.
     pub fn name(&self) -> &str {
         &self.program.name

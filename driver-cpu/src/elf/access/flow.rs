@@ -218,6 +218,8 @@ impl State {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Obstacle {
     IndirectCall,
+    /// An instruction that needs this feature, which the processor lacks.
+    Lacks(&'static str),
     Other,
 }
 
@@ -255,6 +257,10 @@ impl<D: Decoder> Analysis<D> {
         let mut returned = None::<State>;
         while let Some(address) = pending.pop_first() {
             let ((run, first), mut state) = (self.run(address), states[&address].clone());
+            // A function that the kernel calls may be one of several, chosen for the processor.
+            if let Some(feature) = run.lacks.filter(|_| depth == 0) {
+                return Err(Obstacle::Lacks(feature));
+            }
             let steps = &run.steps[first..];
             self.steps_left =
                 self.steps_left.checked_sub(steps.len() + 8).ok_or(Obstacle::Other)?;

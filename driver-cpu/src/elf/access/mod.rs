@@ -9,6 +9,9 @@
 //! assumption is that an address is never saved in a binding or in local memory, as the compiler has
 //! no way to express that. Code that can't be followed may write anything, but one that calls an
 //! import leaves its access unknown, so that the weights of Halvik's own kernels aren't copied.
+//!
+//! On the way, a kernel is refused if it needs a feature that an x86-64 processor lacks. A module of
+//! the inline HAL has no other record of those.
 
 #[cfg(any(all(test, target_os = "linux"), not(target_arch = "x86_64")))]
 mod arm_64;
@@ -18,9 +21,11 @@ mod step;
 mod tests;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
+#[cfg(target_arch = "x86_64")]
+mod x86_features;
 
 use halvik_base::parallel;
-use halvik_driver_api::{BindingAccess, Result};
+use halvik_driver_api::{BindingAccess, Result, bail};
 
 use self::flow::{Analysis, Obstacle};
 use self::step::Decoder;
@@ -32,6 +37,7 @@ pub(super) fn of_kernels(
     image: &Image,
     kernels: &[Kernel],
     threads: usize,
+    calls_only_libraries: bool,
 ) -> Result<Vec<Vec<BindingAccess>>> {
     /// Fewer take about as long as starting a thread.
     const KERNELS_A_THREAD: usize = 8;
@@ -43,16 +49,31 @@ pub(super) fn of_kernels(
             target_arch = "x86_64" => x86_64::X86_64::new(image),
             _ => arm_64::Arm64(image),
         };
-        Ok(of_kernel(decoder, entry, count))
+        // A call of the C library may be a copy to any binding.
+        let settle = |it| {
+            if it == BindingAccess::Unknown && calls_only_libraries {
+                BindingAccess::Write
+            } else {
+                it
+            }
+        };
+        Ok(of_kernel(decoder, entry, count)?.into_iter().map(settle).collect())
     })
 }
 
-fn of_kernel(decoder: impl Decoder, entry: usize, count: usize) -> Vec<BindingAccess> {
+fn of_kernel(decoder: impl Decoder, entry: usize, count: usize) -> Result<Vec<BindingAccess>> {
     let written = Analysis::new(decoder).written(entry, count);
+    if let Err(Obstacle::Lacks(feature)) = written {
+        bail!(
+            Incompatible,
+            "the kernels were compiled for another CPU and need {feature}, which this one lacks; \
+             compile them here, or anywhere with --iree-llvmcpu-target-cpu=generic"
+        );
+    }
     let access = |binding| match written {
         Ok(set) if set >> binding & 1 == 0 => BindingAccess::Read,
         Err(Obstacle::IndirectCall) => BindingAccess::Unknown,
         _ => BindingAccess::Write,
     };
-    (0..count).map(access).collect()
+    Ok((0..count).map(access).collect())
 }

@@ -77,6 +77,8 @@ pub(super) struct Run {
     /// The address of each step, and then that of the exit.
     pub(super) starts: Vec<usize>,
     pub(super) exit: Exit,
+    /// A feature that one of them needs, and that this processor lacks.
+    pub(super) lacks: Option<&'static str>,
 }
 
 /// A run that is being decoded.
@@ -104,7 +106,7 @@ impl Steps {
     pub(super) fn end(mut self, address: usize, exit: Exit) -> Run {
         self.starts.push(address);
         self.steps.shrink_to_fit();
-        Run { steps: self.steps, starts: self.starts, exit }
+        Run { steps: self.steps, starts: self.starts, exit, lacks: None }
     }
 }
 

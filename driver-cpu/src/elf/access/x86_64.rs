@@ -24,8 +24,10 @@ impl Decoder for X86_64<'_> {
         let mut decoder =
             iced_x86::Decoder::with_ip(64, code, address as u64, DecoderOptions::NONE);
         let (mut instruction, mut steps) = (Instruction::new(), Steps::default());
+        let mut lacks = None;
         loop {
             decoder.decode_out(&mut instruction);
+            lacks = lacks.or_else(|| super::x86_features::lacked_by(&instruction));
             let start = instruction.ip() as usize;
             let (target, next) =
                 (instruction.near_branch_target() as usize, instruction.next_ip() as usize);
@@ -47,7 +49,7 @@ impl Decoder for X86_64<'_> {
                 _ if instruction.mnemonic() == Mnemonic::Int3 => Exit::Trap,
                 _ => Exit::Unknown,
             };
-            return steps.end(start, exit);
+            return Run { lacks, ..steps.end(start, exit) };
         }
     }
 }

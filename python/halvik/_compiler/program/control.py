@@ -1,15 +1,16 @@
 """Branches and loops that the host runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from halvik._compiler.errors import UnsupportedError
 from halvik._compiler.program import dims, host, kernel, scope
 from halvik._compiler.program.dims import Dim
-from halvik._compiler.program.shaping import strided
+from halvik._compiler.program.shaping import anchored, strided
 from halvik._compiler.program.tensor import Tensor, sources_of
 
 Step = Callable[[Dim, list[Tensor]], tuple[Dim, Sequence[Tensor]]]
 """From a loop's index and values to whether it goes on, and its next values."""
+_BUFFER = "!hal.buffer"
 
 
 class ShapesDifferError(UnsupportedError):
@@ -19,7 +20,8 @@ class ShapesDifferError(UnsupportedError):
 class _Joint:
     """Tensors that come from one of several places, with a symbol for each size that varies."""
 
-    def __init__(self, first: Sequence[Tensor]) -> None:
+    def __init__(self, first: Sequence[Tensor], owned: Collection[int] = ()) -> None:
+        self.owned = owned
         self.dtypes = [it.dtype for it in first]
         self.shapes: list[list[Dim | None]] = [list(it.shape) for it in first]
         self.sources = [it.sources for it in first]
@@ -46,7 +48,10 @@ class _Joint:
     def types(self) -> list[str]:
         pairs = zip(self._templates(), self.dtypes, strict=True)
         sizes = sum(shape.count(None) for shape in self.shapes)
-        return [scope.tensor_type(*it) for it in pairs] + ["i64"] * sizes
+        kinds = (scope.tensor_type(*it) for it in pairs)
+        return [_BUFFER if at in self.owned else it for at, it in enumerate(kinds)] + [
+            "i64"
+        ] * sizes
 
     def pack(self, tensors: Sequence[Tensor]) -> list[str]:
         values, sizes = [], []
@@ -63,6 +68,10 @@ class _Joint:
                 # The compiler would take a fixed size for that of whichever tensor arrives.
                 x = strided(x, [0] * x.rank, template, [1] * x.rank)
             values.append(kernel.reshaped(kernel.store(x), x, template))
+        for at in self.owned:
+            kind = scope.sized_type(tensors[at].shape, tensors[at].dtype)
+            export = f"hal.tensor.export {values[at]} : {kind} -> {_BUFFER}"
+            values[at] = scope.define(scope.block().body, export)
         return values + sizes
 
     def unpack(self, names: Sequence[str]) -> list[Tensor]:
@@ -71,6 +80,11 @@ class _Joint:
             for dim, symbol in zip(shape, template, strict=True):
                 if dim is None:
                     scope.bind(symbol, next(sizes))
+        names = list(names)
+        for at in self.owned:
+            kind = scope.sized_type(templates[at], self.dtypes[at])
+            taken = f"hal.tensor.import consume {names[at]} : {_BUFFER} -> {kind}"
+            names[at] = scope.define(scope.block().head, taken)
         parts = zip(templates, self.dtypes, names, self.sources, strict=False)
         return [Tensor(tuple(s), dtype, name=name, sources=by) for s, dtype, name, by in parts]
 
@@ -99,10 +113,18 @@ def branch(condition: Dim, *arms: Callable[[], Sequence[Tensor]]) -> list[Tensor
     return joint.unpack(names)
 
 
-def repeat(count: Dim, first: Sequence[Tensor], step: Step) -> list[Tensor]:
-    """The last values, after up to `count` steps."""
+def repeat(
+    count: Dim, first: Sequence[Tensor], step: Step, owned: Collection[int] = ()
+) -> list[Tensor]:
+    """The last values, after up to `count` steps.
+
+    The compiler copies a loop's tensor before each update. Those that are `owned` go from step to
+    step as buffers, which it updates in place, though the host then waits for each step. Their
+    shapes must be fixed, and a step must give for each an update of it that is nothing else too.
+    """
     kernel.write_deferred()
-    joint, began = _Joint(first), dims.now()
+    first = [anchored(it) if at in owned else it for at, it in enumerate(first)]
+    joint, began = _Joint(first, owned), dims.now()
     while True:
         with scope.nested() as block:
             index, names = dims.symbol("the step", (0, dims.ANY[1] - 1)), [scope.fresh()]

@@ -15,7 +15,7 @@ _LN2_HIGH = math.floor(math.log(2) * 2**32) / 2**32
 _LN2_LOW = 1.9082149292705877e-10
 
 
-def _polynomial(x: Scalar, coefficients: Sequence[float]) -> Scalar:
+def polynomial(x: Scalar, coefficients: Sequence[float]) -> Scalar:
     result = known(coefficients[-1], x.dtype)
     for coefficient in reversed(coefficients[:-1]):
         result = result * x + coefficient
@@ -30,8 +30,13 @@ def is_infinite(x: Scalar) -> Scalar:
     return abs(x).equals(math.inf)
 
 
+def is_negative(x: Scalar) -> Scalar:
+    """Whether its sign bit is set, as that of -0 is."""
+    return x.bits_as(I64 if x.dtype is F64 else I32) < 0
+
+
 def with_sign_of(x: Scalar, magnitude: Scalar) -> Scalar:
-    return select(x.bits_as(I64 if x.dtype is F64 else I32) < 0, -magnitude, magnitude)
+    return select(is_negative(x), -magnitude, magnitude)
 
 
 def single(op: str, x: Scalar) -> Scalar:
@@ -61,13 +66,13 @@ def nearest(x: Scalar) -> Scalar:
 def _expm1_near_zero(x: Scalar) -> Scalar:
     """For up to 0.5 either way."""
     count = 15 if x.dtype is F64 else 8
-    return x * _polynomial(x, [1 / math.factorial(it + 1) for it in range(count)])
+    return x * polynomial(x, [1 / math.factorial(it + 1) for it in range(count)])
 
 
 def _log_of_ratio(s: Scalar) -> Scalar:
     """`log((1 + s) / (1 - s))`, for up to 0.2 either way."""
     count = 12 if s.dtype is F64 else 6
-    return s * _polynomial(s * s, [2 / (2 * it + 1) for it in range(count)])
+    return s * polynomial(s * s, [2 / (2 * it + 1) for it in range(count)])
 
 
 def exp(x: Scalar) -> Scalar:

@@ -61,6 +61,10 @@ class Writer:
             return self._define(f"arith.constant {literal(scalar.data, dtype)}")
         if op == "loop":
             return self._loop(scalar)
+        if op == "rem" and dtype.kind == "i" and dtype is not INDEX:
+            # For GPUs the compiler goes by absolute values, and the least integer has none.
+            a, b = scalar.args
+            return self.write(a - a / b * b)
         args = [self.write(it) for it in scalar.args]
         listed = ", ".join(args)
         if op == "result":

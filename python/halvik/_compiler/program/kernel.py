@@ -13,9 +13,10 @@ import numpy as np
 from halvik._compiler.errors import RefusalError
 from halvik._compiler.program import dims, narrow, scalar, scope, wide
 from halvik._compiler.program.dims import Dim
+from halvik._compiler.program.dtypes import I32
 from halvik._compiler.program.instructions import Writer, literal
 from halvik._compiler.program.scalar import Scalar
-from halvik._compiler.program.tensor import Tensor, is_in_memory, load, loaded, pending
+from halvik._compiler.program.tensor import Tensor, constant, is_in_memory, load, loaded, pending
 
 CHEAP = 8
 """A formula of this cost is computed again wherever it is read."""
@@ -109,6 +110,14 @@ def reshaped(name: str, source: Tensor, shape: Sequence[Dim]) -> str:
     if before == after:
         return name
     return scope.define(scope.block().body, f"flow.tensor.reshape {name} : {before} -> {after}")
+
+
+def opaque(element: Scalar) -> Scalar:
+    """The same value, by way of an input that the compiler knows nothing of."""
+    barrier = f"util.optimization_barrier {store(constant(0, I32))} : tensor<i32>"
+    zero = Tensor((), I32, name=scope.define(scope.program().constants, barrier))
+    # No constant would do as the other choice, since the element may be that very one.
+    return scalar.select(zero.at([]).equals(0), element, zero.at([]).to(element.dtype))
 
 
 def _inline(element: Scalar, indices: Sequence[Scalar]) -> Scalar:
@@ -208,6 +217,9 @@ def _write(
         return scope.define(body, f"flow.tensor.splat {pattern} : {sized}")
     if reduction and not (scope.program().style.reductions and _spans(element, loops)):
         element, reduction, loops = _as_loops(element, reduction), None, [*indices]
+    if reduction is None and not scope.program().style.fused:
+        # The compiler may have found that it only copies, in a way that `_copied` doesn't see.
+        element = opaque(element)
 
     def decoded(tensor: Tensor, at: tuple[Scalar, ...]) -> Scalar:
         store(tensor)

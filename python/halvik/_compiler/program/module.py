@@ -25,6 +25,12 @@ class Function:
     inputs: dict[str, Tensor] = field(default_factory=dict)
     cache: Cache | None = None
     """What it keeps between calls, in which case it has an integer after its inputs."""
+    checks_ranks: bool = True
+    """Whether it checks an argument's rank before it reads its dimensions."""
+    storage: list[str] = field(default_factory=list)
+    """The buffers that it takes after its inputs, to put results in."""
+    records: dict[str, str] = field(default_factory=dict)
+    """Its attributes, besides the names and types of its inputs and outputs."""
     _symbols: dict[str, tuple[Dim, str]] = field(default_factory=dict)
     """Each named dimension, and where it was first seen."""
 
@@ -42,9 +48,11 @@ class Function:
     def add_input(self, name: str, shape: Sequence[int | str | None], dtype: DType) -> Tensor:
         """An argument. Each of its dimensions is fixed, named or free."""
         view, head = f"%input{len(self.inputs)}", scope.block().head
-        rank = define(head, f"hal.buffer_view.rank<{view} : !hal.buffer_view> : index")
-        holds = define(head, f"arith.cmpi eq, {rank}, {scope.integer(len(shape), 'index')} : index")
-        scope.fail_unless(holds, f"input `{name}` must have {len(shape)} dimensions")
+        if self.checks_ranks:
+            rank = define(head, f"hal.buffer_view.rank<{view} : !hal.buffer_view> : index")
+            wanted = scope.integer(len(shape), "index")
+            holds = define(head, f"arith.cmpi eq, {rank}, {wanted} : index")
+            scope.fail_unless(holds, f"input `{name}` must have {len(shape)} dimensions")
         sizes = [self._dim(view, name, *it) for it in enumerate(shape)]
         types = f"{_abi_type(sizes, dtype)} as {scope.sized_type(sizes, dtype)}"
         text = f"hal.tensor.import {view} {quote(name)} : !hal.buffer_view -> {types}"
@@ -71,6 +79,10 @@ class Function:
             self._symbols[declared] = (symbol, place)
         return symbol
 
+    def add_storage(self) -> str:
+        self.storage.append(f"%storage{len(self.storage)}")
+        return self.storage[-1]
+
     def finish(self, name: str, outputs: Sequence[tuple[str, Tensor]]) -> str:
         """The module, whose one function has this name and these results."""
         program, views = scope.program(), []
@@ -81,7 +93,7 @@ class Function:
                 types = f"{_abi_type(x.shape, x.dtype)} as {scope.sized_type(x.shape, x.dtype)}"
             text = f"hal.tensor.export {value} {quote(label)} : {types} -> !hal.buffer_view"
             views.append(define(scope.block().body, text))
-        records = {}
+        records = dict(self.records)
         for side, pairs in (("input", self.inputs.items()), ("output", outputs)):
             for number, (label, x) in enumerate(pairs):
                 records[f"halvik.{side}.{number}"] = label
@@ -93,6 +105,7 @@ class Function:
             records[f"halvik.input.{len(arguments)}"] = CACHED
             records[f"halvik.input_type.{len(arguments)}"] = "int64"
             arguments.append(f"%{CACHED}: i64")
+        arguments += [f"{it}: !hal.buffer" for it in self.storage]
         results = ", ".join(["!hal.buffer_view"] * len(views))
         lines = [
             f"module @module attributes {{{reflection(parameter_records(weights))}}} {{",
@@ -101,11 +114,18 @@ class Function:
             f"attributes {{iree.abi.stub, {reflection(records)}}} {{",
             *program.constants,
             *scope.block().cut(),
-            f"util.return {', '.join(views)} : {results}",
+            "util.return" + f" {', '.join(views)} : {results}" * bool(views),
             "}",
             "}",
         ]
         return "\n".join(lines) + "\n"
+
+
+def in_storage(x: Tensor, storage: str) -> Tensor:
+    """It, in one of the function's buffers. Its kernel writes there if nothing else reads it."""
+    alias = f"hal.tensor.alias {kernel.store(x)} : {scope.sized_type(x.shape, x.dtype)}"
+    name = define(scope.block().body, f"{alias} to {storage} : !hal.buffer")
+    return Tensor(x.shape, x.dtype, name=name, sources=x.sources)
 
 
 def parameter(key: str, tensor: Tensor) -> Tensor:

@@ -224,6 +224,8 @@ def make(op: str, dtype: DType, args: tuple[Scalar, ...]) -> Scalar:
     if op in ("div", "rem") and (parts := _divided(*args)):
         return parts[op == "rem"]
     # A GPU's compiler finds these too, and then refuses a kernel that only copies.
+    if op in ("select", "and", "or") and args[-2] is args[-1]:
+        return args[-1]
     if op in ("min", "max") and (args[0] is args[1] or args[0].is_number(_NEUTRAL[op])):
         return args[1]
     if op in _NEUTRAL and args[1].is_number(_NEUTRAL[op]):
@@ -308,6 +310,7 @@ _NUMPY: Mapping[str, Callable[..., Any]] = {
     "roundeven": np.rint,
     "atan": np.arctan,
     "erf": _erf,
+    "fma": lambda a, b, c: a.astype(np.longdouble) * b + c,
 }
 
 

@@ -1,6 +1,8 @@
 """Writes rows to places that a tensor names, and finds the places where a tensor is true."""
 
 from collections import ChainMap
+from collections.abc import Callable
+from functools import partial
 
 from halvik._compiler.program import dims, host, kernel, narrow, scalar, scope
 from halvik._compiler.program.dims import Dim
@@ -8,14 +10,20 @@ from halvik._compiler.program.dtypes import I32
 from halvik._compiler.program.instructions import Writer
 from halvik._compiler.program.reductions import cast, cumulative, reduce
 from halvik._compiler.program.scalar import Scalar, known, select
-from halvik._compiler.program.shaping import elementwise, flatten, reshape
+from halvik._compiler.program.shaping import anchored, flatten, reshape
 from halvik._compiler.program.tensor import Tensor, compute, constant, sources_of
 
 
-def scatter(target: Tensor, rows: Tensor, updates: Tensor, op: str | None) -> Tensor:
+def scatter(
+    target: Tensor,
+    rows: Tensor,
+    updates: Tensor,
+    op: str | Callable[[Scalar, Scalar], Scalar] | None,
+    is_ordered: bool = True,
+) -> Tensor:
     """A matrix, with each row of `updates` put in, or combined with, the one that `rows` names.
 
-    The caller has kept the rows in range. They are written in order.
+    The caller has kept the rows in range. They are written in order, if that is asked for.
     """
     if 0 in (*target.shape, *updates.shape):
         return target
@@ -28,10 +36,11 @@ def scatter(target: Tensor, rows: Tensor, updates: Tensor, op: str | None) -> Te
     target = reshape(target, [target.shape[0], width])
     dtype, storage = target.dtype, target.dtype.stored
     if not target.sources and target.array is None:
-        target = _anchored(target)
+        target = anchored(target)
     new, old = (scalar.variable(None, storage) for _ in range(2))
     values = (narrow.decode(it, dtype) for it in (old, new))
-    result = new if op is None else narrow.encode(scalar.apply(op, *values), dtype)
+    combine = partial(scalar.apply, op) if isinstance(op, str) else op
+    result = new if combine is None else narrow.encode(combine(*values), dtype)
 
     def operand(x: Tensor) -> tuple[str, str]:
         # Its first axis has to be there even if it is 1.
@@ -45,7 +54,8 @@ def scatter(target: Tensor, rows: Tensor, updates: Tensor, op: str | None) -> Te
     name = scope.define(scope.block().body, f"flow.tensor.clone {name} : {kind}{sizes}")
     names, value = ChainMap({new: scope.fresh(), old: scope.fresh()}), scope.fresh()
     lines = [
-        f"{value} = iree_linalg_ext.scatter dimension_map = [0] unique_indices(false) "
+        f"{value} = iree_linalg_ext.scatter dimension_map = [0] "
+        f"unique_indices({str(not is_ordered).lower()}) "
         f"ins({updated}, {places} : {updates_type}, {places_type}) outs({name} : {kind}) {{",
         f"^bb0({names[new]}: {storage.mlir}, {names[old]}: {storage.mlir}):",
     ]
@@ -56,20 +66,6 @@ def scatter(target: Tensor, rows: Tensor, updates: Tensor, op: str | None) -> Te
     scope.block().body += [*lines, f"flow.return {value} : {kind}", f"}} {where}"]
     name = name if target.shape[0] != 1 else _retyped(name, target, False)[0]
     return Tensor(target.shape, dtype, name=name, sources=sources_of((target, updates)))
-
-
-def _anchored(x: Tensor) -> Tensor:
-    """The same elements, from a kernel that the compiler can't see to have no inputs.
-
-    It would let two updates in place share the result of one that has none.
-    """
-    zero = kernel.store(constant(0, I32))
-    name = scope.define(
-        scope.program().constants, f"util.optimization_barrier {zero} : tensor<i32>"
-    )
-    return elementwise(
-        lambda it, opaque: select(opaque.equals(0), it, 0), x, Tensor((), I32, name=name)
-    )
 
 
 def _retyped(name: str, x: Tensor, adds_axis: bool) -> tuple[str, str]:

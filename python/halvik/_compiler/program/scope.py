@@ -105,6 +105,8 @@ class Program:
     """The hot operators that the kernel of another tensor has computed."""
     softmaxes: dict[Any, Any] = field(default_factory=dict)
     """The scores that each softmax along the last axis is of."""
+    tables: dict[object, Any] = field(default_factory=dict)
+    """The constants that formulas look things up in, by what they are for."""
     is_random: bool = False
     serials: Iterator[int] = field(default_factory=itertools.count)
 

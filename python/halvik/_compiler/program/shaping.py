@@ -204,8 +204,20 @@ def item(x: Tensor, position: Dim, axis: int = 0) -> Tensor:
     return reshape(part(x, axis, position, 1), replaced(x.shape, axis % x.rank))
 
 
+def anchored(x: Tensor) -> Tensor:
+    """A copy that the compiler can't leave out, nor take for another.
+
+    It would let two updates in place share the result of a kernel that has no inputs.
+    """
+    return elementwise(kernel.opaque, x)
+
+
 def insert(target: Tensor, x: Tensor, offsets: Sequence[Dim]) -> Tensor:
-    """`target`, with `x` in place of a part that the caller has kept in range."""
+    """`target`, with `x` in place of a part that the caller has kept in range.
+
+    Nothing else may read `target`, since the compiler may write to it too early, or at every step
+    of a loop that it is outside of.
+    """
     if x.dtype is not target.dtype:
         raise InvalidError(f"its inputs have different types: {target.dtype}, {x.dtype}")
     if 0 in x.shape or all(map(dims.same, x.shape, target.shape)):

@@ -25,10 +25,34 @@ use super::{Ir, intern};
 const HUGE: f64 = 65504.0;
 
 pub(super) fn guard(ir: &Ir, is_wgsl: bool) -> Result<Ir> {
+    apply(ir, is_wgsl, false)
+}
+
+/// Hides only the infinite and NaN constants, which reach naga as bitcasts.
+pub(super) fn hide_special_constants(ir: Ir) -> Result<Ir> {
+    let has_one = |(function, _): (&Function, _)| {
+        function.expressions.iter().any(|(at, _)| is_special(&ir.module, function, at))
+    };
+    if ir.functions().any(has_one) { apply(&ir, false, true) } else { Ok(ir) }
+}
+
+fn is_special(module: &Module, function: &Function, value: Value) -> bool {
+    let Expression::Bitcast { expr, .. } = function.expressions[value] else { return false };
+    let bits = match &function.expressions[expr] {
+        Expression::Constant(it) => &module.global_expressions[module.constants[*it].init],
+        other => other,
+    };
+    matches!(*bits, Expression::Literal(Literal::U32(bits)) if !f32::from_bits(bits).is_finite())
+}
+
+fn apply(ir: &Ir, is_wgsl: bool, only_constants: bool) -> Result<Ir> {
     let mut module = ir.module.clone();
-    let shared = Shared::declare(&mut module);
+    let shared = &Shared::declare(&mut module);
     for (function, (old, info)) in super::functions(&mut module).zip(ir.functions()) {
-        rewrite(function, &mut Guards { module: &ir.module, old, info, shared: &shared, is_wgsl })?;
+        rewrite(
+            function,
+            &mut Guards { module: &ir.module, old, info, shared, is_wgsl, only_constants },
+        )?;
     }
     set_zero(&mut module, shared.zero);
     Ir::new(module)
@@ -75,16 +99,21 @@ struct Guards<'a> {
     info: &'a FunctionInfo,
     shared: &'a Shared,
     is_wgsl: bool,
+    only_constants: bool,
 }
 
 impl Pass for Guards<'_> {
     fn expression(&mut self, to: &mut Rewriter, old: Value, new: Expression) -> Expression {
+        if self.only_constants && !is_special(self.module, self.old, old) {
+            return new;
+        }
         let mut to = Floats { to, shared: self.shared };
         let guarded = match (&self.old.expressions[old], &new) {
             (&Expression::Bitcast { expr: from, .. }, &Expression::Bitcast { expr, ty }) => {
                 match (self.shape(from), self.shape(old)) {
                     (Some(bits), Some(float)) if float.is_float() && bits.is_word() => {
-                        let hidden = to.with_zero(Op::ExclusiveOr, expr, bits);
+                        // An exclusive or would cancel with that of an operation on the float.
+                        let hidden = to.with_zero(Op::InclusiveOr, expr, bits);
                         Some(Expression::Bitcast { expr: to.add(hidden), ty })
                     }
                     (Some(float), Some(bits)) if float.is_float() && bits.is_word() => {

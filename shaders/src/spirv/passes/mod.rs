@@ -1,8 +1,10 @@
 //! The rewrites of a SPIR-V module, a kind to a file. After the last, `prune`, a module that
 //! was valid is valid again.
 
+pub(super) mod addresses;
 pub(super) mod constants;
 pub(super) mod extended_arithmetic;
+pub(super) mod float_controls;
 pub(super) mod isolate;
 pub(super) mod nan;
 pub(super) mod narrow_integers;

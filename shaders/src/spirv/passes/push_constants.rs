@@ -53,6 +53,15 @@ impl Immediates {
 
 /// Makes the variable `words` long. With no words there is none.
 pub(in crate::spirv) fn run(m: &mut Module, words: u32) -> Result<Option<Immediates>> {
+    without_first(m, 0, words)
+}
+
+/// The same for the words after the first `dropped`, which then read as zeros.
+pub(super) fn without_first(
+    m: &mut Module,
+    dropped: u32,
+    words: u32,
+) -> Result<Option<Immediates>> {
     if words == 0 {
         return Ok(None);
     }
@@ -85,7 +94,10 @@ pub(in crate::spirv) fn run(m: &mut Module, words: u32) -> Result<Option<Immedia
                 Ok(true)
             }
             Op::Load => {
-                let value = immediates.value(m, inst.result()?.0, offset)?;
+                let value = match offset.checked_sub(4 * u64::from(dropped)) {
+                    Some(offset) => immediates.value(m, inst.result()?.0, offset)?,
+                    None => m.u32(0),
+                };
                 m.replace(inst, value)
             }
             other => bail!(Unimplemented, "it gives a push constant's address to Op{other:?}"),

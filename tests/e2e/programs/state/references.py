@@ -13,7 +13,7 @@ def mutable_globals(a):
     return np.float32([1, 2, 3, 4]) + 3 * a, np.int32(13)
 
 
-@program(targets={"cpu": AT_LOAD_TIME, "vulkan": AT_LOAD_TIME})
+@program(targets={"cpu": AT_LOAD_TIME, "vulkan": AT_LOAD_TIME, "cuda": AT_LOAD_TIME})
 @case(ints(20))
 def initializer(a):
     return a + np.arange(20, dtype=np.int32) ** 2

@@ -29,7 +29,7 @@ def i64_small(a, b):
     return a + b, a * b
 
 
-@program(targets={"cpu": ()})
+@program(targets={"cpu": (), "cuda": ()})
 @case(ints(9, dtype=np.int64), ints(9, low=2**33, high=2**40, dtype=np.int64))
 def i64_wide(a, b):
     return a + b, (a - np.fmod(a, b)) // b, np.maximum(a, b)
@@ -37,13 +37,13 @@ def i64_wide(a, b):
 
 # The default Vulkan target has only 32-bit types. For it the compiler reads f16 storage as f32, and
 # cannot keep the upper half of an i64 or an f64.
-@program(tolerance=1e-3, targets={"cpu": ()})
+@program(tolerance=1e-3, targets={"cpu": (), "cuda": ()})
 @case(floats(11, dtype=np.float16), floats(11, dtype=np.float16))
 def f16(a, b):
     return a + b, a * b
 
 
-@program(tolerance=1e-14, targets={"cpu": KEEP_F64})
+@program(tolerance=1e-14, targets={"cpu": KEEP_F64, "cuda": KEEP_F64})
 @case(floats(6, dtype=np.float64), floats(6, low=1, dtype=np.float64))
 def f64(a, b):
     return a + b, a / b

@@ -10,6 +10,8 @@ mod elf {
     mod file;
     mod image;
     mod machine;
+    #[cfg(target_os = "linux")]
+    mod system;
     mod tables;
 
     use halvik_driver_api::Result;

@@ -12,7 +12,9 @@ use halvik_driver_api::{BindingAccess, BindingInfo, ExecutableSource, KernelInfo
 use super::imports::Imports;
 use super::scratch::Scratch;
 
-pub(crate) const CHECKED_FORMATS: &[&str] = &[];
+pub(crate) fn checked_formats() -> impl Iterator<Item = &'static str> {
+    std::iter::empty()
+}
 
 pub(crate) fn formats() -> Vec<String> {
     vec!["model".into()]

@@ -1,12 +1,11 @@
-"""Convolutions, as products of matrices wherever there are channels to sum over."""
+"""Convolutions, and their transposes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from halvik._compiler.importer.node import Node, operator
-from halvik._compiler.importer.operators import windows
-from halvik._compiler.importer.operators.windows import Axis
-from halvik._compiler.program import dims, host, hot, kernel, scalar, scope
+from halvik._compiler.importer.operators import window_settings
+from halvik._compiler.program import dims, host, kernel, scalar, scope
+from halvik._compiler.program.convolution import convolution
 from halvik._compiler.program.dims import Dim
 from halvik._compiler.program.dtypes import BOOL
 from halvik._compiler.program.reductions import cast, matmul
@@ -20,9 +19,7 @@ from halvik._compiler.program.shaping import (
     transpose,
 )
 from halvik._compiler.program.tensor import Tensor, compute
-
-_FEW_CHANNELS = 8
-"""With fewer, a CPU is quicker on a padded copy, in which each row of a window is one run."""
+from halvik._compiler.program.windows import Axis
 
 
 def with_bias(y: Tensor, bias: Tensor | None) -> Tensor:
@@ -32,58 +29,15 @@ def with_bias(y: Tensor, bias: Tensor | None) -> Tensor:
     return elementwise(lambda a, b: a + b.to(y.dtype), y, along(bias, 1, y.rank))
 
 
-def _in_place(x: Tensor, w: Tensor, axes: Sequence[Axis], groups: int, each: Dim) -> Tensor:
-    """A product whose kernel reads each window where it lies, and zeros where it overhangs."""
-    outputs, depth, *sizes = w.shape
-    counts, is_grouped = [it.count for it in axes], groups > 1 and depth != 1
-    if dims.is_at_most(depth, _FEW_CHANNELS - 1) and groups == 1 and scope.library().pools:
-        x = windows.padded(x, axes, known(0, x.dtype.computed))
-        lengths = zip(axes, x.shape[2:], strict=True)
-        axes = [replace(it, length=length, before=0, after=0) for it, length in lengths]
-    split = [groups, each] if is_grouped else [outputs]
-    w = reshape(w, [*split, depth, *sizes])
-
-    def factors(at: Sequence[Scalar], inner: Sequence[Scalar]) -> tuple[Scalar, Scalar]:
-        (*taps, channel), n, positions = inner, at[0], at[len(at) - len(axes) :]
-        group = at[1] if is_grouped else at[1] / each if groups > 1 else known(0)
-        value = windows.element(x, axes, [n, group * depth + channel], positions, taps)
-        return value, w.at([*at[1 : 1 + len(split)], channel, *taps])
-
-    y = hot.product([x.shape[0], *split, *counts], [*sizes, depth], factors, x.dtype.computed)
-    return reshape(y, [x.shape[0], outputs, *counts])
-
-
 def convolve(node: Node, x: Tensor, w: Tensor) -> Tensor:
-    (batch, channels, *lengths), (outputs, depth, *sizes) = x.shape, w.shape
-    groups, rank = node.get("group", 1), len(lengths)
-    channels = scope.agree(channels, depth * groups, "input's channels and its weights',")
+    (_, channels, *lengths), (outputs, depth, *sizes) = x.shape, w.shape
+    groups = node.get("group", 1)
+    scope.agree(channels, depth * groups, "input's channels and its weights',")
     each = (
         scope.agree(outputs // groups * groups, outputs, "groups' outputs and its own,") // groups
     )
-    axes = windows.axes_of(node, lengths, sizes)
-    counts = [it.count for it in axes]
-    if x.dtype.computed is w.dtype.computed and hot.takes(x, w) and w.count != outputs:
-        return _in_place(x, w, axes, groups, each)
-    source = windows.padded(x, axes, known(0, x.dtype.computed))
-    if depth == 1 and groups > 1:
-
-        def depthwise(n: Scalar, channel: Scalar, *at: Scalar) -> Scalar:
-            def step(taps: Sequence[Scalar], so_far: Scalar) -> list[Scalar]:
-                value = source.at([n, channel / each, *windows.places(axes, at, taps)])
-                return [so_far + value * w.at([channel, 0, *taps])]
-
-            return scalar.fold(sizes, [known(0, x.dtype.computed)], step)[0]
-
-        return kernel.stored(compute([batch, outputs, *counts], depthwise))
-
-    def patch(channel: Scalar, *at: Scalar) -> Scalar:
-        return source.at([at[rank], channel, *windows.places(axes, at[rank + 1 :], at[:rank])])
-
-    patches = compute([channels, *sizes, batch, *counts], patch, x.dtype)
-    inner = depth * dims.product(sizes)
-    patches = reshape(patches, [groups, inner, batch * dims.product(counts)])
-    y = matmul(reshape(w, [groups, each, inner]), patches)
-    return move_axis(reshape(y, [outputs, batch, *counts]), 1, 0)
+    axes = window_settings.axes_of(node, lengths, sizes)
+    return convolution(x, w, axes, groups, each)
 
 
 @operator("Conv")
@@ -124,18 +78,23 @@ def _overlap(columns: Tensor, axes: Sequence[Axis]) -> Tensor:
 @operator("ConvTranspose")
 def conv_transpose(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
     (batch, channels, *counts), (inputs, each, *sizes) = x.shape, w.shape
-    groups, rank, mode, axes = node.get("group", 1), len(counts), windows.padding_mode(node), []
+    groups, rank, mode, axes = (
+        node.get("group", 1),
+        len(counts),
+        window_settings.padding_mode(node),
+        [],
+    )
     depth = scope.agree(channels, inputs, "input's channels and its weights',") // groups
-    pads = windows.settings(node, "pads", 2 * rank, 0)
-    steps = (windows.settings(node, it, rank) for it in ("strides", "dilations"))
-    extra = windows.settings(node, "output_padding", rank, 0)
+    pads = window_settings.settings(node, "pads", 2 * rank, 0)
+    steps = (window_settings.settings(node, it, rank) for it in ("strides", "dilations"))
+    extra = window_settings.settings(node, "output_padding", rank, 0)
     for at, (count, size, stride, dilation) in enumerate(zip(counts, sizes, *steps, strict=True)):
         whole = (count - 1) * stride + (size - 1) * dilation + 1 + extra[at]
         before: Dim = pads[at]
         length = whole - before - pads[rank + at]
         if node.get("output_shape") or mode.startswith("SAME"):
             length = node["output_shape"][at - rank] if node.get("output_shape") else count * stride
-            before = windows.halves(dims.maximum(whole - length, 0), mode)[0]
+            before = window_settings.halves(dims.maximum(whole - length, 0), mode)[0]
         axes.append(Axis(length, size, stride, dilation, before, 0, count))
     weights = transpose(reshape(w, [groups, depth, each * dims.product(sizes)]), [0, 2, 1])
     rows = reshape(move_axis(x, 0, 1), [groups, depth, batch * dims.product(counts)])
@@ -147,6 +106,6 @@ def conv_transpose(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None)
 @operator("Col2Im")
 def col2im(node: Node, x: Tensor, image: Tensor, block: Tensor) -> Tensor:
     lengths, sizes = (scope.checked_shape(host.integers(it)) for it in (image, block))
-    axes = windows.axes_of(node, lengths, sizes)
+    axes = window_settings.axes_of(node, lengths, sizes)
     channels = x.shape[1] // dims.product(sizes)
     return _overlap(reshape(x, [x.shape[0], channels, *sizes, *(it.count for it in axes)]), axes)

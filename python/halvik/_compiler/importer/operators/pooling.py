@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from halvik._compiler.importer.node import Node, operator
-from halvik._compiler.importer.operators import windows
-from halvik._compiler.importer.operators.windows import Axis
-from halvik._compiler.program import dims, host, hot, kernel, scalar, scope
+from halvik._compiler.importer.operators import window_settings
+from halvik._compiler.program import dims, host, hot, kernel, scalar, scope, windows
 from halvik._compiler.program.dtypes import F32, I32
 from halvik._compiler.program.elementary import power
 from halvik._compiler.program.reductions import cast, identity, mean, reduce
@@ -13,6 +12,7 @@ from halvik._compiler.program.scalar import Scalar, known, select
 from halvik._compiler.program.scatter import scatter
 from halvik._compiler.program.shaping import elementwise, flatten, is_inside, ravel, reshape
 from halvik._compiler.program.tensor import Tensor, compute, full
+from halvik._compiler.program.windows import Axis
 
 
 def _pool(op: str, x: Tensor, axes: Sequence[Axis]) -> Tensor:
@@ -36,7 +36,7 @@ def _pool(op: str, x: Tensor, axes: Sequence[Axis]) -> Tensor:
 
 @operator("MaxPool")
 def max_pool(node: Node, x: Tensor) -> tuple[Tensor, Tensor | None]:
-    axes = windows.axes_of(node, x.shape[2:], node["kernel_shape"])
+    axes = window_settings.axes_of(node, x.shape[2:], node["kernel_shape"])
     y = cast(_pool("max", x, axes), x.dtype)
     order = -1 if node.get("storage_order") else 1
 
@@ -56,7 +56,7 @@ def max_pool(node: Node, x: Tensor) -> tuple[Tensor, Tensor | None]:
 
 @operator("AveragePool")
 def average_pool(node: Node, x: Tensor) -> Tensor:
-    axes = windows.axes_of(node, x.shape[2:], node["kernel_shape"])
+    axes = window_settings.axes_of(node, x.shape[2:], node["kernel_shape"])
     if node.get("ceil_mode") and node.get("count_include_pad"):
         # ONNX and ONNX Runtime count what such a window has past the end in different ways.
         node.refuse(dilations=any(it.dilation > 1 for it in axes))
@@ -88,7 +88,7 @@ def lp_pool(node: Node, x: Tensor) -> Tensor:
     p, dtype = node.get("p", 2), x.dtype.computed
     terms = elementwise(lambda it: power(abs(it), known(p, dtype)), x, dtype=dtype)
     if node.op == "LpPool":
-        sums = _pool("add", terms, windows.axes_of(node, x.shape[2:], node["kernel_shape"]))
+        sums = _pool("add", terms, window_settings.axes_of(node, x.shape[2:], node["kernel_shape"]))
     else:
         sums = reduce("add", terms, range(2, x.rank))
     return elementwise(lambda it: power(it, known(1 / p, dtype)), sums, dtype=x.dtype)
@@ -107,8 +107,8 @@ def global_pool(node: Node, x: Tensor) -> Tensor:
 def max_unpool(node: Node, x: Tensor, indices: Tensor, given: Tensor | None = None) -> Tensor:
     rank = x.rank - 2
     pads, strides = (
-        windows.settings(node, "pads", 2 * rank, 0),
-        windows.settings(node, "strides", rank),
+        window_settings.settings(node, "pads", 2 * rank, 0),
+        window_settings.settings(node, "strides", rank),
     )
     parts = zip(x.shape[2:], strides, node["kernel_shape"], pads, pads[rank:], strict=False)
     lengths = [(count - 1) * stride + size - a - b for count, stride, size, a, b in parts]

@@ -1,0 +1,1 @@
+"""JAX programs on Halvik, beside JAX's own CPU back end."""

@@ -1,0 +1,13 @@
+"""The interpreter's rules, which importing this registers."""
+
+from halvik._compiler.hlo.operations import (  # noqa: F401
+    collectives,
+    control,
+    indexing,
+    products,
+    random_bits,
+    reductions,
+    shapes,
+    sorting,
+    windows,
+)

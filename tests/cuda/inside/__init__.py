@@ -1,0 +1,1 @@
+"""Tests that `test_driver.py` runs in a process that has the stand-in."""
