@@ -145,6 +145,29 @@ def test_what_is_missing_is_refused_by_name(name, function):
         jax.jit(function)(normal(2, 2))
 
 
+def _checked(x, fails):
+    return lax.cond(fails, lambda: jax.pure_callback(np.negative, x, x), lambda: x)
+
+
+def _checked_at_each_step(x, last):
+    return lax.fori_loop(0, 4, lambda at, it: _checked(it, at > last) + 1, x)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64, bool])
+def test_a_callback_in_a_branch_fails_only_the_calls_that_reach_it(device, dtype):
+    x = normal(3, 2).astype(dtype)
+    agree(device, _checked, x, False)
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"UNIMPLEMENTED.*jax\.pure_callback"):
+        jax.jit(_checked)(x, True).block_until_ready()
+    agree(device, _checked, x, False)
+
+
+def test_a_callback_that_a_loop_reaches_late_fails_the_call(device):
+    agree(device, _checked_at_each_step, normal(5), 3)
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"jax\.pure_callback"):
+        jax.jit(_checked_at_each_step)(normal(5), 2).block_until_ready()
+
+
 @pytest.mark.parametrize("width", [4, 130])
 def test_loops_that_update_arrays_change_no_other(device, width):
     """The compiler updates in place whatever it takes to have no other reader."""

@@ -58,6 +58,11 @@ def _exact_top_k(
     return mlir.lower_fun(top)(context, x)
 
 
+def _pure_callback(context: Any, *operands: Any, **_: Any) -> Any:
+    """`hlo/operations/custom_calls.py` refuses it, where a call would reach it."""
+    return jax.ffi.ffi_lowering("halvik.pure_callback")(context, *operands)
+
+
 def _add_lowerings() -> None:
     functions: dict[Any, Callable[..., Any]] = {
         fft.fft_p: fourier.fft,
@@ -73,9 +78,9 @@ def _add_lowerings() -> None:
         rule = mlir.lower_fun(function, multiple_results=primitive.multiple_results)
         mlir.register_lowering(primitive, rule, platform=PLATFORM)
     mlir.register_lowering(ann.approx_top_k_p, _exact_top_k, platform=PLATFORM)
+    mlir.register_lowering(callback.pure_callback_p, _pure_callback, platform=PLATFORM)
     refused = {
         callback.io_callback_p: "jax.experimental.io_callback",
-        callback.pure_callback_p: "jax.pure_callback",
         debugging.debug_callback_p: "jax.debug.callback",
         debugging.debug_print_p: "jax.debug.print",
     }

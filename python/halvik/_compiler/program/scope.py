@@ -15,7 +15,7 @@ from halvik._compiler.program.dims import Atom, Dim
 from halvik._compiler.program.dtypes import DType
 from halvik._compiler.program.scalar import Scalar
 
-INVALID_ARGUMENT, OUT_OF_RANGE = 3, 11
+INVALID_ARGUMENT, OUT_OF_RANGE, UNIMPLEMENTED = 3, 11, 12
 
 
 @dataclass(frozen=True)

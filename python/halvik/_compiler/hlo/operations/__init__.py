@@ -3,6 +3,7 @@
 from halvik._compiler.hlo.operations import (  # noqa: F401
     collectives,
     control,
+    custom_calls,
     indexing,
     products,
     random_bits,

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from halvik._compiler.errors import UnsupportedError
 from halvik._compiler.hlo import arithmetic, arrays, syntax
 from halvik._compiler.hlo.arrays import Array, shape_of
 from halvik._compiler.hlo.interpreter import Held, Interpreter, rearranges, rule
@@ -13,8 +12,6 @@ from halvik._compiler.program import scalar, shaping
 from halvik._compiler.program.dtypes import BOOL, BY_NAME, I32
 from halvik._compiler.program.scalar import Scalar, known, select
 from halvik._compiler.program.tensor import MOST_HOST_VALUES, Tensor, compute, constant, full
-
-_UNCHANGING_CALLS = ("annotate_device_placement", "LayoutConstraint")
 
 
 @rule("constant")
@@ -55,13 +52,6 @@ def token(_: Interpreter, op: Operation, *earlier: Array) -> list[Array]:
 def unchanged(machine: Interpreter, op: Operation, *operands: Held) -> Sequence[Held]:
     """A sharding inside a program changes no value, unless it is one of those that are refused."""
     machine.devices.read(op.attributes.get("sharding", ""))
-    return operands
-
-
-@rule("custom_call", takes_shards=True)
-def custom_call(_: Interpreter, op: Operation, *operands: Held) -> Sequence[Held]:
-    if (target := op.word("call_target_name")) not in _UNCHANGING_CALLS:
-        raise UnsupportedError(f"its target `{target}` is not supported")
     return operands
 
 
