@@ -214,5 +214,9 @@ def test_a_kernel_that_turns_out_only_to_copy(device):
     agree(device, lambda it: ~~it | 0, np.int32([1, 2, 3]))
 
 
+def test_such_a_kernel_beside_one_that_turns_out_to_give_zero(device):
+    agree(device, lambda it: (~~it | 0, it[:1].argmax()), np.int32([1, 2, 3]))
+
+
 def test_infinite_constants_are_kept_in_a_kernel(device):
     agree(device, lambda it: jnp.logaddexp(-jnp.inf, it), normal(3))

@@ -116,8 +116,9 @@ def opaque(element: Scalar) -> Scalar:
     """The same value, by way of an input that the compiler knows nothing of."""
     barrier = f"util.optimization_barrier {store(constant(0, I32))} : tensor<i32>"
     zero = Tensor((), I32, name=scope.define(scope.program().constants, barrier))
-    # No constant would do as the other choice, since the element may be that very one.
-    return scalar.select(zero.at([]).equals(0), element, zero.at([]).to(element.dtype))
+    # The element may be any constant, so none would do as the other choice. Nor would the input:
+    # if the element is 0, the compiler sees that both choices are then a copy of it.
+    return scalar.select(zero.at([]).equals(0), element, (zero.at([]) + 1).to(element.dtype))
 
 
 def _inline(element: Scalar, indices: Sequence[Scalar]) -> Scalar:
